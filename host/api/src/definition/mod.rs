@@ -1,0 +1,159 @@
+//! What a resource is. This is the shape of a CRD's `spec`, and plugins and built-in kinds use it too.
+
+mod validate;
+
+use std::cmp::Reverse;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::table::Column;
+
+pub use validate::{Dialect, validate, validate_client_config};
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Definition {
+    pub group: String,
+    pub names: Names,
+    pub scope: String,
+    pub versions: Vec<VersionDefinition>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Names {
+    pub plural: String,
+    pub singular: String,
+    pub short_names: Vec<String>,
+    pub kind: String,
+    pub list_kind: String,
+    pub categories: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct VersionDefinition {
+    pub name: String,
+    pub served: bool,
+    pub storage: bool,
+    pub deprecated: bool,
+    pub deprecation_warning: Option<String>,
+    pub schema: SchemaSource,
+    pub subresources: Subresources,
+    pub additional_printer_columns: Vec<Column>,
+    pub selectable_fields: Vec<SelectableField>,
+    /// The plugin hooks that this version has. The host calls no others.
+    pub hooks: Vec<Hook>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Hook {
+    Defaults,
+    Prepare,
+    Validate,
+    ValidateDelete,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+pub struct SchemaSource {
+    #[serde(default, rename = "openAPIV3Schema")]
+    pub source: Value,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Subresources {
+    pub status: Option<Value>,
+    pub scale: Option<ScalePaths>,
+    pub custom: Vec<CustomSubresource>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ScalePaths {
+    pub spec_replicas_path: String,
+    pub status_replicas_path: String,
+    pub label_selector_path: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct CustomSubresource {
+    pub name: String,
+    /// Some of `get`, `create` and `update`.
+    pub verbs: Vec<String>,
+    pub description: String,
+}
+
+/// A field that selectors may name: one at `json_path`, or one that the strategy computes under `name`.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SelectableField {
+    pub json_path: String,
+    pub name: String,
+}
+
+impl SelectableField {
+    pub fn label(&self) -> &str {
+        if self.name.is_empty() { self.json_path.trim_start_matches('.') } else { &self.name }
+    }
+}
+
+impl Definition {
+    /// Reads a `spec`, filling in the names that may be left out.
+    pub fn from_spec(spec: &Value) -> Result<Self, String> {
+        let mut definition: Self = crate::encoding::typed(spec)?;
+        let names = &mut definition.names;
+        if names.singular.is_empty() {
+            names.singular = names.kind.to_lowercase();
+        }
+        if names.list_kind.is_empty() && !names.kind.is_empty() {
+            names.list_kind = format!("{}List", names.kind);
+        }
+        Ok(definition)
+    }
+
+    pub fn is_namespaced(&self) -> bool {
+        self.scope == "Namespaced"
+    }
+
+    /// `plural.group`.
+    pub fn full_name(&self) -> String {
+        crate::status::qualified(&self.names.plural, &self.group)
+    }
+
+    pub fn storage_version(&self) -> &str {
+        self.versions.iter().find(|version| version.storage).map_or("", |version| &version.name)
+    }
+
+    pub fn version(&self, name: &str) -> Option<&VersionDefinition> {
+        self.versions.iter().find(|version| version.name == name)
+    }
+
+    /// The `Warning` that every request to a deprecated version gets.
+    pub fn deprecation_warning(&self, version: &VersionDefinition) -> Option<String> {
+        let name = |version: &str| format!("{}/{version} {}", self.group, self.names.kind);
+        let standard = || {
+            let current = self.versions.iter().filter(|other| other.served && !other.deprecated).map(|other| other.name.as_str());
+            let better = current.min_by_key(|other| version_order(other)).filter(|other| version_order(other) < version_order(&version.name));
+            format!("{} is deprecated{}", name(&version.name), better.map(|better| format!("; use {}", name(better))).unwrap_or_default())
+        };
+        version.deprecated.then(|| version.deprecation_warning.clone().unwrap_or_else(standard))
+    }
+}
+
+/// Sorts the most preferred version first: `v2`, `v1`, `v1beta2`, `v1beta1`, `v1alpha1`, then other names.
+pub fn version_order(name: &str) -> (Reverse<(u8, u32, u32)>, &str) {
+    let rank = || {
+        let rest = name.strip_prefix('v')?;
+        let (stage, (major, minor)) = match (rest.split_once("alpha"), rest.split_once("beta")) {
+            (Some(parts), _) => (1, parts),
+            (_, Some(parts)) => (2, parts),
+            _ => (3, (rest, "0")),
+        };
+        Some((stage, major.parse().ok()?, minor.parse().ok()?))
+    };
+    (Reverse(rank().unwrap_or_default()), name)
+}

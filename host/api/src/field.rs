@@ -1,0 +1,163 @@
+//! Errors about one field of an object.
+
+use std::fmt::{self, Display};
+
+use serde_json::Value;
+
+use crate::status::Cause;
+
+/// A value longer than this is cut short in a message.
+const SHOWN_BYTES: usize = 512;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reason {
+    Required,
+    Invalid,
+    TypeInvalid,
+    NotSupported,
+    Forbidden,
+    Duplicate,
+    NotFound,
+    TooLong,
+    TooMany,
+}
+
+const REASONS: [(Reason, &str, &str); 9] = [
+    (Reason::Required, "FieldValueRequired", "Required value"),
+    (Reason::Invalid, "FieldValueInvalid", "Invalid value"),
+    (Reason::TypeInvalid, "FieldValueTypeInvalid", "Invalid value"),
+    (Reason::NotSupported, "FieldValueNotSupported", "Unsupported value"),
+    (Reason::Forbidden, "FieldValueForbidden", "Forbidden"),
+    (Reason::Duplicate, "FieldValueDuplicate", "Duplicate value"),
+    (Reason::NotFound, "FieldValueNotFound", "Not found"),
+    (Reason::TooLong, "FieldValueTooLong", "Too long"),
+    (Reason::TooMany, "FieldValueTooMany", "Too many"),
+];
+
+impl Reason {
+    /// Reads a name such as `FieldValueRequired`. An unknown one means `Invalid`.
+    pub fn from_name(name: &str) -> Self {
+        REASONS.iter().find(|row| row.1 == name).map_or(Self::Invalid, |row| row.0)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct FieldError {
+    pub reason: Reason,
+    pub field: String,
+    pub value: Option<Value>,
+    pub detail: String,
+}
+
+impl FieldError {
+    pub fn cause(&self) -> Cause {
+        let (_, name, title) = REASONS[self.reason as usize];
+        let mut message = title.to_owned();
+        if let Some(value) = &self.value {
+            let shown = value.to_string();
+            let end = shown.floor_char_boundary(SHOWN_BYTES);
+            message += &format!(": {}{}", &shown[..end], if end < shown.len() { "..." } else { "" });
+        }
+        if !self.detail.is_empty() {
+            message += &format!(": {}", self.detail);
+        }
+        let field = if self.field.is_empty() { "<nil>" } else { &self.field };
+        Cause { reason: name.into(), message, field: field.into() }
+    }
+}
+
+impl Display for FieldError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let cause = self.cause();
+        write!(f, "{}: {}", cause.field, cause.message)
+    }
+}
+
+/// All the errors on one line.
+pub fn summary(errors: &[FieldError]) -> String {
+    let mut lines: Vec<String> = errors.iter().map(ToString::to_string).collect();
+    lines.dedup();
+    if lines.len() == 1 { lines.concat() } else { format!("[{}]", lines.join(", ")) }
+}
+
+/// `parent.name`, or `name` at the root.
+pub fn child(parent: &str, name: &str) -> String {
+    if parent.is_empty() { name.into() } else { format!("{parent}.{name}") }
+}
+
+/// Collects every error in an object, so that they come back together.
+#[derive(Debug, Default)]
+pub struct FieldErrors(pub Vec<FieldError>);
+
+impl FieldErrors {
+    pub fn add(&mut self, reason: Reason, field: impl Display, value: Option<Value>, detail: impl Display) {
+        if self.0.len() < crate::limits::FIELD_ERRORS {
+            self.0.push(FieldError { reason, field: field.to_string(), value, detail: detail.to_string() });
+        }
+    }
+
+    pub fn required(&mut self, field: impl Display, detail: impl Display) {
+        self.add(Reason::Required, field, None, detail);
+    }
+
+    pub fn forbidden(&mut self, field: impl Display, detail: impl Display) {
+        self.add(Reason::Forbidden, field, None, detail);
+    }
+
+    pub fn invalid(&mut self, field: impl Display, value: impl Into<Value>, detail: impl Display) {
+        self.add(Reason::Invalid, field, Some(value.into()), detail);
+    }
+
+    pub fn duplicate(&mut self, field: impl Display, value: impl Into<Value>) {
+        self.add(Reason::Duplicate, field, Some(value.into()), "");
+    }
+
+    pub fn too_long(&mut self, field: impl Display, limit: impl Display) {
+        self.add(Reason::TooLong, field, None, format!("may not be more than {limit} bytes"));
+    }
+
+    pub fn unsupported(&mut self, field: impl Display, value: impl Into<Value>, supported: &[&str]) {
+        let quoted: Vec<String> = supported.iter().map(|choice| format!("{choice:?}")).collect();
+        self.add(Reason::NotSupported, field, Some(value.into()), format!("supported values: {}", quoted.join(", ")));
+    }
+
+    /// Refuses a value that is not among `supported`.
+    pub fn one_of(&mut self, field: impl Display, value: &str, supported: &[&str]) {
+        if !supported.contains(&value) {
+            self.unsupported(field, value, supported);
+        }
+    }
+
+    /// Adds an error for each problem that a check from [`crate::names`] finds.
+    pub fn check(&mut self, field: impl Display, value: &str, check: crate::names::Check) {
+        for problem in check(value) {
+            self.invalid(&field, value, problem);
+        }
+    }
+
+    /// As [`Self::check`], for a value that may not be empty.
+    pub fn check_required(&mut self, field: impl Display, value: &str, check: crate::names::Check) {
+        if value.is_empty() { self.required(field, "") } else { self.check(field, value, check) }
+    }
+
+    pub fn immutable(&mut self, field: impl Display, new: &Value, old: &Value) {
+        if new != old {
+            self.invalid(field, new.clone(), "field is immutable");
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// A 422 about `subject`, if there is any error.
+    pub fn finish(self, subject: crate::status::Subject<'_>) -> crate::Result<()> {
+        if self.is_empty() { Ok(()) } else { Err(subject.invalid(&self.0)) }
+    }
+}
+
+impl Display for FieldErrors {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&summary(&self.0))
+    }
+}

@@ -1,0 +1,34 @@
+//! Kubernetes' rules as pure code. Nothing here does I/O, or knows of HTTP, stores or Wasmtime.
+
+pub mod apply;
+pub mod builtin;
+pub mod cel;
+pub mod definition;
+pub mod discovery;
+pub mod encoding;
+pub mod field;
+pub mod jsonpath;
+pub mod limits;
+pub mod manifest;
+pub mod metadata;
+pub mod names;
+pub mod object;
+pub mod openapi;
+pub mod options;
+pub mod patch;
+pub mod rbac;
+pub mod request;
+pub mod schema;
+pub mod selector;
+pub mod status;
+pub mod table;
+pub mod time;
+
+pub use field::{FieldError, FieldErrors};
+pub use object::Json;
+pub use status::{Result, Status};
+
+/// The SHA-256 of `bytes`, in lower-case hex.
+pub fn sha256(bytes: &[u8]) -> String {
+    ring::digest::digest(&ring::digest::SHA256, bytes).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+}

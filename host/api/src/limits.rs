@@ -1,0 +1,25 @@
+//! The bounds on what a client or a plugin may send. `docs/limits.md` lists them for users.
+
+use std::time::Duration;
+
+pub const MIB: usize = 1 << 20;
+
+/// A request's body, and a plugin's reply.
+pub const BODY_BYTES: usize = 3 * MIB;
+/// One stored object.
+pub const OBJECT_BYTES: usize = 3 * MIB / 2;
+/// Levels of nesting in JSON, YAML and protobuf.
+pub const NESTING: usize = 256;
+pub const JSON_PATCH_OPERATIONS: usize = 10_000;
+/// What the `copy` operations of one JSON Patch may add.
+pub const JSON_PATCH_COPY_BYTES: usize = 3 * MIB;
+/// Evaluation steps for one CEL rule, and for all the rules of one object.
+pub const CEL_RULE_COST: u64 = 1_000_000;
+pub const CEL_OBJECT_COST: u64 = 10_000_000;
+pub const CEL_TIME: Duration = Duration::from_secs(2);
+/// The compiled size of one regular expression.
+pub const PATTERN_BYTES: usize = 4 * MIB;
+/// Field errors reported for one object.
+pub const FIELD_ERRORS: usize = 1_000;
+pub const COMPONENT_BYTES: usize = 128 * MIB;
+pub const CHUNK_BYTES: usize = MIB;

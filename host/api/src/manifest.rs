@@ -1,0 +1,178 @@
+//! What a plugin says about itself. `docs/plugin-contract.md` is the reference.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::definition::{self, Definition, Dialect, Hook, VersionDefinition};
+use crate::rbac::includes;
+use crate::{FieldErrors, Json, names};
+
+/// The group of the host's own API.
+pub const HOST_GROUP: &str = "wasm-apiserver.io";
+
+#[derive(Debug, Clone, Default)]
+pub struct Manifest {
+    pub name: String,
+    pub version: String,
+    pub resources: Vec<Definition>,
+    pub admission: Vec<AdmissionRule>,
+    pub grants: Vec<Grant>,
+    pub config_schema: Value,
+    /// The manifest as the plugin wrote it.
+    pub source: Value,
+}
+
+/// Leave to get and list one resource. `*` stands for every group, or every resource.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Grant {
+    pub group: String,
+    pub resource: String,
+}
+
+impl Grant {
+    pub fn covers(&self, group: &str, resource: &str) -> bool {
+        (self.group == "*" || self.group == group) && (self.resource == "*" || self.resource == resource)
+    }
+}
+
+impl std::fmt::Display for Grant {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&crate::status::qualified(&self.resource, &self.group))
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Phase {
+    Mutate,
+    #[default]
+    Validate,
+}
+
+/// The writes that an admission hook sees. A webhook's rules have this shape too, less the phase.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AdmissionRule {
+    pub phase: Phase,
+    pub operations: Vec<String>,
+    pub api_groups: Vec<String>,
+    pub api_versions: Vec<String>,
+    pub resources: Vec<String>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub scope: String,
+}
+
+impl AdmissionRule {
+    /// Whether the rule names this write, in whatever version.
+    pub fn matches(&self, operation: &str, group: &str, (resource, subresource): (&str, &str), namespaced: bool) -> bool {
+        let names_resource = |pattern: &String| {
+            let (parent, child) = pattern.split_once('/').unwrap_or((pattern, ""));
+            (parent == "*" || parent == resource) && (child == "*" || child == subresource)
+        };
+        includes(&self.operations, operation)
+            && includes(&self.api_groups, group)
+            && self.resources.iter().any(names_resource)
+            && self.scope != if namespaced { "Cluster" } else { "Namespaced" }
+    }
+
+    pub fn validate(&self, path: &str, errors: &mut FieldErrors) {
+        let lists = [("operations", &self.operations), ("apiGroups", &self.api_groups), ("apiVersions", &self.api_versions), ("resources", &self.resources)];
+        for (key, _) in lists.iter().filter(|(_, list)| list.is_empty()) {
+            errors.required(format!("{path}.{key}"), "");
+        }
+        for (index, operation) in self.operations.iter().enumerate() {
+            errors.one_of(format!("{path}.operations[{index}]"), operation, &["*", "CONNECT", "CREATE", "DELETE", "UPDATE"]);
+        }
+        if !self.scope.is_empty() {
+            errors.one_of(format!("{path}.scope"), &self.scope, &["*", "Cluster", "Namespaced"]);
+        }
+    }
+}
+
+impl std::fmt::Display for AdmissionRule {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let power = if self.phase == Phase::Mutate { "may change or refuse" } else { "may refuse" };
+        let groups: Vec<&str> = self.api_groups.iter().map(|group| if group.is_empty() { "core" } else { group }).collect();
+        write!(f, "{power} {} of {} in group {}", self.operations.join(", "), self.resources.join(", "), groups.join(", "))
+    }
+}
+
+impl Manifest {
+    /// Reads and checks a manifest. `exports` are the WIT interfaces that its component has.
+    pub fn read(source: Value, exports: &[&str]) -> Result<Self, String> {
+        fn list<T>(source: &Value, key: &str, read: impl Fn(&Value) -> Result<T, String>) -> Result<Vec<T>, String> {
+            if !source[key].is_null() && !source[key].is_array() {
+                return Err(format!("{key}: must be a list"));
+            }
+            source[key].items().iter().enumerate().map(|(index, item)| read(item).map_err(|problem| format!("{key}[{index}]: {problem}"))).collect()
+        }
+        let manifest = Self {
+            name: source["name"].text().into(),
+            version: source["version"].text().into(),
+            resources: list(&source, "resources", Definition::from_spec)?,
+            admission: list(&source, "admission", crate::encoding::typed)?,
+            grants: list(&source, "grants", crate::encoding::typed)?,
+            config_schema: source["configSchema"].clone(),
+            source,
+        };
+        let mut errors = FieldErrors::default();
+        manifest.validate(exports, &mut errors);
+        if errors.is_empty() { Ok(manifest) } else { Err(errors.to_string()) }
+    }
+
+    fn validate(&self, exports: &[&str], errors: &mut FieldErrors) {
+        errors.check_required("name", &self.name, names::dns_label);
+        if self.version.len() > 64 {
+            errors.too_long("version", 64);
+        }
+        let mut needed = vec![("admission".to_owned(), "admission", !self.admission.is_empty())];
+        let mut seen = HashSet::new();
+        for (index, resource) in self.resources.iter().enumerate() {
+            let path = format!("resources[{index}]");
+            definition::validate(&path, resource, Dialect::Plugin, errors);
+            if !seen.insert(resource.full_name()) || !seen.insert(format!("{}/{}", resource.group, resource.names.kind)) {
+                errors.duplicate(format!("{path}.names"), resource.full_name());
+            }
+            needed.push((format!("{path}.versions"), "conversion", resource.versions.iter().any(|other| other.schema != resource.versions[0].schema)));
+            for (at, version) in resource.versions.iter().enumerate() {
+                needed.extend(interfaces(version).map(|(key, interface, is_used)| (format!("{path}.versions[{at}].{key}"), interface, is_used)));
+            }
+        }
+        for (field, interface, _) in needed.iter().filter(|(_, interface, is_used)| *is_used && !exports.contains(interface)) {
+            errors.forbidden(field, format!("this needs the `{interface}` interface, which the component does not export"));
+        }
+        self.admission.iter().enumerate().for_each(|(index, rule)| rule.validate(&format!("admission[{index}]"), errors));
+        for (index, _) in self.grants.iter().enumerate().filter(|(_, grant)| grant.resource.is_empty()) {
+            errors.required(format!("grants[{index}].resource"), "");
+        }
+    }
+
+    /// Checks the operator's config against the plugin's schema for it.
+    pub fn check_config(&self, config: &Value) -> Result<(), String> {
+        if self.config_schema.is_null() {
+            return Ok(());
+        }
+        let schema = crate::schema::Schema::compile(&self.config_schema).map_err(|problem| format!("configSchema: {problem}"))?;
+        let mut errors = FieldErrors::default();
+        let known: Vec<&str> = self.config_schema["properties"].entries().keys().map(String::as_str).collect();
+        if !schema.root().preserves_unknown() && schema.root().values().is_none() {
+            config.entries().keys().for_each(|key| errors.one_of("key", key, &known));
+        }
+        schema.validate(config, None, &mut errors);
+        if errors.is_empty() { Ok(()) } else { Err(errors.to_string()) }
+    }
+}
+
+/// Each part of a version that calls for an interface, that interface, and whether the version has that part.
+fn interfaces(version: &VersionDefinition) -> [(&'static str, &'static str, bool); 5] {
+    [
+        ("hooks", "defaults", version.hooks.contains(&Hook::Defaults)),
+        ("hooks", "strategy", version.hooks.iter().any(|hook| *hook != Hook::Defaults)),
+        ("subresources.custom", "subresources", !version.subresources.custom.is_empty()),
+        ("additionalPrinterColumns", "columns", version.additional_printer_columns.iter().any(|column| column.json_path.is_empty())),
+        ("selectableFields", "columns", version.selectable_fields.iter().any(|field| field.json_path.is_empty())),
+    ]
+}

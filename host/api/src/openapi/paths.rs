@@ -1,0 +1,105 @@
+//! A resource's operations.
+
+use serde_json::{Map, Value, json};
+
+use super::{GVK, SCALE, reference, schema_name};
+use crate::discovery::{Listing, kind_json};
+use crate::encoding::media;
+use crate::{Json, patch};
+
+const LIST_PARAMETERS: &[(&str, &str)] = &[
+    ("allowWatchBookmarks", "boolean"), ("continue", "string"), ("fieldSelector", "string"), ("labelSelector", "string"),
+    ("limit", "integer"), ("resourceVersion", "string"), ("resourceVersionMatch", "string"), ("sendInitialEvents", "boolean"),
+    ("timeoutSeconds", "integer"), ("watch", "boolean"),
+];
+const WRITE_PARAMETERS: &[(&str, &str)] = &[("dryRun", "string"), ("fieldManager", "string"), ("fieldValidation", "string")];
+const DELETE_PARAMETERS: &[(&str, &str)] = &[("dryRun", "string"), ("propagationPolicy", "string")];
+
+struct Endpoint<'a> {
+    listing: &'a Listing<'a>,
+    path: String,
+    /// Ends the operations' ids.
+    suffix: String,
+    kind: [&'a str; 3],
+    body: Value,
+    description: &'a str,
+}
+
+pub fn add(listing: &Listing<'_>, paths: &mut Map<String, Value>) {
+    let (definition, version) = (listing.definition, &listing.version.name);
+    let root = if definition.group.is_empty() { format!("/api/{version}") } else { format!("/apis/{}/{version}", definition.group) };
+    let scope = if definition.is_namespaced() { "/namespaces/{namespace}" } else { "" };
+    let collection = format!("{root}{scope}/{}", definition.names.plural);
+    let body = reference(&schema_name(listing, &definition.names.kind));
+    let endpoint = |path: String, suffix: &str| Endpoint { listing, path, suffix: suffix.into(), kind: listing.own_kind(), body: body.clone(), description: "" };
+    let offered = |verbs: &[&'static str]| verbs.iter().copied().filter(|verb| listing.verbs.contains(verb)).collect::<Vec<_>>();
+    endpoint(collection.clone(), "").add(&offered(&["list", "create", "deletecollection"]), paths);
+    endpoint(format!("{collection}/{{name}}"), "").add(&offered(&["get", "update", "patch", "delete"]), paths);
+    if definition.is_namespaced() {
+        endpoint(format!("{root}/{}", definition.names.plural), "ForAllNamespaces").add(&offered(&["list"]), paths);
+    }
+    for subresource in listing.subresources() {
+        let plain = endpoint(format!("{collection}/{{name}}/{}", subresource.name), &camel_case(subresource.name));
+        let body = match subresource.name {
+            "status" => body.clone(),
+            "scale" => reference(SCALE),
+            _ => json!({ "type": "object" }),
+        };
+        Endpoint { kind: subresource.body.unwrap_or(plain.kind), body, description: subresource.description, ..plain }.add(&subresource.verbs, paths);
+    }
+}
+
+fn camel_case(name: &str) -> String {
+    name.split(['.', '-']).filter_map(|word| word.split_at_checked(1)).map(|(first, rest)| first.to_uppercase() + rest).collect()
+}
+
+fn parameter(name: &str, place: &str, kind: &str) -> Value {
+    json!({ "name": name, "in": place, "required": place == "path", "schema": { "type": kind } })
+}
+
+impl Endpoint<'_> {
+    fn add(&self, verbs: &[&str], paths: &mut Map<String, Value>) {
+        if verbs.is_empty() {
+            return;
+        }
+        let in_path = ["name", "namespace"].into_iter().filter(|name| self.path.contains(&format!("{{{name}}}")));
+        let mut item = json!({ "parameters": in_path.map(|name| parameter(name, "path", "string")).collect::<Value>() });
+        for verb in verbs {
+            let (method, action, parameters) = match *verb {
+                "list" => ("get", "list", LIST_PARAMETERS),
+                "get" => ("get", "get", &[][..]),
+                "create" => ("post", "post", WRITE_PARAMETERS),
+                "update" => ("put", "put", WRITE_PARAMETERS),
+                "patch" => ("patch", "patch", WRITE_PARAMETERS),
+                other => ("delete", other, DELETE_PARAMETERS),
+            };
+            item.set(method, self.operation(verb, action, parameters));
+        }
+        paths.insert(self.path.clone(), item);
+    }
+
+    fn operation(&self, verb: &str, action: &str, parameters: &[(&str, &str)]) -> Value {
+        let [group, version, kind] = self.listing.own_kind();
+        let content = |types: &[&str], schema: &Value| types.iter().map(|name| ((*name).to_owned(), json!({ "schema": schema }))).collect::<Map<_, _>>();
+        let reply = if verb == "list" { reference(&schema_name(self.listing, &self.listing.definition.names.list_kind)) } else { self.body.clone() };
+        let force = (verb == "patch").then_some(&("force", "boolean"));
+        let mut operation = json!({
+            "operationId": format!("{verb}{}{}{kind}{}", camel_case(group), camel_case(version), self.suffix),
+            "description": if self.description.is_empty() { format!("{verb} {}", self.kind[2]) } else { self.description.into() },
+            "parameters": parameters.iter().chain(force).map(|(name, kind)| parameter(name, "query", kind)).collect::<Value>(),
+            "responses": { "200": { "description": "OK", "content": content(&[media::JSON, media::YAML], &reply) } },
+            "x-kubernetes-action": action,
+            GVK: kind_json(self.kind),
+        });
+        // Plugin resources take strategic patches but do not advertise them: kubectl would build one from patch
+        // strategies that their schemas lack, and so never remove an item from a list.
+        let patches = [patch::APPLY_PATCH, patch::JSON_PATCH, patch::MERGE_PATCH, patch::STRATEGIC_PATCH];
+        let accepted = match verb {
+            "create" | "update" => content(&[media::JSON, media::YAML], &self.body),
+            "patch" => content(&patches[..if self.listing.is_builtin { 4 } else { 3 }], &json!({ "type": "object" })),
+            _ => return operation,
+        };
+        operation.set("requestBody", json!({ "required": true, "content": accepted }));
+        operation
+    }
+}

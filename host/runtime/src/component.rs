@@ -1,0 +1,60 @@
+use std::sync::Arc;
+
+use wasmtime::component::InstancePre;
+
+use crate::bindings::exports::wasm_apiserver::plugin::{admission, columns, conversion, defaults, manifest, strategy, subresources};
+use crate::imports::State;
+use crate::{LoadError, Runtime};
+
+/// A compiled component, linked and ready to instantiate.
+pub struct Component {
+    pub(crate) runtime: Arc<Runtime>,
+    pub(crate) pre: InstancePre<State>,
+    pub(crate) manifest: manifest::GuestIndices,
+    pub(crate) defaults: Option<defaults::GuestIndices>,
+    pub(crate) strategy: Option<strategy::GuestIndices>,
+    pub(crate) conversion: Option<conversion::GuestIndices>,
+    pub(crate) admission: Option<admission::GuestIndices>,
+    pub(crate) subresources: Option<subresources::GuestIndices>,
+    pub(crate) columns: Option<columns::GuestIndices>,
+}
+
+impl Component {
+    pub(crate) fn link(runtime: Arc<Runtime>, compiled: &wasmtime::component::Component) -> Result<Self, LoadError> {
+        let incompatible = |error: wasmtime::Error| LoadError::Incompatible(format!("{error:#}"));
+        let has = |name: &str| compiled.get_export_index(None, format!("wasm-apiserver:plugin/{name}@1.0.0").as_str()).is_some();
+        if !has("manifest") {
+            return Err(LoadError::NotAPlugin);
+        }
+        let pre = runtime.linker.instantiate_pre(compiled).map_err(incompatible)?;
+        macro_rules! optional {
+            ($interface:ident) => {
+                has(stringify!($interface)).then(|| $interface::GuestIndices::new(&pre)).transpose().map_err(incompatible)?
+            };
+        }
+        Ok(Self {
+            manifest: manifest::GuestIndices::new(&pre).map_err(incompatible)?,
+            defaults: optional!(defaults),
+            strategy: optional!(strategy),
+            conversion: optional!(conversion),
+            admission: optional!(admission),
+            subresources: optional!(subresources),
+            columns: optional!(columns),
+            pre,
+            runtime,
+        })
+    }
+
+    /// The optional interfaces that it exports.
+    pub fn exports(&self) -> Vec<&'static str> {
+        let all = [
+            ("defaults", self.defaults.is_some()),
+            ("strategy", self.strategy.is_some()),
+            ("conversion", self.conversion.is_some()),
+            ("admission", self.admission.is_some()),
+            ("subresources", self.subresources.is_some()),
+            ("columns", self.columns.is_some()),
+        ];
+        all.into_iter().filter_map(|(name, is_exported)| is_exported.then_some(name)).collect()
+    }
+}

@@ -1,0 +1,133 @@
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use api::limits::MIB;
+use tokio::sync::Semaphore;
+use wasmtime::component::{HasSelf, Linker};
+use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
+
+use crate::imports::State;
+use crate::memory::Pool;
+use crate::{LoadError, bindings};
+
+/// How long a plugin runs before it lets other requests have its thread.
+const TICK: Duration = Duration::from_millis(4);
+/// The clock stops after this many ticks without a call, so that an idle server sleeps.
+const IDLE_TICKS: u32 = 250;
+
+/// Instances alive at once, over all plugins. Pure ones have places of their own: a request's instance may wait for
+/// a pure one, so they must never compete.
+const REQUEST_INSTANCES: usize = 128;
+const PURE_INSTANCES: usize = 64;
+const TOTAL_MEMORY: usize = 4096 * MIB;
+
+pub struct Runtime {
+    pub(crate) engine: Engine,
+    pub(crate) linker: Linker<State>,
+    pub(crate) cache_dir: PathBuf,
+    pub(crate) request_places: Arc<Semaphore>,
+    pub(crate) pure_places: Arc<Semaphore>,
+    pub(crate) memory: Pool,
+    /// One compilation at a time: each takes every core, and may take gigabytes.
+    pub(crate) compiling: Semaphore,
+    pub(crate) clock: Clock,
+}
+
+/// The settings that shape compiled code. The compiler's process must use the same.
+pub(crate) fn base_config() -> Config {
+    let mut config = Config::new();
+    config.epoch_interruption(true).wasm_backtrace_max_frames(None).native_unwind_info(cfg!(windows));
+    config
+}
+
+fn pooled_config() -> Config {
+    let instances = (REQUEST_INSTANCES + PURE_INSTANCES) as u32;
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(instances).total_stacks(instances).total_memories(2 * instances);
+    pool.total_core_instances(32 * instances).total_tables(4 * instances).table_elements(100_000);
+    pool.max_core_instances_per_component(32).max_memories_per_component(2).max_tables_per_component(4);
+    // Wiping a few dirty pages by hand is quicker than unmapping them and faulting them back in.
+    pool.linear_memory_keep_resident(512 << 10).table_keep_resident(64 << 10).pagemap_scan(Enabled::Auto);
+    pool.max_unused_warm_slots(16);
+    let mut config = base_config();
+    config.allocation_strategy(pool);
+    config
+}
+
+impl Runtime {
+    /// Compiled code is kept in `cache_dir`, which only this server's user may be able to write.
+    pub fn new(cache_dir: PathBuf) -> Result<Arc<Self>, LoadError> {
+        let host = |error: wasmtime::Error| LoadError::Host(format!("{error:#}"));
+        // The pool reserves terabytes of address space, which some machines refuse.
+        let engine = Engine::new(&pooled_config()).or_else(|error| {
+            tracing::warn!(%error, "no room for the instance pool; plugin calls will be slower");
+            Engine::new(&base_config())
+        });
+        let engine = engine.map_err(host)?;
+        let mut linker = Linker::new(&engine);
+        bindings::Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state).map_err(host)?;
+        wasmtime_wasi::p2::add_to_linker_async(&mut linker).map_err(host)?;
+        std::fs::create_dir_all(&cache_dir).map_err(|error| host(error.into()))?;
+        Ok(Arc::new(Self {
+            clock: Clock::start(engine.clone()).map_err(|error| host(error.into()))?,
+            engine,
+            linker,
+            cache_dir,
+            request_places: Arc::new(Semaphore::new(REQUEST_INSTANCES)),
+            pure_places: Arc::new(Semaphore::new(PURE_INSTANCES)),
+            memory: Pool::new(TOTAL_MEMORY),
+            compiling: Semaphore::new(1),
+        }))
+    }
+}
+
+#[derive(Default)]
+struct Activity {
+    running: AtomicUsize,
+    started: AtomicUsize,
+}
+
+/// Advances the engine's epoch while any plugin runs.
+pub(crate) struct Clock {
+    activity: Arc<Activity>,
+    thread: std::thread::Thread,
+}
+
+/// Keeps the clock going.
+pub(crate) struct Running<'a>(&'a Activity);
+
+impl Clock {
+    fn start(engine: Engine) -> std::io::Result<Self> {
+        let activity = Arc::new(Activity::default());
+        let watched = Arc::downgrade(&activity);
+        let thread = std::thread::Builder::new().name("plugin-clock".into()).spawn(move || tick(&engine, &watched))?;
+        Ok(Self { activity, thread: thread.thread().clone() })
+    }
+
+    pub fn run(&self) -> Running<'_> {
+        self.activity.running.fetch_add(1, Ordering::SeqCst);
+        self.activity.started.fetch_add(1, Ordering::SeqCst);
+        self.thread.unpark();
+        Running(&self.activity)
+    }
+}
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        self.0.running.fetch_sub(1, Ordering::SeqCst);
+    }
+}
+
+fn tick(engine: &Engine, activity: &Weak<Activity>) {
+    let mut idle = 0;
+    while let Some(activity) = activity.upgrade() {
+        std::thread::sleep(TICK);
+        engine.increment_epoch();
+        idle = if activity.started.swap(0, Ordering::SeqCst) + activity.running.load(Ordering::SeqCst) > 0 { 0 } else { idle + 1 };
+        if idle > IDLE_TICKS {
+            std::thread::park();
+        }
+    }
+}

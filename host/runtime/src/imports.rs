@@ -1,0 +1,139 @@
+//! What a plugin can call.
+
+use std::sync::Arc;
+
+use api::request::User;
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use wasmtime::component::Resource;
+
+use crate::bindings::wasm_apiserver::plugin::request::Context;
+use crate::bindings::wasm_apiserver::plugin::{config, log, objects, request, types};
+use crate::memory::Meter;
+use crate::{Page, Plugin, Query, ReadError, ResourceName, ServedResource};
+
+const MOST_WARNINGS: usize = 32;
+
+/// Answers a plugin's reads, within its grants.
+#[async_trait]
+pub trait Objects: Send + Sync {
+    async fn get(&self, source: ResourceName, namespace: String, name: String) -> Result<Option<String>, ReadError>;
+    async fn list(&self, source: ResourceName, query: Query) -> Result<Page, ReadError>;
+    async fn readable(&self) -> Result<Vec<ServedResource>, ReadError>;
+}
+
+/// What a hook may know of its request.
+#[derive(Debug, Clone, Default)]
+pub struct Request {
+    pub user: Arc<User>,
+    pub verb: String,
+    pub operation: &'static str,
+    pub group: String,
+    pub version: String,
+    pub plural: String,
+    pub kind: String,
+    pub subresource: String,
+    pub namespace: String,
+    pub name: String,
+    pub dry_run: bool,
+    pub time: api::time::Instant,
+}
+
+pub(crate) struct State {
+    pub plugin: Arc<Plugin>,
+    /// None in a pure instance.
+    pub objects: Option<Arc<dyn Objects>>,
+    /// None during a pure hook.
+    pub request: Option<Request>,
+    pub warnings: Vec<String>,
+    pub last_error: Arc<Mutex<Option<String>>>,
+    pub memory: Meter,
+    /// Made when it is first used. Most plugins never do.
+    pub wasi: Option<Box<crate::wasi::Wasi>>,
+}
+
+impl State {
+    pub fn new(plugin: Arc<Plugin>, objects: Option<Arc<dyn Objects>>) -> Self {
+        Self { memory: Meter::new(plugin.clone()), plugin, objects, request: None, warnings: Vec::new(), last_error: Arc::default(), wasi: None }
+    }
+
+    fn reader(&self) -> Result<Arc<dyn Objects>, ReadError> {
+        self.objects.clone().filter(|_| self.request.is_some()).ok_or_else(|| ReadError::Forbidden("a pure hook cannot read objects".into()))
+    }
+
+    fn fact<T: Default>(&self, read: impl FnOnce(&Request) -> T) -> T {
+        self.request.as_ref().map(read).unwrap_or_default()
+    }
+}
+
+impl types::Host for State {}
+
+impl config::Host for State {
+    fn get(&mut self) -> String {
+        self.plugin.config.clone()
+    }
+}
+
+impl log::Host for State {
+    fn write(&mut self, level: log::Level, message: String) {
+        let message = crate::log::shorten(&message);
+        if level == log::Level::Error {
+            *self.last_error.lock() = Some(message.into());
+        }
+        self.plugin.log.write(level, message);
+    }
+}
+
+impl objects::Host for State {
+    async fn get(&mut self, source: ResourceName, namespace: String, name: String) -> Result<Option<String>, ReadError> {
+        self.reader()?.get(source, namespace, name).await
+    }
+
+    async fn list(&mut self, source: ResourceName, query: Query) -> Result<Page, ReadError> {
+        self.reader()?.list(source, query).await
+    }
+
+    async fn readable(&mut self) -> Result<Vec<ServedResource>, ReadError> {
+        self.reader()?.readable().await
+    }
+}
+
+impl request::Host for State {}
+
+macro_rules! getters {
+    ($($method:ident -> $result:ty = $read:expr;)*) => {$(
+        fn $method(&mut self, _: Resource<Context>) -> $result {
+            self.fact($read)
+        }
+    )*};
+}
+
+impl request::HostContext for State {
+    getters! {
+        user_name -> String = |request| request.user.name.clone();
+        user_uid -> String = |request| request.user.uid.clone();
+        user_groups -> Vec<String> = |request| request.user.groups.clone();
+        user_extra -> Vec<(String, Vec<String>)> = |request| request.user.extra.clone().into_iter().collect();
+        verb -> String = |request| request.verb.clone();
+        operation -> String = |request| request.operation.into();
+        group -> String = |request| request.group.clone();
+        version -> String = |request| request.version.clone();
+        plural -> String = |request| request.plural.clone();
+        kind -> String = |request| request.kind.clone();
+        subresource -> String = |request| request.subresource.clone();
+        namespace -> String = |request| request.namespace.clone();
+        name -> String = |request| request.name.clone();
+        dry_run -> bool = |request| request.dry_run;
+        time -> String = |request| api::time::seconds(request.time);
+    }
+
+    fn warn(&mut self, _: Resource<Context>, message: String) {
+        if self.warnings.len() < MOST_WARNINGS {
+            self.warnings.push(crate::log::shorten(&message).into());
+        }
+    }
+
+    fn drop(&mut self, _: Resource<Context>) -> wasmtime::Result<()> {
+        Ok(())
+    }
+}

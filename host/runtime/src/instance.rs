@@ -1,0 +1,159 @@
+//! Calls into a component, each within its plugin's limits.
+
+use std::sync::Arc;
+
+use api::limits::BODY_BYTES;
+use wasmtime::component::Resource;
+use wasmtime::{Store, Trap, UpdateDeadline};
+
+use crate::imports::State;
+use crate::plugin::Place;
+use crate::{Failure, Fault, Objects, Outcome, Plugin, Request};
+
+/// What a hook decided, unless it faulted.
+pub type Verdict<T> = Result<Result<T, Failure>, Fault>;
+/// A result for each object of a batch, unless the hook faulted.
+type Batch<T> = Result<Vec<Result<T, String>>, Fault>;
+
+/// One live copy of a plugin. After a fault it must be dropped.
+pub struct Instance {
+    store: Store<State>,
+    instance: wasmtime::component::Instance,
+    plugin: Arc<Plugin>,
+    _place: Place,
+}
+
+/// Runs a future that borrows `$store`, and turns whatever goes wrong into a [`Fault`].
+macro_rules! limited {
+    ($plugin:expr, $store:expr, $call:expr) => {{
+        let _running = $plugin.component.runtime.clock.run();
+        $store.set_epoch_deadline(1);
+        match tokio::time::timeout($plugin.limits.time, async { $call }).await {
+            Ok(Ok(reply)) => Ok(reply),
+            Ok(Err(error)) => Err(explain(&error, $store.data())),
+            Err(_) => Err(Fault::Timeout($plugin.limits.time)),
+        }
+    }};
+}
+
+/// Calls one function of an optional interface. The request is lent to the plugin for just that call.
+macro_rules! hook {
+    ($this:ident, $request:expr, $interface:ident.$function:ident($($argument:expr),*)) => {{
+        $this.store.data_mut().request = $request;
+        let missing = || Fault::Malformed(concat!("it does not export ", stringify!($interface)).into());
+        let indices = $this.plugin.component.$interface.as_ref().ok_or_else(missing)?;
+        limited!($this.plugin, $this.store, indices.load(&mut $this.store, &$this.instance)?.$function(&mut $this.store, $($argument),*).await)
+    }};
+}
+
+fn explain(error: &wasmtime::Error, state: &State) -> Fault {
+    // A guest that is refused memory usually just aborts, so the refusal is the better explanation.
+    if let Some(limit) = &state.memory.exceeded {
+        return Fault::Memory(limit.clone());
+    }
+    match (error.downcast_ref::<Trap>(), state.last_error.lock().take()) {
+        (Some(Trap::StackOverflow), _) => Fault::StackOverflow,
+        (None, _) if format!("{error:#}").contains("fuel") => Fault::ReplyTooLarge,
+        (_, Some(last_words)) => Fault::Trap(last_words),
+        _ => Fault::Trap(error.root_cause().to_string()),
+    }
+}
+
+fn bounded<T>(reply: T, bytes: usize) -> Result<T, Fault> {
+    if bytes > BODY_BYTES { Err(Fault::ReplyTooLarge) } else { Ok(reply) }
+}
+
+fn bounded_object(reply: Result<Option<String>, Failure>) -> Verdict<Option<String>> {
+    let bytes = reply.as_ref().map_or(0, |object| object.as_ref().map_or(0, String::len));
+    bounded(reply, bytes)
+}
+
+fn complete<T>(results: Vec<Result<T, String>>, objects: &[String], size: impl Fn(&T) -> usize) -> Batch<T> {
+    if results.len() != objects.len() {
+        return Err(Fault::Malformed(format!("{} results for {} objects", results.len(), objects.len())));
+    }
+    let bytes = results.iter().map(|result| result.as_ref().map_or_else(String::len, &size)).sum();
+    bounded(results, bytes)
+}
+
+impl Instance {
+    pub(crate) async fn new(plugin: Arc<Plugin>, objects: Option<Arc<dyn Objects>>, place: Place) -> Result<Self, Fault> {
+        let mut store = Store::new(&plugin.component.runtime.engine, State::new(plugin.clone(), objects));
+        store.limiter(|state| &mut state.memory);
+        // Stops a reply from being copied out at all when it is far past the limit.
+        store.set_hostcall_fuel(2 * BODY_BYTES);
+        // Tokio's own yield lets the I/O driver run first, so that spinning plugins do not starve the sockets.
+        store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
+        let instance = limited!(plugin, store, plugin.component.pre.instantiate_async(&mut store).await)?;
+        Ok(Self { store, instance, plugin, _place: place })
+    }
+
+    pub fn is_of(&self, plugin: &Arc<Plugin>) -> bool {
+        Arc::ptr_eq(&self.plugin, plugin)
+    }
+
+    /// The warnings that hooks have sent since the last call of this.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.store.data_mut().warnings)
+    }
+
+    /// A function's type is only checked when it is loaded, which should not first happen in a request.
+    pub(crate) fn check_exports(&mut self) -> wasmtime::Result<()> {
+        macro_rules! check {
+            ($($interface:ident),*) => {$(
+                self.plugin.component.$interface.as_ref().map(|indices| indices.load(&mut self.store, &self.instance)).transpose()?;
+            )*};
+        }
+        check!(defaults, strategy, conversion, admission, subresources, columns);
+        self.plugin.component.manifest.load(&mut self.store, &self.instance).map(drop)
+    }
+
+    pub(crate) async fn manifest(&mut self) -> Result<Result<String, String>, Fault> {
+        let indices = &self.plugin.component.manifest;
+        let reply = limited!(self.plugin, self.store, indices.load(&mut self.store, &self.instance)?.call_describe(&mut self.store).await)?;
+        let bytes = reply.as_ref().map_or_else(String::len, String::len);
+        bounded(reply, bytes)
+    }
+
+    pub async fn defaults(&mut self, objects: &[String]) -> Batch<Option<String>> {
+        complete(hook!(self, None, defaults.call_apply(objects))?, objects, |object| object.as_ref().map_or(0, String::len))
+    }
+
+    pub async fn convert(&mut self, objects: &[String], api_version: &str) -> Batch<String> {
+        complete(hook!(self, None, conversion.call_convert(objects, api_version))?, objects, String::len)
+    }
+
+    pub async fn cells(&mut self, objects: &[String]) -> Batch<String> {
+        complete(hook!(self, None, columns.call_cells(objects))?, objects, String::len)
+    }
+
+    pub async fn fields(&mut self, objects: &[String]) -> Batch<Vec<(String, String)>> {
+        complete(hook!(self, None, columns.call_fields(objects))?, objects, |pairs| pairs.iter().map(|(name, value)| name.len() + value.len()).sum())
+    }
+
+    pub async fn prepare(&mut self, request: Request, object: &String, old: Option<&String>) -> Verdict<Option<String>> {
+        bounded_object(hook!(self, Some(request), strategy.call_prepare(Resource::new_borrow(0), object, old))?)
+    }
+
+    pub async fn validate(&mut self, request: Request, object: &String, old: Option<&String>) -> Verdict<()> {
+        hook!(self, Some(request), strategy.call_validate(Resource::new_borrow(0), object, old))
+    }
+
+    pub async fn validate_delete(&mut self, request: Request, object: &String) -> Verdict<()> {
+        hook!(self, Some(request), strategy.call_validate_delete(Resource::new_borrow(0), object))
+    }
+
+    pub async fn mutate(&mut self, request: Request, object: &String, old: Option<&String>) -> Verdict<Option<String>> {
+        bounded_object(hook!(self, Some(request), admission.call_mutate(Resource::new_borrow(0), object, old))?)
+    }
+
+    pub async fn admit(&mut self, request: Request, object: Option<&String>, old: Option<&String>) -> Verdict<()> {
+        hook!(self, Some(request), admission.call_validate(Resource::new_borrow(0), object, old))
+    }
+
+    pub async fn subresource(&mut self, request: Request, object: &String, body: Option<&String>) -> Verdict<Outcome> {
+        let reply = hook!(self, Some(request), subresources.call_handle(Resource::new_borrow(0), object, body))?;
+        let bytes = reply.iter().flat_map(|outcome| [&outcome.reply, &outcome.object]).flatten().map(String::len).sum();
+        bounded(reply, bytes)
+    }
+}

@@ -1,0 +1,48 @@
+//! A plugin's lines in the host's log.
+
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use crate::bindings::wasm_apiserver::plugin::log::Level;
+
+const LINE_BYTES: usize = 4 << 10;
+const LINES_PER_WINDOW: u32 = 100;
+const WINDOW: Duration = Duration::from_secs(10);
+
+pub(crate) fn shorten(message: &str) -> &str {
+    &message[..message.floor_char_boundary(LINE_BYTES)]
+}
+
+pub(crate) struct Log {
+    plugin: String,
+    /// When the window began, and the lines written in it.
+    window: Mutex<(Instant, u32)>,
+}
+
+impl Log {
+    pub fn new(plugin: &str) -> Self {
+        Self { plugin: plugin.into(), window: Mutex::new((Instant::now(), 0)) }
+    }
+
+    /// The text goes in as a quoted field, so that it cannot forge a line or drive a terminal.
+    pub fn write(&self, level: Level, text: &str) {
+        if level == Level::Debug && !tracing::enabled!(tracing::Level::DEBUG) {
+            return;
+        }
+        let mut window = self.window.lock();
+        if window.0.elapsed() > WINDOW {
+            *window = (Instant::now(), 0);
+        }
+        window.1 = window.1.saturating_add(1);
+        let (plugin, text) = (self.plugin.as_str(), shorten(text));
+        match level {
+            _ if window.1 == LINES_PER_WINDOW + 1 => tracing::warn!(plugin, "dropping log lines past {LINES_PER_WINDOW} in {WINDOW:?}"),
+            _ if window.1 > LINES_PER_WINDOW => {}
+            Level::Debug => tracing::debug!(plugin, text, "plugin says"),
+            Level::Info => tracing::info!(plugin, text, "plugin says"),
+            Level::Warn => tracing::warn!(plugin, text, "plugin says"),
+            Level::Error => tracing::error!(plugin, text, "plugin says"),
+        }
+    }
+}

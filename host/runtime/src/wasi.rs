@@ -1,0 +1,153 @@
+//! An empty WASI, for components whose language runtime imports it: no files, sockets or environment.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::io::AsyncWrite;
+use wasmtime::component::ResourceTable;
+use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
+use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
+use wasmtime_wasi::{Deterministic, HostMonotonicClock, HostWallClock, WasiCtx, WasiCtxView, WasiView};
+
+use crate::bindings::wasm_apiserver::plugin::log::Level;
+use crate::imports::State;
+use crate::log::{Log, shorten};
+
+const MOST_HANDLES: usize = 1024;
+const LARGEST_WRITE: usize = 64 << 10;
+
+pub(crate) struct Wasi {
+    context: WasiCtx,
+    table: ResourceTable,
+}
+
+impl Wasi {
+    fn new(state: &State) -> Self {
+        let printer = |level| Printer(Arc::new(Lines { log: state.plugin.log.clone(), level, pending: Mutex::default() }));
+        let mut builder = WasiCtx::builder();
+        builder.stdout(printer(Level::Info)).stderr(printer(Level::Warn)).allow_tcp(false).allow_udp(false).max_random_size(LARGEST_WRITE as u64);
+        if state.objects.is_none() {
+            let fixed = || Deterministic::new((0..=u8::MAX).map(|byte| byte.wrapping_mul(167)).collect());
+            builder.wall_clock(Stopped).monotonic_clock(Stopped).secure_random(fixed()).insecure_random(fixed()).insecure_random_seed(0);
+        }
+        let mut table = ResourceTable::new();
+        table.set_max_capacity(MOST_HANDLES);
+        Self { context: builder.build(), table }
+    }
+}
+
+impl WasiView for State {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        let made = self.wasi.take().unwrap_or_else(|| Box::new(Wasi::new(self)));
+        let Wasi { context, table } = &mut **self.wasi.insert(made);
+        WasiCtxView { ctx: context, table }
+    }
+}
+
+/// A pure hook's clock.
+struct Stopped;
+
+impl HostWallClock for Stopped {
+    fn resolution(&self) -> Duration {
+        Duration::from_secs(1)
+    }
+
+    fn now(&self) -> Duration {
+        Duration::ZERO
+    }
+}
+
+impl HostMonotonicClock for Stopped {
+    fn resolution(&self) -> u64 {
+        1
+    }
+
+    fn now(&self) -> u64 {
+        0
+    }
+}
+
+/// Sends what is printed to the log, a line at a time.
+struct Lines {
+    log: Arc<Log>,
+    level: Level,
+    pending: Mutex<String>,
+}
+
+impl Lines {
+    fn print(&self, bytes: &[u8]) {
+        let mut pending = self.pending.lock();
+        for piece in String::from_utf8_lossy(bytes).split_inclusive('\n') {
+            pending.push_str(piece);
+            if piece.ends_with('\n') || shorten(&pending).len() < pending.len() {
+                self.log.write(self.level, std::mem::take(&mut *pending).trim_end());
+            }
+        }
+    }
+}
+
+impl Drop for Lines {
+    fn drop(&mut self) {
+        if !self.pending.lock().is_empty() {
+            self.print(b"\n");
+        }
+    }
+}
+
+#[derive(Clone)]
+struct Printer(Arc<Lines>);
+
+impl IsTerminal for Printer {
+    fn is_terminal(&self) -> bool {
+        false
+    }
+}
+
+impl StdoutStream for Printer {
+    fn async_stream(&self) -> Box<dyn AsyncWrite + Send + Sync> {
+        Box::new(self.clone())
+    }
+
+    fn p2_stream(&self) -> Box<dyn OutputStream> {
+        Box::new(self.clone())
+    }
+}
+
+#[async_trait::async_trait]
+impl Pollable for Printer {
+    async fn ready(&mut self) {}
+}
+
+impl OutputStream for Printer {
+    fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
+        self.0.print(&bytes);
+        Ok(())
+    }
+
+    fn flush(&mut self) -> StreamResult<()> {
+        Ok(())
+    }
+
+    fn check_write(&mut self) -> StreamResult<usize> {
+        Ok(LARGEST_WRITE)
+    }
+}
+
+impl AsyncWrite for Printer {
+    fn poll_write(self: Pin<&mut Self>, _: &mut Context<'_>, bytes: &[u8]) -> Poll<std::io::Result<usize>> {
+        self.0.print(bytes);
+        Poll::Ready(Ok(bytes.len()))
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<std::io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<std::io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+}

@@ -1,0 +1,230 @@
+use std::collections::VecDeque;
+use std::ops::Bound;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use api::limits::MIB;
+use imbl::OrdMap;
+use parking_lot::RwLock;
+use tokio::sync::Notify;
+
+use super::Object;
+use super::watcher::{Audience, Scope, Watcher};
+use crate::Revision;
+
+/// A busy resource's history is cut short at these sizes, before its time is up.
+const HISTORY_EVENTS: usize = 100_000;
+const HISTORY_BYTES: usize = 32 * MIB;
+
+/// One change to one object.
+#[derive(Debug)]
+pub struct Event {
+    pub revision: Revision,
+    pub key: Arc<str>,
+    pub old: Option<Arc<Object>>,
+    pub new: Option<Arc<Object>>,
+    departed: OnceLock<Option<Arc<Object>>>,
+}
+
+impl Event {
+    /// The old content at the new revision, which is what a `DELETED` event carries.
+    pub fn departed(&self) -> Option<&Arc<Object>> {
+        self.departed.get_or_init(|| self.old.as_ref().map(|old| Arc::new(Object::new(&old.key, self.revision, &old.stored())))).as_ref()
+    }
+
+    /// What only this event keeps in memory.
+    fn weight(&self) -> usize {
+        self.old.as_ref().map_or(0, |old| old.json.len())
+    }
+}
+
+/// The history no longer goes back to the revision asked for.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Expired {
+    pub oldest: Revision,
+}
+
+/// A resource's objects at one revision. Taking one copies nothing.
+#[derive(Clone)]
+pub struct Snapshot {
+    pub revision: Revision,
+    objects: OrdMap<Arc<str>, Arc<Object>>,
+}
+
+impl Snapshot {
+    pub fn get(&self, key: &str) -> Option<&Arc<Object>> {
+        self.objects.get(key)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Arc<Object>> + Send {
+        self.objects.values()
+    }
+
+    /// The objects of `namespace`, or of all if it is empty, whose keys come after `after`.
+    pub fn range<'a>(&'a self, namespace: &str, after: &str) -> impl Iterator<Item = &'a Arc<Object>> + Send + use<'a> {
+        let prefix = super::object_key(namespace, "");
+        let start: Arc<str> = after.max(&prefix).into();
+        let range = self.objects.range::<_, Arc<str>>((Bound::Excluded(start), Bound::Unbounded));
+        range.take_while(move |(key, _)| key.starts_with(&prefix)).map(|(_, object)| object)
+    }
+
+    pub fn len(&self) -> usize {
+        self.objects.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.objects.is_empty()
+    }
+}
+
+#[derive(Default)]
+struct State {
+    objects: OrdMap<Arc<str>, Arc<Object>>,
+    history: VecDeque<Arc<Event>>,
+    history_bytes: usize,
+    /// The history holds every event after this revision.
+    floor: Revision,
+}
+
+impl State {
+    fn since(&self, revision: Revision) -> Result<impl DoubleEndedIterator<Item = &Arc<Event>>, Expired> {
+        if revision < self.floor {
+            return Err(Expired { oldest: self.floor });
+        }
+        Ok(self.history.range(self.history.partition_point(|event| event.revision <= revision)..))
+    }
+
+    fn forget_while(&mut self, condition: impl Fn(&Self, &Event) -> bool) {
+        while let Some(event) = self.history.front().filter(|event| condition(self, event)).cloned() {
+            (self.floor, self.history_bytes) = (event.revision, self.history_bytes - event.weight());
+            self.history.pop_front();
+        }
+    }
+}
+
+/// One resource's objects, recent events and watchers.
+pub struct Collection {
+    /// `<group>/<resource>`.
+    pub name: Box<str>,
+    state: RwLock<State>,
+    pub(super) audience: Audience,
+    head: Arc<AtomicI64>,
+    changed_at: AtomicI64,
+    changed: Notify,
+}
+
+impl Collection {
+    pub(super) fn new(name: &str, head: Arc<AtomicI64>, floor: Revision) -> Self {
+        let state = RwLock::new(State { floor, ..State::default() });
+        Self { name: name.into(), state, audience: Audience::default(), head, changed_at: floor.into(), changed: Notify::new() }
+    }
+
+    pub fn store_key(&self, key: &str) -> String {
+        [&self.name, "/", key].concat()
+    }
+
+    /// The revision of the latest change. What is derived from the collection is current while this stays the same.
+    pub fn changed_at(&self) -> Revision {
+        self.changed_at.load(Ordering::Acquire)
+    }
+
+    pub async fn change_after(&self, revision: Revision) {
+        loop {
+            let changed = self.changed.notified();
+            if self.changed_at() != revision {
+                return;
+            }
+            changed.await;
+        }
+    }
+
+    /// Every event up to this revision has been applied, and handed to the watchers.
+    pub fn revision(&self) -> Revision {
+        self.head.load(Ordering::Acquire).max(self.changed_at())
+    }
+
+    pub fn get(&self, key: &str) -> Option<Arc<Object>> {
+        self.state.read().objects.get(key).cloned()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.state.read().objects.is_empty()
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        let state = self.state.read();
+        Snapshot { revision: self.revision(), objects: state.objects.clone() }
+    }
+
+    /// The objects as they were at a past revision, found by undoing what has happened since.
+    pub fn snapshot_at(&self, revision: Revision) -> Result<Snapshot, Expired> {
+        let (mut objects, undone) = {
+            let state = self.state.read();
+            (state.objects.clone(), state.since(revision)?.rev().cloned().collect::<Vec<_>>())
+        };
+        for event in undone {
+            match &event.old {
+                Some(old) => objects.insert(event.key.clone(), old.clone()),
+                None => objects.remove(&event.key),
+            };
+        }
+        Ok(Snapshot { revision, objects })
+    }
+
+    pub fn events_since(&self, revision: Revision) -> Result<Vec<Arc<Event>>, Expired> {
+        Ok(self.state.read().since(revision)?.cloned().collect())
+    }
+
+    /// Watches for every event in `scope` after `revision`.
+    pub fn watch(self: &Arc<Self>, scope: Scope, revision: Revision) -> Result<Watcher, Expired> {
+        let state = self.state.read();
+        let backlog = state.since(revision)?.filter(|event| scope.holds(&event.key)).cloned().collect();
+        Ok(Watcher::join(self.clone(), scope, backlog))
+    }
+
+    /// Wakes every watcher, with no event, so that it looks at whether it should go on.
+    pub fn nudge_watchers(&self) {
+        self.audience.nudge();
+    }
+
+    pub fn watchers(&self) -> usize {
+        self.audience.len()
+    }
+
+    pub(super) fn apply(&self, changes: Vec<(&str, Revision, Option<Object>)>) -> Vec<Arc<Event>> {
+        let mut state = self.state.write();
+        let mut events = Vec::with_capacity(changes.len());
+        for (key, revision, new) in changes {
+            let new = new.map(Arc::new);
+            let key = new.as_ref().map_or_else(|| key.into(), |new| new.key.clone());
+            let old = match &new {
+                Some(new) => state.objects.insert(key.clone(), new.clone()),
+                None => state.objects.remove(&key),
+            };
+            let event = Arc::new(Event { revision, key, old, new, departed: OnceLock::new() });
+            state.history_bytes += event.weight();
+            state.history.push_back(event.clone());
+            events.push(event);
+        }
+        state.forget_while(|state, _| state.history.len() > HISTORY_EVENTS || state.history_bytes > HISTORY_BYTES);
+        self.audience.deliver(&events);
+        self.changed_at.store(events.last().map_or(self.changed_at(), |last| last.revision), Ordering::Release);
+        self.changed.notify_waiters();
+        events
+    }
+
+    pub(super) fn reset(&self, revision: Revision, objects: Vec<Object>) {
+        let objects = objects.into_iter().map(|object| (object.key.clone(), Arc::new(object))).collect();
+        let mut state = self.state.write();
+        *state = State { objects, floor: revision, ..State::default() };
+        self.audience.dismiss_all();
+        self.changed_at.store(revision, Ordering::Release);
+        self.changed.notify_waiters();
+    }
+
+    pub(super) fn compact(&self, revision: Revision) {
+        let mut state = self.state.write();
+        state.forget_while(|_, event| event.revision <= revision);
+        state.history.shrink_to_fit();
+    }
+}

@@ -1,0 +1,169 @@
+//! Encrypts chosen resources on their way into another store, with AES-GCM.
+//!
+//! A value is `k8s:enc:aesgcm:v1:<key name>:`, a 12-byte nonce, and the ciphertext with its tag.
+//! The store key is the associated data, so a value cannot be moved to another object.
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use ring::aead::{AES_128_GCM, AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+use ring::rand::SystemRandom;
+use serde::Deserialize;
+
+use crate::{Change, Entry, Error, Follower, Result, Revision, Store, Write};
+
+const MARK: &str = "k8s:enc:aesgcm:v1:";
+
+/// An `EncryptionConfiguration`, as kube-apiserver reads it, with the `aesgcm` and `identity` providers.
+#[derive(Deserialize)]
+pub struct Keys {
+    resources: Vec<Section>,
+}
+
+#[derive(Deserialize)]
+struct Section {
+    resources: Vec<String>,
+    providers: Vec<Provider>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Provider {
+    Aesgcm { keys: Vec<Key> },
+    Identity {},
+}
+
+#[derive(Deserialize)]
+struct Key {
+    name: String,
+    secret: Secret,
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+struct Secret(LessSafeKey);
+
+impl TryFrom<String> for Secret {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> std::result::Result<Self, Self::Error> {
+        let bytes = BASE64_STANDARD.decode(text.trim()).unwrap_or_default();
+        let key = UnboundKey::new(if bytes.len() == 16 { &AES_128_GCM } else { &AES_256_GCM }, &bytes);
+        key.map(|key| Self(LessSafeKey::new(key))).map_err(|_| "a secret must be 16 or 32 bytes, in base64")
+    }
+}
+
+impl Keys {
+    pub fn parse(bytes: &[u8]) -> std::result::Result<Self, String> {
+        let keys: Self = api::encoding::yaml::parse_config(bytes)?;
+        let is_usable = |provider: &Provider| !matches!(provider, Provider::Aesgcm { keys } if keys.is_empty());
+        match keys.resources.iter().position(|section| section.providers.is_empty() || !section.providers.iter().all(is_usable)) {
+            Some(index) => Err(format!("resources[{index}] needs a provider, and aesgcm needs a key")),
+            None => Ok(keys),
+        }
+    }
+
+    /// The key that new values at `store_key` are encrypted with: the first of the first provider.
+    fn writing_key(&self, store_key: &str) -> Option<&Key> {
+        let mut steps = store_key.split('/');
+        let (group, resource) = (steps.next().map(|group| if group == "core" { "" } else { group })?, steps.next()?);
+        let names = |pattern: &String| {
+            let (own_resource, own_group) = pattern.split_once('.').unwrap_or((pattern, ""));
+            (own_resource == "*" || own_resource == resource) && (own_group == "*" || own_group == group)
+        };
+        match self.resources.iter().find(|section| section.resources.iter().any(names))?.providers.first()? {
+            Provider::Aesgcm { keys } if !store_key.starts_with(crate::BLOB_PREFIX) => keys.first(),
+            _ => None,
+        }
+    }
+
+    fn seal(&self, store_key: &str, value: Bytes) -> Result<Bytes> {
+        let Some(key) = self.writing_key(store_key) else { return Ok(value) };
+        let failed = |_| Error::Unavailable("encryption failed".into());
+        let nonce: [u8; NONCE_LEN] = ring::rand::generate(&SystemRandom::new()).map_err(failed)?.expose();
+        let mut sealed = value.to_vec();
+        key.secret.0.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(store_key), &mut sealed).map_err(failed)?;
+        Ok([MARK.as_bytes(), key.name.as_bytes(), b":", &nonce, &sealed].concat().into())
+    }
+
+    /// A value that no key opens stays as it is. Reading its object then fails, and nothing is lost.
+    fn open(&self, store_key: &str, value: Bytes) -> Bytes {
+        let Some(marked) = value.strip_prefix(MARK.as_bytes()) else { return value };
+        let providers = self.resources.iter().flat_map(|section| &section.providers);
+        let mut keys = providers.flat_map(|provider| if let Provider::Aesgcm { keys } = provider { keys.as_slice() } else { &[] });
+        let opened = keys.find_map(|key| {
+            let (nonce, sealed) = marked.strip_prefix(key.name.as_bytes())?.strip_prefix(b":")?.split_first_chunk()?;
+            let mut buffer = sealed.to_vec();
+            key.secret.0.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(store_key), &mut buffer).ok().map(|plain| plain.to_vec())
+        });
+        opened.map_or(value, Bytes::from)
+    }
+}
+
+pub struct Encrypted {
+    pub inner: Arc<dyn Store>,
+    /// Swapped when the configuration file changes.
+    pub keys: Arc<ArcSwap<Keys>>,
+}
+
+impl Encrypted {
+    /// Whether the stored value at `key` is other than a write would leave it now. After a key rotation,
+    /// writing such an object back unchanged re-encrypts it.
+    pub async fn is_stale(&self, key: &str) -> Result<bool> {
+        let Some(entry) = self.inner.get(key).await? else { return Ok(false) };
+        Ok(match self.keys.load().writing_key(key) {
+            Some(key) => !entry.value.starts_with(format!("{MARK}{}:", key.name).as_bytes()),
+            None => entry.value.starts_with(MARK.as_bytes()),
+        })
+    }
+}
+
+struct Decrypting(Arc<dyn Follower>, Arc<ArcSwap<Keys>>);
+
+impl Follower for Decrypting {
+    fn reset(&self, revision: Revision, entries: Vec<Entry>) {
+        let keys = self.1.load();
+        self.0.reset(revision, entries.into_iter().map(|entry| Entry { value: keys.open(&entry.key, entry.value), ..entry }).collect());
+    }
+
+    fn apply(&self, revision: Revision, changes: Vec<Change>) {
+        let keys = self.1.load();
+        let open = |change: Change| Change { value: change.value.map(|value| keys.open(&change.key, value)), ..change };
+        self.0.apply(revision, changes.into_iter().map(open).collect());
+    }
+}
+
+#[async_trait]
+impl Store for Encrypted {
+    async fn follow(&self, follower: Arc<dyn Follower>) -> Result<()> {
+        self.inner.follow(Arc::new(Decrypting(follower, self.keys.clone()))).await
+    }
+
+    async fn commit(&self, write: Write) -> Result<Revision> {
+        let value = write.value.map(|value| self.keys.load().seal(&write.key, value)).transpose()?;
+        self.inner.commit(Write { value, ..write }).await
+    }
+
+    async fn barrier(&self) -> Result<Revision> {
+        self.inner.barrier().await
+    }
+
+    async fn get(&self, key: &str) -> Result<Option<Entry>> {
+        Ok(self.inner.get(key).await?.map(|entry| Entry { value: self.keys.load().open(key, entry.value), ..entry }))
+    }
+
+    async fn blobs(&self) -> Result<Vec<(String, Revision)>> {
+        self.inner.blobs().await
+    }
+
+    async fn dump(&self) -> Result<(Revision, Vec<Entry>)> {
+        self.inner.dump().await
+    }
+
+    async fn skip_to(&self, revision: Revision) -> Result<()> {
+        self.inner.skip_to(revision).await
+    }
+}

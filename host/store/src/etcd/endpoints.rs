@@ -1,0 +1,102 @@
+//! One client for each etcd member. All traffic goes to one member until it fails, and then to the next.
+
+use std::time::Duration;
+
+use etcd_client::{Certificate, Client, ConnectOptions, Identity, TlsOptions};
+use tokio::sync::watch;
+
+use crate::{Error, Result};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+const PING: Duration = Duration::from_secs(10);
+const READ_TIMEOUT: Duration = Duration::from_secs(2);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(7);
+
+/// PEM files' contents.
+#[derive(Default)]
+pub struct Tls {
+    pub ca: Option<Vec<u8>>,
+    pub certificate_and_key: Option<(Vec<u8>, Vec<u8>)>,
+}
+
+pub struct Endpoints {
+    clients: Vec<Client>,
+    /// Counts failovers. The member in use is this modulo their number.
+    turn: watch::Sender<usize>,
+}
+
+impl Endpoints {
+    pub async fn connect(addresses: &[String], tls: &Tls) -> Result<Self> {
+        let mut clients = Vec::new();
+        for address in addresses {
+            let mut options = ConnectOptions::new().with_connect_timeout(CONNECT_TIMEOUT).with_keep_alive(PING, PING / 2).with_require_leader(true);
+            if address.starts_with("https://") {
+                let secure = tls.ca.iter().fold(TlsOptions::new(), |secure, ca| secure.ca_certificate(Certificate::from_pem(ca)));
+                options = options.with_tls(tls.certificate_and_key.iter().fold(secure, |secure, (cert, key)| secure.identity(Identity::from_pem(cert, key))));
+            }
+            clients.push(Client::connect([address], Some(options)).await.map_err(|error| Error::Unavailable(format!("{address}: {error}")))?);
+        }
+        Ok(Self { clients, turn: watch::Sender::new(0) })
+    }
+
+    pub fn current(&self) -> (usize, Client) {
+        let turn = *self.turn.borrow();
+        (turn, self.clients[turn % self.clients.len()].clone())
+    }
+
+    /// Moves on to the next member, unless another caller already has.
+    pub fn give_up_on(&self, failed: usize) {
+        self.turn.send_if_modified(|turn| {
+            let is_current = *turn == failed;
+            *turn += usize::from(is_current);
+            is_current
+        });
+    }
+
+    /// Resolves once the member of this turn has been given up on.
+    pub async fn abandoned(&self, turn: usize) {
+        // The sender is in `self`, so the channel cannot close.
+        let _ = self.turn.subscribe().wait_for(|now| *now != turn).await;
+    }
+
+    async fn attempt<T, F>(&self, timeout: Duration, call: impl FnOnce(Client) -> F) -> std::result::Result<T, String>
+    where
+        F: Future<Output = std::result::Result<T, etcd_client::Error>>,
+    {
+        let (turn, client) = self.current();
+        let cause = match tokio::time::timeout(timeout, call(client)).await {
+            Ok(Ok(reply)) => return Ok(reply),
+            Ok(Err(etcd_client::Error::GRpcStatus(status))) => status.message().to_owned(),
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => format!("etcd did not answer within {timeout:?}"),
+        };
+        // An `mvcc` error is about the data, so every member would give it.
+        if !cause.contains("mvcc:") {
+            self.give_up_on(turn);
+        }
+        Err(cause)
+    }
+
+    /// For calls that are safe to repeat: tries each member once.
+    pub async fn read<T, F>(&self, call: impl Fn(Client) -> F) -> Result<T>
+    where
+        F: Future<Output = std::result::Result<T, etcd_client::Error>>,
+    {
+        let mut cause = String::new();
+        for _ in &self.clients {
+            match self.attempt(READ_TIMEOUT, &call).await {
+                Ok(reply) => return Ok(reply),
+                Err(latest) => cause = latest,
+            }
+        }
+        Err(Error::Unavailable(cause))
+    }
+
+    /// Tries once: a write that failed on its way back has still happened.
+    pub async fn write<T, F>(&self, call: impl FnOnce(Client) -> F) -> Result<T>
+    where
+        F: Future<Output = std::result::Result<T, etcd_client::Error>>,
+    {
+        self.attempt(WRITE_TIMEOUT, call).await.map_err(|cause| if cause.contains("database space exceeded") { Error::Full } else { Error::Unconfirmed(cause) })
+    }
+}

@@ -1,0 +1,66 @@
+//! Keeps a follower up to date through one watch, across broken connections and compactions.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use etcd_client::{Client, EventType, GetOptions, WatchOptions};
+
+use super::Shared;
+use crate::{BLOB_PREFIX, Change, Follower, Result, Revision};
+
+const RETRY_DELAY: Duration = Duration::from_millis(100);
+
+enum Ending {
+    Broken,
+    /// etcd no longer has the changes that the follower missed.
+    Compacted,
+}
+
+pub async fn load(shared: &Shared, follower: &dyn Follower) -> Result<Revision> {
+    let revision = shared.touch().await?;
+    follower.reset(revision, shared.range("", BLOB_PREFIX, GetOptions::new(), revision).await?);
+    Ok(revision)
+}
+
+pub async fn run(shared: Arc<Shared>, follower: Arc<dyn Follower>, mut revision: Revision) {
+    loop {
+        let (turn, client) = shared.endpoints.current();
+        let ending = tokio::select! {
+            ending = watch(&shared, client, &*follower, &mut revision) => ending,
+            () = shared.endpoints.abandoned(turn) => Ending::Broken,
+        };
+        match ending {
+            Ending::Broken => shared.endpoints.give_up_on(turn),
+            Ending::Compacted => revision = load(&shared, &*follower).await.unwrap_or(revision),
+        }
+        tokio::time::sleep(RETRY_DELAY).await;
+    }
+}
+
+async fn watch(shared: &Shared, client: Client, follower: &dyn Follower, revision: &mut Revision) -> Ending {
+    // Starting at the revision already seen, not the next, shows up a compaction at exactly the next one,
+    // which would drop that revision's deletes without a word.
+    let options = WatchOptions::new().with_range(shared.key(BLOB_PREFIX)).with_start_revision(*revision - shared.offset());
+    let Ok(mut stream) = client.watch_client().max_decoding_message_size(usize::MAX).watch(shared.key(""), Some(options)).await else {
+        return Ending::Broken;
+    };
+    while let Ok(Some(response)) = stream.message().await {
+        if response.compact_revision() > 0 {
+            return Ending::Compacted;
+        }
+        if response.canceled() {
+            break;
+        }
+        let changes = response.events().iter().filter_map(|event| {
+            let entry = shared.entry(event.kv()?);
+            Some(Change { key: entry.key, value: (event.event_type() == EventType::Put).then_some(entry.value), revision: entry.revision })
+        });
+        let mut changes: Vec<Change> = changes.filter(|change| change.revision > *revision).collect();
+        if let Some(last) = changes.last() {
+            *revision = last.revision;
+            changes.retain(|change| !change.key.starts_with('.'));
+            follower.apply(*revision, changes);
+        }
+    }
+    Ending::Broken
+}

@@ -1,0 +1,135 @@
+//! The SQL.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use rusqlite::{Connection, ErrorCode, params};
+
+use crate::{BLOB_PREFIX, Change, Entry, Error, FORMAT_VERSION, Follower, Result, Revision, Write};
+
+/// `counter` remembers revisions that no entry holds any more, so that none is ever used twice.
+const SCHEMA: &str = "
+    CREATE TABLE entries (key TEXT NOT NULL UNIQUE, revision INTEGER NOT NULL, expires INTEGER, value BLOB NOT NULL) STRICT;
+    CREATE INDEX entries_by_expiry ON entries (expires) WHERE expires IS NOT NULL;
+    CREATE TABLE counter (revision INTEGER NOT NULL) STRICT;
+    INSERT INTO counter VALUES (1);";
+
+/// `fullfsync` makes macOS flush the drive's cache, as `fsync` does elsewhere.
+const SETTINGS: &str = "
+    PRAGMA locking_mode = EXCLUSIVE;
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = FULL;
+    PRAGMA fullfsync = ON;
+    PRAGMA journal_size_limit = 16777216;";
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        if error.sqlite_error_code() == Some(ErrorCode::DiskFull) { Self::Full } else { Self::Unavailable(error.to_string()) }
+    }
+}
+
+pub struct Database {
+    connection: Connection,
+    revision: Revision,
+    followers: Vec<Arc<dyn Follower>>,
+}
+
+fn seconds_from_now(delay: Duration) -> i64 {
+    (SystemTime::now() + delay).duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_secs().cast_signed())
+}
+
+impl Database {
+    pub fn open(path: &Path) -> Result<Self> {
+        let connection = Connection::open(path)?;
+        connection.execute_batch(SETTINGS)?;
+        match connection.query_row("PRAGMA user_version", [], |row| row.get(0))? {
+            0 => connection.execute_batch(&format!("BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"))?,
+            FORMAT_VERSION => {}
+            other => return Err(Error::NewerFormat(other)),
+        }
+        let highest = "SELECT max(revision) FROM (SELECT revision FROM counter UNION ALL SELECT revision FROM entries)";
+        Ok(Self { revision: connection.query_row(highest, [], |row| row.get(0))?, connection, followers: Vec::new() })
+    }
+
+    pub fn revision(&self) -> Revision {
+        self.revision
+    }
+
+    pub fn select(&self, condition: &'static str, key: &str) -> Result<Vec<Entry>> {
+        let mut statement = self.connection.prepare_cached(&format!("SELECT key, value, revision FROM entries WHERE {condition}"))?;
+        let rows = statement.query_map([key], |row| Ok(Entry { key: row.get(0)?, value: row.get::<_, Vec<u8>>(1)?.into(), revision: row.get(2)? }))?;
+        Ok(rows.collect::<rusqlite::Result<_>>()?)
+    }
+
+    pub fn keys_from(&self, first: &str) -> Result<Vec<(String, Revision)>> {
+        let mut statement = self.connection.prepare_cached("SELECT key, revision FROM entries WHERE key >= ?1")?;
+        Ok(statement.query_map([first], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<rusqlite::Result<_>>()?)
+    }
+
+    pub fn follow(&mut self, follower: Arc<dyn Follower>) -> Result<()> {
+        follower.reset(self.revision, self.select("key < ?1", BLOB_PREFIX)?);
+        self.followers.push(follower);
+        Ok(())
+    }
+
+    pub fn skip_to(&mut self, revision: Revision) -> Result<()> {
+        self.revision = self.revision.max(revision);
+        Ok(self.connection.execute("UPDATE counter SET revision = ?1", [self.revision]).map(drop)?)
+    }
+
+    /// Deletes for the entries whose time is up.
+    pub fn expired(&self) -> Result<Vec<Write>> {
+        let mut statement = self.connection.prepare_cached("SELECT key, revision FROM entries WHERE expires < ?1 LIMIT 10000")?;
+        let rows = statement.query_map([seconds_from_now(Duration::ZERO)], |row| Ok(Write::delete(row.get::<_, String>(0)?, row.get(1)?)))?;
+        Ok(rows.collect::<rusqlite::Result<_>>()?)
+    }
+
+    /// Commits all the writes in one transaction, tells the followers, and returns each write's outcome.
+    pub fn commit(&mut self, writes: Vec<Write>) -> Vec<Result<Revision>> {
+        if writes.is_empty() {
+            return Vec::new();
+        }
+        let revisions = match self.transact(&writes) {
+            Ok(revisions) => revisions,
+            Err(error) => {
+                // SQLite may already have rolled back by itself.
+                let _ = self.connection.execute_batch("ROLLBACK");
+                return vec![Err(error); writes.len()];
+            }
+        };
+        self.revision = revisions.iter().flatten().copied().fold(self.revision, Revision::max);
+        let changes = writes.into_iter().zip(&revisions).filter(|(write, _)| !write.key.starts_with(BLOB_PREFIX));
+        let changes: Vec<Change> =
+            changes.filter_map(|(write, revision)| Some(Change { key: write.key, value: write.value, revision: (*revision)? })).collect();
+        self.followers.iter().for_each(|follower| follower.apply(self.revision, changes.clone()));
+        revisions.into_iter().map(|revision| revision.ok_or(Error::Conflict)).collect()
+    }
+
+    fn transact(&self, writes: &[Write]) -> Result<Vec<Option<Revision>>> {
+        let execute = |sql: &str, values: &[&dyn rusqlite::ToSql]| self.connection.prepare_cached(sql)?.execute(values);
+        execute("BEGIN IMMEDIATE", &[])?;
+        let (mut revisions, mut next) = (Vec::with_capacity(writes.len()), self.revision + 1);
+        for Write { key, value, expected, ttl } in writes {
+            let expires = ttl.map(seconds_from_now);
+            let changed = match (value.as_deref(), expected) {
+                (None, _) => execute("DELETE FROM entries WHERE key = ?1 AND revision = ?2", params![key, expected])?,
+                (Some(value), 0) => execute("INSERT OR IGNORE INTO entries VALUES (?1, ?2, ?3, ?4)", params![key, next, expires, value])?,
+                (Some(value), _) => execute(
+                    "UPDATE entries SET revision = ?2, expires = ?3, value = ?4 WHERE key = ?1 AND revision = ?5",
+                    params![key, next, expires, value, expected],
+                )?,
+            };
+            revisions.push((changed == 1).then_some(next));
+            next += i64::from(changed == 1);
+        }
+        if writes.iter().any(|write| write.value.is_none()) {
+            execute("UPDATE counter SET revision = ?1", params![next - 1])?;
+        }
+        execute("COMMIT", &[]).map_err(|error| match Error::from(error) {
+            Error::Unavailable(cause) => Error::Unconfirmed(cause),
+            other => other,
+        })?;
+        Ok(revisions)
+    }
+}

@@ -1,0 +1,108 @@
+//! The embedded store. One thread owns the database, and writes that arrive together share one commit.
+
+mod database;
+
+use std::path::Path;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use tokio::sync::oneshot;
+
+use self::database::Database;
+use crate::{BLOB_PREFIX, Entry, Error, Follower, Result, Revision, Store, Write};
+
+const LARGEST_BATCH: usize = 256;
+const EXPIRY_INTERVAL: Duration = Duration::from_secs(1);
+
+enum Job {
+    Commit(Write, oneshot::Sender<Result<Revision>>),
+    Run(Box<dyn FnOnce(&mut Database) + Send>),
+}
+
+pub struct Sqlite {
+    jobs: mpsc::Sender<Job>,
+}
+
+impl Sqlite {
+    /// The caller makes sure that no other process has the file open.
+    pub fn open(path: &Path) -> Result<Self> {
+        let database = Database::open(path)?;
+        let (jobs, queue) = mpsc::channel();
+        let thread = std::thread::Builder::new().name("sqlite".into()).spawn(move || serve(database, &queue));
+        thread.map(|_| Self { jobs }).map_err(|error| Error::Unavailable(error.to_string()))
+    }
+
+    async fn run<T: Send + 'static>(&self, job: impl FnOnce(&mut Database) -> Result<T> + Send + 'static) -> Result<T> {
+        let (reply, answer) = oneshot::channel();
+        self.jobs.send(Job::Run(Box::new(move |database| drop(reply.send(job(database)))))).map_err(|_| stopped())?;
+        answer.await.map_err(|_| stopped())?
+    }
+}
+
+fn stopped() -> Error {
+    Error::Unconfirmed("the database thread has stopped".into())
+}
+
+fn serve(mut database: Database, queue: &mpsc::Receiver<Job>) {
+    let mut last_expiry = Instant::now();
+    loop {
+        let first = match queue.recv_timeout(EXPIRY_INTERVAL) {
+            Err(mpsc::RecvTimeoutError::Disconnected) => return,
+            job => job.ok(),
+        };
+        let (mut writes, mut replies) = (Vec::new(), Vec::new());
+        for job in first.into_iter().chain(queue.try_iter()).take(LARGEST_BATCH) {
+            match job {
+                Job::Run(run) => run(&mut database),
+                Job::Commit(write, reply) => {
+                    writes.push(write);
+                    replies.push(reply);
+                }
+            }
+        }
+        if last_expiry.elapsed() >= EXPIRY_INTERVAL {
+            last_expiry = Instant::now();
+            writes.extend(database.expired().unwrap_or_default());
+        }
+        for (reply, outcome) in replies.into_iter().zip(database.commit(writes)) {
+            // A caller that has gone away needs no answer.
+            let _ = reply.send(outcome);
+        }
+    }
+}
+
+#[async_trait]
+impl Store for Sqlite {
+    async fn follow(&self, follower: Arc<dyn Follower>) -> Result<()> {
+        self.run(|database| database.follow(follower)).await
+    }
+
+    async fn commit(&self, write: Write) -> Result<Revision> {
+        let (reply, answer) = oneshot::channel();
+        self.jobs.send(Job::Commit(write, reply)).map_err(|_| stopped())?;
+        answer.await.map_err(|_| stopped())?
+    }
+
+    /// Followers take a write before it is acknowledged, so they are never behind.
+    async fn barrier(&self) -> Result<Revision> {
+        Ok(0)
+    }
+
+    async fn get(&self, key: &str) -> Result<Option<Entry>> {
+        let key = key.to_owned();
+        self.run(move |database| Ok(database.select("key = ?1", &key)?.pop())).await
+    }
+
+    async fn blobs(&self) -> Result<Vec<(String, Revision)>> {
+        self.run(|database| database.keys_from(BLOB_PREFIX)).await
+    }
+
+    async fn dump(&self) -> Result<(Revision, Vec<Entry>)> {
+        self.run(|database| Ok((database.revision(), database.select("key >= ?1", "")?))).await
+    }
+
+    async fn skip_to(&self, revision: Revision) -> Result<()> {
+        self.run(move |database| database.skip_to(revision)).await
+    }
+}
