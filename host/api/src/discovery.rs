@@ -38,7 +38,11 @@ impl<'a> Listing<'a> {
         let custom = declared.custom.iter().map(|custom| Subresource {
             name: &custom.name,
             verbs: custom.verbs.iter().map(String::as_str).collect(),
-            body: (self.is_builtin && custom.name == "token").then_some(["authentication.k8s.io", "v1", "TokenRequest"]),
+            body: (self.is_builtin && custom.name == "token").then_some([
+                "authentication.k8s.io",
+                "v1",
+                "TokenRequest",
+            ]),
             description: &custom.description,
         });
         status.into_iter().chain(scale).chain(custom).collect()
@@ -61,15 +65,22 @@ impl<'a> Listing<'a> {
         let mut main = json!({ "name": names.plural, "singularName": names.singular, "namespaced": namespaced, "kind": names.kind, "verbs": self.verbs });
         if self.verbs.contains(&"list") {
             let (group, version) = crate::object::split_api_version(self.stored_as);
-            let digest = ring::digest::digest(&ring::digest::SHA256, format!("{group}/{version}/{}", names.kind).as_bytes());
-            main.set("storageVersionHash", base64::Engine::encode(&base64::prelude::BASE64_STANDARD, &digest.as_ref()[..8]));
+            let digest =
+                ring::digest::digest(&ring::digest::SHA256, format!("{group}/{version}/{}", names.kind).as_bytes());
+            main.set(
+                "storageVersionHash",
+                base64::Engine::encode(&base64::prelude::BASE64_STANDARD, &digest.as_ref()[..8]),
+            );
         }
         let subresources = self.subresources().into_iter().map(move |subresource| {
             let mut entry = json!({
                 "name": format!("{}/{}", names.plural, subresource.name), "singularName": "",
                 "namespaced": namespaced, "kind": names.kind, "verbs": subresource.verbs,
             });
-            ["group", "version", "kind"].into_iter().zip(subresource.body.into_iter().flatten()).for_each(|(key, value)| entry.set(key, value));
+            ["group", "version", "kind"]
+                .into_iter()
+                .zip(subresource.body.into_iter().flatten())
+                .for_each(|(key, value)| entry.set(key, value));
             entry
         });
         std::iter::once(self.with_aliases(main)).chain(subresources)
@@ -104,11 +115,19 @@ impl<'a> Group<'a> {
     pub fn all(listings: impl Iterator<Item = Listing<'a>>) -> Vec<Self> {
         let mut groups: BTreeMap<&str, BTreeMap<_, Vec<Listing<'a>>>> = BTreeMap::new();
         for listing in listings {
-            groups.entry(&listing.definition.group).or_default().entry(version_order(&listing.version.name)).or_default().push(listing);
+            groups
+                .entry(&listing.definition.group)
+                .or_default()
+                .entry(version_order(&listing.version.name))
+                .or_default()
+                .push(listing);
         }
         let mut groups: Vec<Self> = groups
             .into_iter()
-            .map(|(name, versions)| Self { name, versions: versions.into_iter().map(|((_, name), listings)| (name, listings)).collect() })
+            .map(|(name, versions)| Self {
+                name,
+                versions: versions.into_iter().map(|((_, name), listings)| (name, listings)).collect(),
+            })
             .collect();
         groups.sort_by_key(|group| !group.versions[0].1[0].is_builtin);
         groups
@@ -116,8 +135,11 @@ impl<'a> Group<'a> {
 
     /// An `APIGroup`, without its own kind, as it stands in a list.
     pub fn classic(&self) -> Value {
-        let versions: Vec<Value> =
-            self.versions.iter().map(|(version, _)| json!({ "groupVersion": api_version(self.name, version), "version": version })).collect();
+        let versions: Vec<Value> = self
+            .versions
+            .iter()
+            .map(|(version, _)| json!({ "groupVersion": api_version(self.name, version), "version": version }))
+            .collect();
         json!({ "name": self.name, "preferredVersion": versions[0], "versions": versions })
     }
 

@@ -63,7 +63,9 @@ impl JsonPath {
 
 fn bracket(inside: &str) -> Result<Step, String> {
     if let Some(filter) = inside.strip_prefix("?(") {
-        let split = ["==", "!=", "<=", ">=", "<", ">"].into_iter().find_map(|op| filter.split_once(op).map(|sides| (op, sides)));
+        let split = ["==", "!=", "<=", ">=", "<", ">"]
+            .into_iter()
+            .find_map(|op| filter.split_once(op).map(|sides| (op, sides)));
         let Some((operator, (path, literal))) = split else { return Ok(Step::Filter(JsonPath::parse(filter)?, None)) };
         let literal = literal.trim();
         let literal = serde_json::from_str(literal).unwrap_or_else(|_| literal.trim_matches('\'').into());
@@ -93,7 +95,9 @@ fn first<'a>(steps: &[Step], value: &'a Value) -> Option<&'a Value> {
         Step::All => children.find_map(|child| first(rest, child)),
         Step::Descend => first(rest, value).or_else(|| children.find_map(|child| first(steps, child))),
         Step::Filter(path, test) => {
-            let passes = |item: &&Value| path.first(item).is_some_and(|found| test.as_ref().is_none_or(|(op, to)| compare(found, op, to)));
+            let passes = |item: &&Value| {
+                path.first(item).is_some_and(|found| test.as_ref().is_none_or(|(op, to)| compare(found, op, to)))
+            };
             items.iter().filter(passes).find_map(|item| first(rest, item))
         }
     }

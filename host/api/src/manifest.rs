@@ -67,7 +67,13 @@ pub struct AdmissionRule {
 
 impl AdmissionRule {
     /// Whether the rule names this write, in whatever version.
-    pub fn matches(&self, operation: &str, group: &str, (resource, subresource): (&str, &str), namespaced: bool) -> bool {
+    pub fn matches(
+        &self,
+        operation: &str,
+        group: &str,
+        (resource, subresource): (&str, &str),
+        namespaced: bool,
+    ) -> bool {
         let names_resource = |pattern: &String| {
             let (parent, child) = pattern.split_once('/').unwrap_or((pattern, ""));
             (parent == "*" || parent == resource) && (child == "*" || child == subresource)
@@ -79,12 +85,21 @@ impl AdmissionRule {
     }
 
     pub fn validate(&self, path: &str, errors: &mut FieldErrors) {
-        let lists = [("operations", &self.operations), ("apiGroups", &self.api_groups), ("apiVersions", &self.api_versions), ("resources", &self.resources)];
+        let lists = [
+            ("operations", &self.operations),
+            ("apiGroups", &self.api_groups),
+            ("apiVersions", &self.api_versions),
+            ("resources", &self.resources),
+        ];
         for (key, _) in lists.iter().filter(|(_, list)| list.is_empty()) {
             errors.required(format!("{path}.{key}"), "");
         }
         for (index, operation) in self.operations.iter().enumerate() {
-            errors.one_of(format!("{path}.operations[{index}]"), operation, &["*", "CONNECT", "CREATE", "DELETE", "UPDATE"]);
+            errors.one_of(
+                format!("{path}.operations[{index}]"),
+                operation,
+                &["*", "CONNECT", "CREATE", "DELETE", "UPDATE"],
+            );
         }
         if !self.scope.is_empty() {
             errors.one_of(format!("{path}.scope"), &self.scope, &["*", "Cluster", "Namespaced"]);
@@ -95,8 +110,15 @@ impl AdmissionRule {
 impl std::fmt::Display for AdmissionRule {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let power = if self.phase == Phase::Mutate { "may change or refuse" } else { "may refuse" };
-        let groups: Vec<&str> = self.api_groups.iter().map(|group| if group.is_empty() { "core" } else { group }).collect();
-        write!(f, "{power} {} of {} in group {}", self.operations.join(", "), self.resources.join(", "), groups.join(", "))
+        let groups: Vec<&str> =
+            self.api_groups.iter().map(|group| if group.is_empty() { "core" } else { group }).collect();
+        write!(
+            f,
+            "{power} {} of {} in group {}",
+            self.operations.join(", "),
+            self.resources.join(", "),
+            groups.join(", ")
+        )
     }
 }
 
@@ -107,7 +129,12 @@ impl Manifest {
             if !source[key].is_null() && !source[key].is_array() {
                 return Err(format!("{key}: must be a list"));
             }
-            source[key].items().iter().enumerate().map(|(index, item)| read(item).map_err(|problem| format!("{key}[{index}]: {problem}"))).collect()
+            source[key]
+                .items()
+                .iter()
+                .enumerate()
+                .map(|(index, item)| read(item).map_err(|problem| format!("{key}[{index}]: {problem}")))
+                .collect()
         }
         let manifest = Self {
             name: source["name"].text().into(),
@@ -133,18 +160,34 @@ impl Manifest {
         for (index, resource) in self.resources.iter().enumerate() {
             let path = format!("resources[{index}]");
             definition::validate(&path, resource, Dialect::Plugin, errors);
-            if !seen.insert(resource.full_name()) || !seen.insert(format!("{}/{}", resource.group, resource.names.kind)) {
+            if !seen.insert(resource.full_name()) || !seen.insert(format!("{}/{}", resource.group, resource.names.kind))
+            {
                 errors.duplicate(format!("{path}.names"), resource.full_name());
             }
-            needed.push((format!("{path}.versions"), "conversion", resource.versions.iter().any(|other| other.schema != resource.versions[0].schema)));
+            needed.push((
+                format!("{path}.versions"),
+                "conversion",
+                resource.versions.iter().any(|other| other.schema != resource.versions[0].schema),
+            ));
             for (at, version) in resource.versions.iter().enumerate() {
-                needed.extend(interfaces(version).map(|(key, interface, is_used)| (format!("{path}.versions[{at}].{key}"), interface, is_used)));
+                needed.extend(
+                    interfaces(version)
+                        .map(|(key, interface, is_used)| (format!("{path}.versions[{at}].{key}"), interface, is_used)),
+                );
             }
         }
-        for (field, interface, _) in needed.iter().filter(|(_, interface, is_used)| *is_used && !exports.contains(interface)) {
-            errors.forbidden(field, format!("this needs the `{interface}` interface, which the component does not export"));
+        for (field, interface, _) in
+            needed.iter().filter(|(_, interface, is_used)| *is_used && !exports.contains(interface))
+        {
+            errors.forbidden(
+                field,
+                format!("this needs the `{interface}` interface, which the component does not export"),
+            );
         }
-        self.admission.iter().enumerate().for_each(|(index, rule)| rule.validate(&format!("admission[{index}]"), errors));
+        self.admission
+            .iter()
+            .enumerate()
+            .for_each(|(index, rule)| rule.validate(&format!("admission[{index}]"), errors));
         for (index, _) in self.grants.iter().enumerate().filter(|(_, grant)| grant.resource.is_empty()) {
             errors.required(format!("grants[{index}].resource"), "");
         }
@@ -155,7 +198,8 @@ impl Manifest {
         if self.config_schema.is_null() {
             return Ok(());
         }
-        let schema = crate::schema::Schema::compile(&self.config_schema).map_err(|problem| format!("configSchema: {problem}"))?;
+        let schema = crate::schema::Schema::compile(&self.config_schema)
+            .map_err(|problem| format!("configSchema: {problem}"))?;
         let mut errors = FieldErrors::default();
         let known: Vec<&str> = self.config_schema["properties"].entries().keys().map(String::as_str).collect();
         if !schema.root().preserves_unknown() && schema.root().values().is_none() {
@@ -172,7 +216,11 @@ fn interfaces(version: &VersionDefinition) -> [(&'static str, &'static str, bool
         ("hooks", "defaults", version.hooks.contains(&Hook::Defaults)),
         ("hooks", "strategy", version.hooks.iter().any(|hook| *hook != Hook::Defaults)),
         ("subresources.custom", "subresources", !version.subresources.custom.is_empty()),
-        ("additionalPrinterColumns", "columns", version.additional_printer_columns.iter().any(|column| column.json_path.is_empty())),
+        (
+            "additionalPrinterColumns",
+            "columns",
+            version.additional_printer_columns.iter().any(|column| column.json_path.is_empty()),
+        ),
         ("selectableFields", "columns", version.selectable_fields.iter().any(|field| field.json_path.is_empty())),
     ]
 }

@@ -96,8 +96,12 @@ fn validate_owners(path: &str, owners: &Value, errors: &mut FieldErrors) {
 pub fn validate_update(object: &Value, old: &Value, errors: &mut FieldErrors) {
     if old.is_deleting() {
         let known: std::collections::HashSet<&str> = old.meta("finalizers").texts().collect();
-        let added: Vec<String> =
-            object.meta("finalizers").texts().filter(|name| !known.contains(name)).map(|name| format!("{name:?}")).collect();
+        let added: Vec<String> = object
+            .meta("finalizers")
+            .texts()
+            .filter(|name| !known.contains(name))
+            .map(|name| format!("{name:?}"))
+            .collect();
         if !added.is_empty() {
             let detail = "no new finalizers can be added if the object is being deleted, found new finalizers";
             errors.forbidden("metadata.finalizers", format!("{detail} []string{{{}}}", added.join(", ")));
@@ -115,7 +119,8 @@ pub fn dedupe_owners(object: &mut Value) -> Vec<String> {
         return Vec::new();
     }
     let mut seen = std::collections::HashSet::new();
-    let (kept, repeats): (Vec<Value>, Vec<Value>) = owners.iter().cloned().partition(|owner| seen.insert(owner.to_string()));
+    let (kept, repeats): (Vec<Value>, Vec<Value>) =
+        owners.iter().cloned().partition(|owner| seen.insert(owner.to_string()));
     object.set_meta("ownerReferences", kept);
     repeats.iter().map(|owner| owner["uid"].text().to_owned()).collect()
 }

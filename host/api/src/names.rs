@@ -52,10 +52,14 @@ pub fn qualified_name(text: &str) -> Vec<String> {
     let (mut found, name): (Vec<String>, _) = match text.split_once('/') {
         None => (Vec::new(), text),
         Some((_, name)) if name.contains('/') => {
-            return vec![format!("a qualified name {RULE} with an optional DNS subdomain prefix and '/' (e.g. 'example.com/MyName')")];
+            return vec![format!(
+                "a qualified name {RULE} with an optional DNS subdomain prefix and '/' (e.g. 'example.com/MyName')"
+            )];
         }
         Some(("", name)) => (vec!["prefix part must be non-empty".into()], name),
-        Some((prefix, name)) => (dns_subdomain(prefix).iter().map(|problem| format!("prefix part {problem}")).collect(), name),
+        Some((prefix, name)) => {
+            (dns_subdomain(prefix).iter().map(|problem| format!("prefix part {problem}")).collect(), name)
+        }
     };
     if name.is_empty() {
         found.push("name part must be non-empty".into());
@@ -80,7 +84,8 @@ pub fn path_segment(text: &str) -> Vec<String> {
 /// A key of a ConfigMap or a Secret.
 pub fn data_key(text: &str) -> Vec<String> {
     let rule = "a valid config key must consist of alphanumeric characters, '-', '_' or '.' (e.g. 'key.name',  or 'KEY_NAME',  or 'key-name', regex used for validation is '[-._a-zA-Z0-9]+')";
-    let well_formed = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+    let well_formed =
+        !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
     let mut found = problems(text, 253, well_formed, rule);
     match text {
         "." | ".." => found.push(format!("must not be '{text}'")),

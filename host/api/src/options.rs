@@ -56,7 +56,11 @@ fn dry_run<'a>(values: impl Iterator<Item = &'a str>, errors: &mut FieldErrors) 
 
 /// A resource version as a number. An empty one is zero.
 pub fn parse_revision(text: &str) -> Option<i64> {
-    if text.is_empty() { Some(0) } else { text.parse::<u64>().ok().map(|revision| i64::try_from(revision).unwrap_or(i64::MAX)) }
+    if text.is_empty() {
+        Some(0)
+    } else {
+        text.parse::<u64>().ok().map(|revision| i64::try_from(revision).unwrap_or(i64::MAX))
+    }
 }
 
 /// The revision that a read names, if it names one.
@@ -98,7 +102,11 @@ impl WriteOptions {
             errors.too_long("fieldManager", 128);
         }
         for (position, c) in manager.char_indices().filter(|(_, c)| c.is_control()) {
-            errors.invalid("fieldManager", manager, format!("invalid character U+{:04X} (at position {position})", u32::from(c)));
+            errors.invalid(
+                "fieldManager",
+                manager,
+                format!("invalid character U+{:04X} (at position {position})", u32::from(c)),
+            );
         }
         let dry_run = dry_run(query.all("dryRun"), &mut errors);
         let validation = query.text("fieldValidation");
@@ -187,7 +195,10 @@ impl ListOptions {
             continue_token: query.text("continue").into(),
             send_initial_events: query.optional_flag("sendInitialEvents"),
             bookmarks: query.flag("allowWatchBookmarks"),
-            timeout_seconds: query.number("timeoutSeconds")?.and_then(|seconds| u64::try_from(seconds).ok()).filter(|s| *s > 0),
+            timeout_seconds: query
+                .number("timeoutSeconds")?
+                .and_then(|seconds| u64::try_from(seconds).ok())
+                .filter(|s| *s > 0),
             ..Self::default()
         };
         let matching = query.text("resourceVersionMatch");
@@ -209,7 +220,10 @@ impl ListOptions {
         }
         if !matching.is_empty() {
             if is_watch && self.send_initial_events.is_none() {
-                errors.forbidden(FIELD, "resourceVersionMatch is forbidden for watch unless sendInitialEvents is provided");
+                errors.forbidden(
+                    FIELD,
+                    "resourceVersionMatch is forbidden for watch unless sendInitialEvents is provided",
+                );
             }
             if !is_watch && revision.is_empty() {
                 errors.forbidden(FIELD, "resourceVersionMatch is forbidden unless resourceVersion is provided");

@@ -39,7 +39,9 @@ impl Rule {
         let names_resource = |pattern: &String| match pattern.split_once('/') {
             None => pattern == "*" || (*pattern == action.resource && action.subresource.is_empty()),
             Some((resource, subresource)) => {
-                (resource == "*" || resource == action.resource) && subresource == action.subresource && !subresource.is_empty()
+                (resource == "*" || resource == action.resource)
+                    && subresource == action.subresource
+                    && !subresource.is_empty()
             }
         };
         includes(&self.api_groups, &action.group)
@@ -50,11 +52,19 @@ impl Rule {
     /// Each single thing that the rule allows. A wildcard stays a wildcard, so only another one covers it.
     pub fn actions(&self) -> impl Iterator<Item = Action> {
         self.verbs.iter().flat_map(move |verb| {
-            let paths = self.non_resource_urls.iter().map(|path| Action { verb: verb.clone(), path: path.clone(), ..Action::default() });
+            let paths = self.non_resource_urls.iter().map(|path| Action {
+                verb: verb.clone(),
+                path: path.clone(),
+                ..Action::default()
+            });
             let resources = self.api_groups.iter().flat_map(move |group| {
                 self.resources.iter().flat_map(move |resource| {
                     // No object is named `/`, so only a rule without names covers it.
-                    let names = self.resource_names.iter().map(String::as_str).chain(self.resource_names.is_empty().then_some(ANY_NAME));
+                    let names = self
+                        .resource_names
+                        .iter()
+                        .map(String::as_str)
+                        .chain(self.resource_names.is_empty().then_some(ANY_NAME));
                     names.map(move |name| Action::on(verb, group, resource, "", name))
                 })
             });

@@ -40,7 +40,8 @@ impl User {
     /// The namespace and name, if this user is a service account.
     pub fn as_service_account(&self) -> Option<(&str, &str)> {
         let (namespace, name) = self.name.strip_prefix(SERVICE_ACCOUNT_PREFIX)?.split_once(':')?;
-        (crate::names::dns_label(namespace).is_empty() && crate::names::dns_subdomain(name).is_empty()).then_some((namespace, name))
+        (crate::names::dns_label(namespace).is_empty() && crate::names::dns_subdomain(name).is_empty())
+            .then_some((namespace, name))
     }
 
     /// Adds the group that says whether the user has authenticated.
@@ -141,7 +142,11 @@ impl Action {
 
     /// `resource`, or `resource/subresource`.
     pub fn full_resource(&self) -> String {
-        if self.subresource.is_empty() { self.resource.clone() } else { format!("{}/{}", self.resource, self.subresource) }
+        if self.subresource.is_empty() {
+            self.resource.clone()
+        } else {
+            format!("{}/{}", self.resource, self.subresource)
+        }
     }
 
     pub fn subject(&self) -> Subject<'_> {
@@ -155,7 +160,12 @@ impl Action {
         } else if self.namespace.is_empty() {
             format!("resource {:?} in API group {:?} at the cluster scope", self.full_resource(), self.group)
         } else {
-            format!("resource {:?} in API group {:?} in the namespace {:?}", self.full_resource(), self.group, self.namespace)
+            format!(
+                "resource {:?} in API group {:?} in the namespace {:?}",
+                self.full_resource(),
+                self.group,
+                self.namespace
+            )
         };
         let separator = if reason.is_empty() { "" } else { ": " };
         self.subject().forbidden(format!("User {:?} cannot {} {what}{separator}{reason}", user.name, self.verb))

@@ -59,7 +59,8 @@ pub fn qualified(name: &str, group: &str) -> String {
 
 impl Subject<'_> {
     fn status(self, code: u16, reason: &str, message: String) -> Status {
-        let details = Details { name: self.name.into(), group: self.group.into(), kind: self.kind.into(), ..Details::default() };
+        let details =
+            Details { name: self.name.into(), group: self.group.into(), kind: self.kind.into(), ..Details::default() };
         Status { code, reason: reason.into(), message, details: Some(Box::new(details)) }
     }
 

@@ -38,9 +38,12 @@ impl Columns {
         };
         let has_name = declared.iter().any(|column| column.format == "name");
         let name = (!has_name).then(|| standard("Name", "string", "name", "name", "The object's name."));
-        let age = declared.is_empty().then(|| standard("Age", "date", "", "creationTimestamp", "The time since it was created."));
+        let age = declared
+            .is_empty()
+            .then(|| standard("Age", "date", "", "creationTimestamp", "The time since it was created."));
         let columns = name.into_iter().chain(declared.iter().cloned()).chain(age).map(|column| {
-            let path = Some(&column.json_path).filter(|path| !path.is_empty()).and_then(|path| JsonPath::parse(path).ok());
+            let path =
+                Some(&column.json_path).filter(|path| !path.is_empty()).and_then(|path| JsonPath::parse(path).ok());
             (column, path)
         });
         Self { columns: columns.collect() }
@@ -53,7 +56,9 @@ impl Columns {
     pub fn definitions(&self) -> Value {
         let define = |(column, _): &(Column, _)| {
             let description = match (column.description.as_str(), column.json_path.as_str()) {
-                ("", path) if !path.is_empty() => format!("Custom resource definition column (in JSONPath format): {path}"),
+                ("", path) if !path.is_empty() => {
+                    format!("Custom resource definition column (in JSONPath format): {path}")
+                }
                 (description, _) => description.into(),
             };
             json!({
@@ -71,7 +76,9 @@ impl Columns {
             match (column.kind.as_str(), found.unwrap_or(&Value::Null)) {
                 (_, Value::Null) => Value::Null,
                 ("string", value) => crate::object::plain(value).into(),
-                ("integer", Value::Number(number)) => number.as_i64().or(number.as_f64().map(|float| float as i64)).into(),
+                ("integer", Value::Number(number)) => {
+                    number.as_i64().or(number.as_f64().map(|float| float as i64)).into()
+                }
                 ("number", value @ Value::Number(_)) | ("boolean", value @ Value::Bool(_)) => value.clone(),
                 ("date", value @ Value::String(_)) if time::parse(value.text()).is_none() => "<invalid>".into(),
                 ("date", Value::String(timestamp)) => time::age(timestamp).into(),

@@ -22,7 +22,8 @@ pub fn parse(text: &str) -> Option<DateTime<Utc>> {
 
 /// Nanoseconds in a Go duration such as `1h30m` or `-1.5s`.
 pub fn parse_duration(text: &str) -> Option<i64> {
-    let (sign, mut rest) = text.strip_prefix('-').map_or((1.0, text.strip_prefix('+').unwrap_or(text)), |rest| (-1.0, rest));
+    let (sign, mut rest) =
+        text.strip_prefix('-').map_or((1.0, text.strip_prefix('+').unwrap_or(text)), |rest| (-1.0, rest));
     if rest == "0" {
         return Some(0);
     }
@@ -71,7 +72,12 @@ fn brief(seconds: i64) -> String {
         _ => (YEAR, None),
     };
     let rest = minor.map(|(size, unit)| (seconds % major.0 / size, unit)).filter(|(count, _)| *count > 0);
-    format!("{}{}{}", seconds / major.0, major.1, rest.map(|(count, unit)| format!("{count}{unit}")).unwrap_or_default())
+    format!(
+        "{}{}{}",
+        seconds / major.0,
+        major.1,
+        rest.map(|(count, unit)| format!("{count}{unit}")).unwrap_or_default()
+    )
 }
 
 #[cfg(test)]

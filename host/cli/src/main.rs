@@ -1,1 +1,66 @@
-fn main(){}
+//! The `wasm-apiserver` command.
+
+mod author;
+mod operator;
+mod serve;
+mod terminal;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Room for the deepest nesting that a request may have. Only what is used is resident.
+const STACK_BYTES: usize = 16 << 20;
+
+#[derive(Parser)]
+#[command(version, about)]
+enum Command {
+    /// Run the API server
+    Serve(Box<serve::Serve>),
+    /// Write, install and operate plugins
+    #[command(subcommand)]
+    Plugin(Plugin),
+    /// Print a shell's completion script
+    Completion { shell: clap_complete::Shell },
+    #[command(name = runtime::COMPILE_COMMAND, hide = true)]
+    Compile { output: PathBuf },
+}
+
+#[derive(Subcommand)]
+enum Plugin {
+    #[command(flatten)]
+    Operator(Box<operator::Command>),
+    #[command(flatten)]
+    Author(author::Command),
+}
+
+fn block_on(task: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build()?;
+    let outcome = runtime.block_on(task);
+    runtime.shutdown_background();
+    outcome
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Serve(serve) => block_on(serve.run()),
+        Command::Plugin(Plugin::Operator(command)) => block_on(command.run()),
+        Command::Plugin(Plugin::Author(command)) => block_on(command.run()),
+        Command::Compile { output } => runtime::compile_in_this_process(&output).map_err(anyhow::Error::msg),
+        Command::Completion { shell } => {
+            clap_complete::generate(shell, &mut Command::command(), "wasm-apiserver", &mut std::io::stdout());
+            Ok(())
+        }
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("error: {}", terminal::harmless(&format!("{error:#}")));
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}

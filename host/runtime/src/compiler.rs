@@ -40,7 +40,8 @@ pub fn compile_in_this_process(output: &Path) -> Result<(), String> {
     compile().map_err(|error| format!("{error:#}"))
 }
 
-fn check_header(bytes: &[u8]) -> Result<(), LoadError> {
+/// Tells at a glance what cannot be a component.
+pub fn check_header(bytes: &[u8]) -> Result<(), LoadError> {
     match bytes {
         [] => Err(LoadError::Empty),
         _ if bytes.len() > COMPONENT_BYTES => Err(LoadError::TooLarge),
@@ -67,8 +68,10 @@ impl Runtime {
     #[expect(unsafe_code, reason = "Wasmtime cannot verify compiled code")]
     fn open(self: &Arc<Self>, digest: &str) -> Result<Arc<Component>, LoadError> {
         // SAFETY: only `compile_in_this_process` writes these files, whole, and nothing changes them afterwards.
-        let compiled = unsafe { wasmtime::component::Component::deserialize_file(&self.engine, self.cache_path(digest)) };
-        Component::link(self.clone(), &compiled.map_err(|error| LoadError::Incompatible(format!("{error:#}")))?).map(Arc::new)
+        let compiled =
+            unsafe { wasmtime::component::Component::deserialize_file(&self.engine, self.cache_path(digest)) };
+        Component::link(self.clone(), &compiled.map_err(|error| LoadError::Incompatible(format!("{error:#}")))?)
+            .map(Arc::new)
     }
 
     /// `digest` is that of `bytes`.
@@ -79,21 +82,39 @@ impl Runtime {
             return Ok(component);
         }
         let run = tokio::time::timeout(TIME_LIMIT, run_child(bytes, self.cache_path(digest))).await;
-        let output = run.map_err(|_| LoadError::Invalid(format!("it exceeds the limit of {TIME_LIMIT:?} to compile")))?;
+        let output =
+            run.map_err(|_| LoadError::Invalid(format!("it exceeds the limit of {TIME_LIMIT:?} to compile")))?;
         let output = output.map_err(|error| LoadError::Host(format!("cannot run the compiler: {error}")))?;
         match output.status.code() {
             Some(0) => self.open(digest),
-            Some(_) => Err(LoadError::Invalid(String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("error: ").chars().take(500).collect())),
-            None => Err(LoadError::Invalid(format!("the compiler was killed; it may use at most {} MiB", MEMORY_LIMIT / MIB))),
+            Some(_) => Err(LoadError::Invalid(
+                String::from_utf8_lossy(&output.stderr)
+                    .trim()
+                    .trim_start_matches("error: ")
+                    .chars()
+                    .take(500)
+                    .collect(),
+            )),
+            None => Err(LoadError::Invalid(format!(
+                "the compiler was killed; it may use at most {} MiB",
+                MEMORY_LIMIT / MIB
+            ))),
         }
     }
 
     /// Deletes compiled code that is not for one of `digests`, and is older than `age`.
     pub fn trim_cache(&self, digests: &[String], age: Duration) {
         let kept: Vec<PathBuf> = digests.iter().map(|digest| self.cache_path(digest)).collect();
-        let is_old = |path: &Path| path.metadata().and_then(|metadata| metadata.modified()).is_ok_and(|time| time.elapsed().is_ok_and(|elapsed| elapsed > age));
+        let is_old = |path: &Path| {
+            path.metadata()
+                .and_then(|metadata| metadata.modified())
+                .is_ok_and(|time| time.elapsed().is_ok_and(|elapsed| elapsed > age))
+        };
         for path in std::fs::read_dir(&self.cache_dir).into_iter().flatten().flatten().map(|entry| entry.path()) {
-            if !kept.contains(&path) && is_old(&path) && let Err(error) = std::fs::remove_file(&path) {
+            if !kept.contains(&path)
+                && is_old(&path)
+                && let Err(error) = std::fs::remove_file(&path)
+            {
                 tracing::warn!(?path, %error, "cannot delete unused compiled code");
             }
         }
@@ -104,7 +125,13 @@ async fn run_child(bytes: &[u8], output: PathBuf) -> std::io::Result<std::proces
     // This name still works after the binary has been replaced on disk.
     let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
     let mut command = tokio::process::Command::new(program);
-    command.arg(COMPILE_COMMAND).arg(output).env_clear().stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
+    command
+        .arg(COMPILE_COMMAND)
+        .arg(output)
+        .env_clear()
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped());
     let mut child = command.kill_on_drop(true).spawn()?;
     if let Some(mut input) = child.stdin.take() {
         input.write_all(bytes).await?;

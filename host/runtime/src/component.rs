@@ -2,7 +2,9 @@ use std::sync::Arc;
 
 use wasmtime::component::InstancePre;
 
-use crate::bindings::exports::wasm_apiserver::plugin::{admission, columns, conversion, defaults, manifest, strategy, subresources};
+use crate::bindings::exports::wasm_apiserver::plugin::{
+    admission, columns, conversion, defaults, manifest, strategy, subresources,
+};
 use crate::imports::State;
 use crate::{LoadError, Runtime};
 
@@ -22,14 +24,19 @@ pub struct Component {
 impl Component {
     pub(crate) fn link(runtime: Arc<Runtime>, compiled: &wasmtime::component::Component) -> Result<Self, LoadError> {
         let incompatible = |error: wasmtime::Error| LoadError::Incompatible(format!("{error:#}"));
-        let has = |name: &str| compiled.get_export_index(None, format!("wasm-apiserver:plugin/{name}@1.0.0").as_str()).is_some();
+        let has = |name: &str| {
+            compiled.get_export_index(None, format!("wasm-apiserver:plugin/{name}@1.0.0").as_str()).is_some()
+        };
         if !has("manifest") {
             return Err(LoadError::NotAPlugin);
         }
         let pre = runtime.linker.instantiate_pre(compiled).map_err(incompatible)?;
         macro_rules! optional {
             ($interface:ident) => {
-                has(stringify!($interface)).then(|| $interface::GuestIndices::new(&pre)).transpose().map_err(incompatible)?
+                has(stringify!($interface))
+                    .then(|| $interface::GuestIndices::new(&pre))
+                    .transpose()
+                    .map_err(incompatible)?
             };
         }
         Ok(Self {

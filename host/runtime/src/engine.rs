@@ -125,7 +125,11 @@ fn tick(engine: &Engine, activity: &Weak<Activity>) {
     while let Some(activity) = activity.upgrade() {
         std::thread::sleep(TICK);
         engine.increment_epoch();
-        idle = if activity.started.swap(0, Ordering::SeqCst) + activity.running.load(Ordering::SeqCst) > 0 { 0 } else { idle + 1 };
+        idle = if activity.started.swap(0, Ordering::SeqCst) + activity.running.load(Ordering::SeqCst) > 0 {
+            0
+        } else {
+            idle + 1
+        };
         if idle > IDLE_TICKS {
             std::thread::park();
         }

@@ -54,11 +54,22 @@ pub(crate) struct State {
 
 impl State {
     pub fn new(plugin: Arc<Plugin>, objects: Option<Arc<dyn Objects>>) -> Self {
-        Self { memory: Meter::new(plugin.clone()), plugin, objects, request: None, warnings: Vec::new(), last_error: Arc::default(), wasi: None }
+        Self {
+            memory: Meter::new(plugin.clone()),
+            plugin,
+            objects,
+            request: None,
+            warnings: Vec::new(),
+            last_error: Arc::default(),
+            wasi: None,
+        }
     }
 
     fn reader(&self) -> Result<Arc<dyn Objects>, ReadError> {
-        self.objects.clone().filter(|_| self.request.is_some()).ok_or_else(|| ReadError::Forbidden("a pure hook cannot read objects".into()))
+        self.objects
+            .clone()
+            .filter(|_| self.request.is_some())
+            .ok_or_else(|| ReadError::Forbidden("a pure hook cannot read objects".into()))
     }
 
     fn fact<T: Default>(&self, read: impl FnOnce(&Request) -> T) -> T {
@@ -85,7 +96,12 @@ impl log::Host for State {
 }
 
 impl objects::Host for State {
-    async fn get(&mut self, source: ResourceName, namespace: String, name: String) -> Result<Option<String>, ReadError> {
+    async fn get(
+        &mut self,
+        source: ResourceName,
+        namespace: String,
+        name: String,
+    ) -> Result<Option<String>, ReadError> {
         self.reader()?.get(source, namespace, name).await
     }
 

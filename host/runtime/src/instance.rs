@@ -77,7 +77,11 @@ fn complete<T>(results: Vec<Result<T, String>>, objects: &[String], size: impl F
 }
 
 impl Instance {
-    pub(crate) async fn new(plugin: Arc<Plugin>, objects: Option<Arc<dyn Objects>>, place: Place) -> Result<Self, Fault> {
+    pub(crate) async fn new(
+        plugin: Arc<Plugin>,
+        objects: Option<Arc<dyn Objects>>,
+        place: Place,
+    ) -> Result<Self, Fault> {
         let mut store = Store::new(&plugin.component.runtime.engine, State::new(plugin.clone(), objects));
         store.limiter(|state| &mut state.memory);
         // Stops a reply from being copied out at all when it is far past the limit.
@@ -110,13 +114,19 @@ impl Instance {
 
     pub(crate) async fn manifest(&mut self) -> Result<Result<String, String>, Fault> {
         let indices = &self.plugin.component.manifest;
-        let reply = limited!(self.plugin, self.store, indices.load(&mut self.store, &self.instance)?.call_describe(&mut self.store).await)?;
+        let reply = limited!(
+            self.plugin,
+            self.store,
+            indices.load(&mut self.store, &self.instance)?.call_describe(&mut self.store).await
+        )?;
         let bytes = reply.as_ref().map_or_else(String::len, String::len);
         bounded(reply, bytes)
     }
 
     pub async fn defaults(&mut self, objects: &[String]) -> Batch<Option<String>> {
-        complete(hook!(self, None, defaults.call_apply(objects))?, objects, |object| object.as_ref().map_or(0, String::len))
+        complete(hook!(self, None, defaults.call_apply(objects))?, objects, |object| {
+            object.as_ref().map_or(0, String::len)
+        })
     }
 
     pub async fn convert(&mut self, objects: &[String], api_version: &str) -> Batch<String> {
@@ -128,10 +138,17 @@ impl Instance {
     }
 
     pub async fn fields(&mut self, objects: &[String]) -> Batch<Vec<(String, String)>> {
-        complete(hook!(self, None, columns.call_fields(objects))?, objects, |pairs| pairs.iter().map(|(name, value)| name.len() + value.len()).sum())
+        complete(hook!(self, None, columns.call_fields(objects))?, objects, |pairs| {
+            pairs.iter().map(|(name, value)| name.len() + value.len()).sum()
+        })
     }
 
-    pub async fn prepare(&mut self, request: Request, object: &String, old: Option<&String>) -> Verdict<Option<String>> {
+    pub async fn prepare(
+        &mut self,
+        request: Request,
+        object: &String,
+        old: Option<&String>,
+    ) -> Verdict<Option<String>> {
         bounded_object(hook!(self, Some(request), strategy.call_prepare(Resource::new_borrow(0), object, old))?)
     }
 

@@ -14,7 +14,7 @@ mod wasi;
 pub use bindings::exports::wasm_apiserver::plugin::subresources::Outcome;
 pub use bindings::wasm_apiserver::plugin::objects::{Page, Query, ReadError, ResourceName, ServedResource};
 pub use bindings::wasm_apiserver::plugin::types::Failure;
-pub use compiler::{COMPILE_COMMAND, compile_in_this_process};
+pub use compiler::{COMPILE_COMMAND, check_header, compile_in_this_process};
 pub use component::Component;
 pub use engine::Runtime;
 pub use imports::{Objects, Request};
@@ -43,7 +43,9 @@ pub enum LoadError {
     TooLarge,
     #[error("the component does not compile ({0}): if it is damaged or cut short, build or download it again")]
     Invalid(String),
-    #[error("the component is not a plugin, since it does not export wasm-apiserver:plugin/manifest@1.x: build it against this server's WIT")]
+    #[error(
+        "the component is not a plugin, since it does not export wasm-apiserver:plugin/manifest@1.x: build it against this server's WIT"
+    )]
     NotAPlugin,
     #[error("the component needs something that this server lacks ({0}): upgrade the server, or build against its WIT")]
     Incompatible(String),

@@ -37,12 +37,14 @@ impl Log {
         window.1 = window.1.saturating_add(1);
         let (plugin, text) = (self.plugin.as_str(), shorten(text));
         match level {
-            _ if window.1 == LINES_PER_WINDOW + 1 => tracing::warn!(plugin, "dropping log lines past {LINES_PER_WINDOW} in {WINDOW:?}"),
+            _ if window.1 == LINES_PER_WINDOW + 1 => {
+                tracing::warn!(plugin, "dropping log lines past {LINES_PER_WINDOW} in {WINDOW:?}")
+            }
             _ if window.1 > LINES_PER_WINDOW => {}
-            Level::Debug => tracing::debug!(plugin, text, "plugin says"),
-            Level::Info => tracing::info!(plugin, text, "plugin says"),
-            Level::Warn => tracing::warn!(plugin, text, "plugin says"),
-            Level::Error => tracing::error!(plugin, text, "plugin says"),
+            Level::Debug => tracing::debug!(plugin, text, "plugin log"),
+            Level::Info => tracing::info!(plugin, text, "plugin log"),
+            Level::Warn => tracing::warn!(plugin, text, "plugin log"),
+            Level::Error => tracing::error!(plugin, text, "plugin log"),
         }
     }
 }

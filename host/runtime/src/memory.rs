@@ -49,7 +49,9 @@ impl Meter {
             self.exceeded = Some(format!("its memory limit of {} MiB", limit / MIB));
             return false;
         }
-        let overdrawn = self.pools().map(|pool| (pool.used.fetch_add(bytes, Ordering::Relaxed) + bytes > pool.size).then_some(pool.size));
+        let overdrawn = self
+            .pools()
+            .map(|pool| (pool.used.fetch_add(bytes, Ordering::Relaxed) + bytes > pool.size).then_some(pool.size));
         if let Some(size) = overdrawn.into_iter().flatten().next() {
             self.give_back(bytes);
             self.exceeded = Some(format!("the memory limit of {} MiB that concurrent calls share", size / MIB));

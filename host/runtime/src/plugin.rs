@@ -60,6 +60,14 @@ impl Plugin {
         &self.component
     }
 
+    /// Logs a fault, within the same rate limit as the plugin's own lines.
+    pub fn report(&self, hook: &str, fault: &Fault) {
+        self.log.write(
+            crate::bindings::wasm_apiserver::plugin::log::Level::Error,
+            &format!("in {hook}, the plugin {fault}"),
+        );
+    }
+
     /// Whether [`Self::for_request`] would wait. A caller must drop its other instances before it does, or two
     /// requests could each hold what the other waits for.
     pub fn is_saturated(&self) -> bool {
@@ -83,9 +91,16 @@ impl Plugin {
         let faulted = |fault: Fault| format!("its manifest hook {fault}");
         let mut instance = self.pure().await.map_err(faulted)?;
         instance.check_exports().map_err(|error| crate::LoadError::Incompatible(format!("{error:#}")).to_string())?;
-        let text = instance.manifest().await.map_err(faulted)?.map_err(|problem| format!("it refuses its config or cannot describe itself: {problem}"))?;
-        let source = api::encoding::json::parse(text.as_bytes()).map_err(|problem| format!("its manifest is not JSON: {problem}"))?.value;
-        let manifest = Manifest::read(source, &self.component.exports()).map_err(|problem| format!("its manifest is invalid: {problem}"))?;
+        let text = instance
+            .manifest()
+            .await
+            .map_err(faulted)?
+            .map_err(|problem| format!("it refuses its config or cannot describe itself: {problem}"))?;
+        let source = api::encoding::json::parse(text.as_bytes())
+            .map_err(|problem| format!("its manifest is not JSON: {problem}"))?
+            .value;
+        let manifest = Manifest::read(source, &self.component.exports())
+            .map_err(|problem| format!("its manifest is invalid: {problem}"))?;
         let config = serde_json::from_str(&self.config).unwrap_or_default();
         manifest.check_config(&config).map_err(|problem| format!("its config is invalid: {problem}"))?;
         Ok(manifest)

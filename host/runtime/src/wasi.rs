@@ -27,12 +27,23 @@ pub(crate) struct Wasi {
 
 impl Wasi {
     fn new(state: &State) -> Self {
-        let printer = |level| Printer(Arc::new(Lines { log: state.plugin.log.clone(), level, pending: Mutex::default() }));
+        let printer =
+            |level| Printer(Arc::new(Lines { log: state.plugin.log.clone(), level, pending: Mutex::default() }));
         let mut builder = WasiCtx::builder();
-        builder.stdout(printer(Level::Info)).stderr(printer(Level::Warn)).allow_tcp(false).allow_udp(false).max_random_size(LARGEST_WRITE as u64);
+        builder
+            .stdout(printer(Level::Info))
+            .stderr(printer(Level::Warn))
+            .allow_tcp(false)
+            .allow_udp(false)
+            .max_random_size(LARGEST_WRITE as u64);
         if state.objects.is_none() {
             let fixed = || Deterministic::new((0..=u8::MAX).map(|byte| byte.wrapping_mul(167)).collect());
-            builder.wall_clock(Stopped).monotonic_clock(Stopped).secure_random(fixed()).insecure_random(fixed()).insecure_random_seed(0);
+            builder
+                .wall_clock(Stopped)
+                .monotonic_clock(Stopped)
+                .secure_random(fixed())
+                .insecure_random(fixed())
+                .insecure_random_seed(0);
         }
         let mut table = ResourceTable::new();
         table.set_max_capacity(MOST_HANDLES);

@@ -60,7 +60,11 @@ impl Keys {
     pub fn parse(bytes: &[u8]) -> std::result::Result<Self, String> {
         let keys: Self = api::encoding::yaml::parse_config(bytes)?;
         let is_usable = |provider: &Provider| !matches!(provider, Provider::Aesgcm { keys } if keys.is_empty());
-        match keys.resources.iter().position(|section| section.providers.is_empty() || !section.providers.iter().all(is_usable)) {
+        match keys
+            .resources
+            .iter()
+            .position(|section| section.providers.is_empty() || !section.providers.iter().all(is_usable))
+        {
             Some(index) => Err(format!("resources[{index}] needs a provider, and aesgcm needs a key")),
             None => Ok(keys),
         }
@@ -85,7 +89,10 @@ impl Keys {
         let failed = |_| Error::Unavailable("encryption failed".into());
         let nonce: [u8; NONCE_LEN] = ring::rand::generate(&SystemRandom::new()).map_err(failed)?.expose();
         let mut sealed = value.to_vec();
-        key.secret.0.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(store_key), &mut sealed).map_err(failed)?;
+        key.secret
+            .0
+            .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(store_key), &mut sealed)
+            .map_err(failed)?;
         Ok([MARK.as_bytes(), key.name.as_bytes(), b":", &nonce, &sealed].concat().into())
     }
 
@@ -93,11 +100,16 @@ impl Keys {
     fn open(&self, store_key: &str, value: Bytes) -> Bytes {
         let Some(marked) = value.strip_prefix(MARK.as_bytes()) else { return value };
         let providers = self.resources.iter().flat_map(|section| &section.providers);
-        let mut keys = providers.flat_map(|provider| if let Provider::Aesgcm { keys } = provider { keys.as_slice() } else { &[] });
+        let mut keys =
+            providers.flat_map(|provider| if let Provider::Aesgcm { keys } = provider { keys.as_slice() } else { &[] });
         let opened = keys.find_map(|key| {
             let (nonce, sealed) = marked.strip_prefix(key.name.as_bytes())?.strip_prefix(b":")?.split_first_chunk()?;
             let mut buffer = sealed.to_vec();
-            key.secret.0.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(store_key), &mut buffer).ok().map(|plain| plain.to_vec())
+            key.secret
+                .0
+                .open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(store_key), &mut buffer)
+                .ok()
+                .map(|plain| plain.to_vec())
         });
         opened.map_or(value, Bytes::from)
     }
@@ -126,7 +138,10 @@ struct Decrypting(Arc<dyn Follower>, Arc<ArcSwap<Keys>>);
 impl Follower for Decrypting {
     fn reset(&self, revision: Revision, entries: Vec<Entry>) {
         let keys = self.1.load();
-        self.0.reset(revision, entries.into_iter().map(|entry| Entry { value: keys.open(&entry.key, entry.value), ..entry }).collect());
+        self.0.reset(
+            revision,
+            entries.into_iter().map(|entry| Entry { value: keys.open(&entry.key, entry.value), ..entry }).collect(),
+        );
     }
 
     fn apply(&self, revision: Revision, changes: Vec<Change>) {

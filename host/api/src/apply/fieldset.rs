@@ -43,7 +43,9 @@ impl FieldSet {
             let step = match step.split_once(':')? {
                 ("f" | "i", _) => step.clone(),
                 // Another writer may order or escape the JSON differently.
-                (kind @ ("k" | "v"), json) => format!("{kind}:{}", crate::encoding::json::parse(json.as_bytes()).ok()?.value),
+                (kind @ ("k" | "v"), json) => {
+                    format!("{kind}:{}", crate::encoding::json::parse(json.as_bytes()).ok()?.value)
+                }
                 _ => return None,
             };
             set.children.insert(step, Self::decode_below(child)?);
@@ -53,7 +55,9 @@ impl FieldSet {
 
     pub fn encode(self) -> Value {
         let dot = (self.member && !self.children.is_empty()).then(|| (".".to_owned(), Value::Object(Map::new())));
-        Value::Object(dot.into_iter().chain(self.children.into_iter().map(|(step, child)| (step, child.encode()))).collect())
+        Value::Object(
+            dot.into_iter().chain(self.children.into_iter().map(|(step, child)| (step, child.encode()))).collect(),
+        )
     }
 
     pub fn add(&mut self, other: Self) {
@@ -91,7 +95,16 @@ impl FieldSet {
         self.drop_field("kind");
         if let Some(metadata) = self.children.get_mut("f:metadata") {
             metadata.member = false;
-            for name in ["name", "namespace", "creationTimestamp", "selfLink", "uid", "generation", "managedFields", "resourceVersion"] {
+            for name in [
+                "name",
+                "namespace",
+                "creationTimestamp",
+                "selfLink",
+                "uid",
+                "generation",
+                "managedFields",
+                "resourceVersion",
+            ] {
                 metadata.drop_field(name);
             }
             if metadata.is_empty() {
@@ -119,7 +132,8 @@ impl FieldSet {
     }
 
     fn collect_paths(&self, prefix: &str, paths: &mut Vec<String>) {
-        let spelled: Vec<(String, &Self)> = self.children.iter().map(|(step, child)| (format!("{prefix}{}", spell(step)), child)).collect();
+        let spelled: Vec<(String, &Self)> =
+            self.children.iter().map(|(step, child)| (format!("{prefix}{}", spell(step)), child)).collect();
         paths.extend(spelled.iter().filter(|(_, child)| child.member).map(|(path, _)| path.clone()));
         spelled.iter().for_each(|(path, child)| child.collect_paths(path, paths));
     }

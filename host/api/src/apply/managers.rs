@@ -22,12 +22,17 @@ pub(super) struct Entry {
 impl Entry {
     /// An applier is one manager in every version. An updater is a different one in each.
     pub fn is(&self, writer: Writer<'_>, applies: bool) -> bool {
-        (self.manager.as_str(), self.applies, self.subresource.as_str()) == (writer.manager, applies, writer.subresource)
+        (self.manager.as_str(), self.applies, self.subresource.as_str())
+            == (writer.manager, applies, writer.subresource)
             && (applies || self.api_version == writer.api_version)
     }
 
     pub fn describe(&self) -> String {
-        let through = if self.subresource.is_empty() { String::new() } else { format!(" with subresource {:?}", self.subresource) };
+        let through = if self.subresource.is_empty() {
+            String::new()
+        } else {
+            format!(" with subresource {:?}", self.subresource)
+        };
         let version = if self.applies { String::new() } else { format!(" using {}", self.api_version) };
         format!("{:?}{through}{version}", self.manager)
     }
@@ -56,7 +61,11 @@ impl Entry {
             ("subresource", self.subresource),
             ("time", self.time),
         ];
-        let mut entry: Map<_, _> = texts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(key, text)| (key.into(), text.into())).collect();
+        let mut entry: Map<_, _> = texts
+            .into_iter()
+            .filter(|(_, text)| !text.is_empty())
+            .map(|(key, text)| (key.into(), text.into()))
+            .collect();
         entry.insert("fieldsV1".into(), self.fields.encode());
         entry.into()
     }
@@ -98,13 +107,17 @@ impl Ownership {
 
     /// Whether two `managedFields` lists differ in nothing but their times, and the order that follows from those.
     pub fn differ_only_in_time(left: &Value, right: &Value) -> bool {
-        let same = |a: &Value, b: &Value| ["manager", "operation", "apiVersion", "subresource", "fieldsV1"].iter().all(|key| a[key] == b[key]);
-        left.items().len() == right.items().len() && left.items().iter().all(|a| right.items().iter().any(|b| same(a, b)))
+        let same = |a: &Value, b: &Value| {
+            ["manager", "operation", "apiVersion", "subresource", "fieldsV1"].iter().all(|key| a[key] == b[key])
+        };
+        left.items().len() == right.items().len()
+            && left.items().iter().all(|a| right.items().iter().any(|b| same(a, b)))
     }
 
     pub(super) fn entry(&mut self, writer: Writer<'_>, applies: bool) -> &mut Entry {
         let index = self.entries.iter().position(|entry| entry.is(writer, applies)).unwrap_or_else(|| {
-            let (manager, subresource, api_version) = (writer.manager.into(), writer.subresource.into(), writer.api_version.into());
+            let (manager, subresource, api_version) =
+                (writer.manager.into(), writer.subresource.into(), writer.api_version.into());
             self.entries.push(Entry { manager, applies, subresource, api_version, ..Entry::default() });
             self.entries.len() - 1
         });
@@ -121,7 +134,10 @@ impl Ownership {
         let mut kept: Vec<Entry> = Vec::new();
         for entry in std::mem::take(&mut self.entries) {
             let foldable = excess > 0 && !entry.applies;
-            match foldable.then(|| kept.iter_mut().find(|older| !older.applies && older.api_version == entry.api_version)).flatten() {
+            match foldable
+                .then(|| kept.iter_mut().find(|older| !older.applies && older.api_version == entry.api_version))
+                .flatten()
+            {
                 Some(older) => {
                     (older.manager, older.subresource, older.time) = (FOLDED_MANAGER.into(), String::new(), entry.time);
                     older.fields.add(entry.fields);

@@ -46,7 +46,13 @@ impl Writer<'_> {
 /// The objects given to these methods carry no `managedFields`.
 impl Ownership {
     /// Records a create, update or patch: the writer takes every field that it changed.
-    pub async fn record_update(&mut self, old: &Value, new: &Value, writer: Writer<'_>, versions: &impl Versions) -> Result<()> {
+    pub async fn record_update(
+        &mut self,
+        old: &Value,
+        new: &Value,
+        writer: Writer<'_>,
+        versions: &impl Versions,
+    ) -> Result<()> {
         let changes = self.changes(old, new, writer, versions).await?;
         self.give_up(&changes, None);
         let taken = changes.into_iter().next().map(|(_, own)| own.changed).unwrap_or_default();
@@ -60,11 +66,28 @@ impl Ownership {
     }
 
     /// Merges `config` into `live`, drops what the writer no longer applies, and returns the result.
-    pub async fn apply(&mut self, live: &Value, config: &Value, writer: Writer<'_>, force: bool, versions: &impl Versions) -> Result<Value> {
+    pub async fn apply(
+        &mut self,
+        live: &Value,
+        config: &Value,
+        writer: Writer<'_>,
+        force: bool,
+        versions: &impl Versions,
+    ) -> Result<Value> {
         let shape = versions.shape(writer.api_version).unwrap_or_else(Shape::unknown);
         walk::check(config, shape).map_err(|problem| {
-            let target = format!("{}/{}; {}, Kind={}", config.namespace(), config.name(), writer.api_version, config["kind"].text());
-            Status { code: 500, message: format!("failed to create typed patch object ({target}): {problem}"), ..Status::default() }
+            let target = format!(
+                "{}/{}; {}, Kind={}",
+                config.namespace(),
+                config.name(),
+                writer.api_version,
+                config["kind"].text()
+            );
+            Status {
+                code: 500,
+                message: format!("failed to create typed patch object ({target}): {problem}"),
+                ..Status::default()
+            }
         })?;
         let mut merged = live.clone();
         walk::merge(&mut merged, config, shape);
@@ -93,15 +116,23 @@ impl Ownership {
     }
 
     /// What changed, in the writer's version first, and then in each other version that a manager uses.
-    async fn changes(&mut self, old: &Value, new: &Value, writer: Writer<'_>, versions: &impl Versions) -> Result<Vec<(String, Changes)>> {
+    async fn changes(
+        &mut self,
+        old: &Value,
+        new: &Value,
+        writer: Writer<'_>,
+        versions: &impl Versions,
+    ) -> Result<Vec<(String, Changes)>> {
         self.entries.retain(|entry| versions.shape(&entry.api_version).is_some());
         let compare = |old: &Value, new: &Value, version: &str| {
-            let Changes { changed, removed } = walk::compare(old, new, versions.shape(version).unwrap_or_else(Shape::unknown));
+            let Changes { changed, removed } =
+                walk::compare(old, new, versions.shape(version).unwrap_or_else(Shape::unknown));
             (version.to_owned(), Changes { changed: writer.may_own(changed), removed: writer.may_own(removed) })
         };
         let mut changes = vec![compare(old, new, writer.api_version)];
         for version in self.versions().into_iter().filter(|version| *version != writer.api_version) {
-            let (old, new) = (versions.convert(old.clone(), version).await?, versions.convert(new.clone(), version).await?);
+            let (old, new) =
+                (versions.convert(old.clone(), version).await?, versions.convert(new.clone(), version).await?);
             changes.push(compare(&old, &new, version));
         }
         Ok(changes)
@@ -123,7 +154,14 @@ impl Ownership {
     }
 
     /// Removes what the writer applied last time, unless it or anyone else still owns it.
-    async fn prune(&self, merged: Value, last: &FieldSet, last_version: &str, writer: Writer<'_>, versions: &impl Versions) -> Result<Value> {
+    async fn prune(
+        &self,
+        merged: Value,
+        last: &FieldSet,
+        last_version: &str,
+        writer: Writer<'_>,
+        versions: &impl Versions,
+    ) -> Result<Value> {
         let Some(last_shape) = versions.shape(last_version) else { return Ok(merged) };
         let last = last.with_named_parents(last_shape);
         let present = |object: &Value, shape| walk::fields(object, shape).with_named_parents(shape);
@@ -152,14 +190,24 @@ impl Ownership {
             let paths = entry.fields.minus(&entry.fields.minus(&changes.changed)).minus(adoptable).paths();
             (!paths.is_empty()).then(|| (entry.describe(), paths))
         };
-        let mut conflicts: Vec<_> = self.entries.iter().filter(|entry| !entry.is(writer, true)).filter_map(contested).collect();
+        let mut conflicts: Vec<_> =
+            self.entries.iter().filter(|entry| !entry.is(writer, true)).filter_map(contested).collect();
         conflicts.sort();
         let message = match conflicts.as_slice() {
             [] => return Ok(()),
-            [(owner, paths)] if paths.len() == 1 => format!("Apply failed with 1 conflict: conflict with {owner}: {}", paths[0]),
+            [(owner, paths)] if paths.len() == 1 => {
+                format!("Apply failed with 1 conflict: conflict with {owner}: {}", paths[0])
+            }
             all => {
-                let lines: Vec<String> = all.iter().map(|(owner, paths)| format!("conflicts with {owner}:\n- {}", paths.join("\n- "))).collect();
-                format!("Apply failed with {} conflicts: {}", all.iter().map(|(_, paths)| paths.len()).sum::<usize>(), lines.join("\n"))
+                let lines: Vec<String> = all
+                    .iter()
+                    .map(|(owner, paths)| format!("conflicts with {owner}:\n- {}", paths.join("\n- ")))
+                    .collect();
+                format!(
+                    "Apply failed with {} conflicts: {}",
+                    all.iter().map(|(_, paths)| paths.len()).sum::<usize>(),
+                    lines.join("\n")
+                )
             }
         };
         let causes = conflicts.iter().flat_map(|(owner, paths)| paths.iter().map(move |path| (owner, path)));
@@ -177,7 +225,9 @@ fn without_identity(mut fields: FieldSet) -> FieldSet {
 /// What kubectl last applied on the client side, and nobody has changed since, passes to its server-side apply.
 fn adoptable(live: &Value, writer: Writer<'_>, shape: Shape<'_>) -> FieldSet {
     let annotation = live.meta("annotations")[LAST_APPLIED].as_str().filter(|_| writer.manager == "kubectl");
-    let Some(Ok(last)) = annotation.map(|text| crate::encoding::json::parse(text.as_bytes())) else { return FieldSet::default() };
+    let Some(Ok(last)) = annotation.map(|text| crate::encoding::json::parse(text.as_bytes())) else {
+        return FieldSet::default();
+    };
     let since = walk::compare(&last.value, live, shape);
     walk::fields(&last.value, shape).minus(&since.changed).minus(&since.removed)
 }

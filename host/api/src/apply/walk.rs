@@ -49,7 +49,9 @@ pub fn check(value: &Value, shape: Shape<'_>) -> Result<(), String> {
     let mut seen = HashSet::new();
     for (index, item) in value.items().iter().enumerate() {
         if *shape.list_kind() != ListKind::Atomic {
-            let key = shape.item_key(item).ok_or_else(|| format!(": element {index}: associative list with keys has an element that omits all key fields"))?;
+            let key = shape.item_key(item).ok_or_else(|| {
+                format!(": element {index}: associative list with keys has an element that omits all key fields")
+            })?;
             if let Some(repeated) = seen.replace(key) {
                 return Err(format!(": duplicate entries for key {}", &repeated[2..]));
             }
@@ -84,7 +86,9 @@ pub fn fields(value: &Value, shape: Shape<'_>) -> FieldSet {
 fn everything(value: &Value, shape: Shape<'_>) -> FieldSet {
     let children = match parts(value, shape) {
         Parts::Whole => return FieldSet::leaf(),
-        Parts::Fields(map) => map.iter().map(|(name, child)| (field_step(name), everything(child, shape.child(name)))).collect(),
+        Parts::Fields(map) => {
+            map.iter().map(|(name, child)| (field_step(name), everything(child, shape.child(name)))).collect()
+        }
         Parts::Items(items) => keyed(items, shape).map(|(key, item)| (key, everything(item, shape.items()))).collect(),
     };
     FieldSet { member: true, children }
@@ -115,7 +119,8 @@ impl Changes {
 pub fn compare(old: &Value, new: &Value, shape: Shape<'_>) -> Changes {
     let mut changes = Changes::default();
     // A null stands for an empty map or list.
-    let kinds = (parts(if old.is_null() { new } else { old }, shape), parts(if new.is_null() { old } else { new }, shape));
+    let kinds =
+        (parts(if old.is_null() { new } else { old }, shape), parts(if new.is_null() { old } else { new }, shape));
     match kinds {
         (Parts::Fields(_), Parts::Fields(_)) => {
             let added = new.entries().keys().filter(|name| old.get(name).is_none());
@@ -133,7 +138,12 @@ pub fn compare(old: &Value, new: &Value, shape: Shape<'_>) -> Changes {
             }
         }
         _ if old == new => {}
-        _ => changes = Changes { changed: everything(new, shape), removed: FieldSet { member: false, ..everything(old, shape) } },
+        _ => {
+            changes = Changes {
+                changed: everything(new, shape),
+                removed: FieldSet { member: false, ..everything(old, shape) },
+            }
+        }
     }
     changes
 }
@@ -151,7 +161,8 @@ pub fn merge(live: &mut Value, config: &Value, shape: Shape<'_>) {
 
 /// The applied items come in the applied order. Other items keep their places among them.
 fn merge_items(live: Vec<Value>, config: &[Value], shape: Shape<'_>) -> Vec<Value> {
-    let applied: HashMap<String, usize> = keyed(config, shape).enumerate().map(|(index, (key, _))| (key, index)).collect();
+    let applied: HashMap<String, usize> =
+        keyed(config, shape).enumerate().map(|(index, (key, _))| (key, index)).collect();
     let mut merged = vec![Value::Null; config.len()];
     let mut places = Vec::new();
     for item in live {
@@ -163,7 +174,8 @@ fn merge_items(live: Vec<Value>, config: &[Value], shape: Shape<'_>) -> Vec<Valu
             None => places.push(Err(item)),
         }
     }
-    let mut shared = (0..config.len()).filter(|index| !merged[*index].is_null()).collect::<Vec<_>>().into_iter().peekable();
+    let mut shared =
+        (0..config.len()).filter(|index| !merged[*index].is_null()).collect::<Vec<_>>().into_iter().peekable();
     merged.iter_mut().zip(config).for_each(|(item, change)| merge(item, change, shape.items()));
     let (mut pending, mut result) = (merged.into_iter().enumerate().peekable(), Vec::new());
     for place in places {

@@ -41,7 +41,9 @@ static TYPES: LazyLock<HashMap<&'static str, Type>> = LazyLock::new(|| {
                 let number = [outer, inner].map(|part| part.parse().expect("a field's number"));
                 owner.fields.push(Field { name, number, kind: Kind::parse(kind), flags: flags.to_vec(), description });
             }
-            ([name, flags @ ..], _) => types.push(Type { name, atomic: flags == ["atomic"], description, fields: Vec::new() }),
+            ([name, flags @ ..], _) => {
+                types.push(Type { name, atomic: flags == ["atomic"], description, fields: Vec::new() })
+            }
             _ => {}
         }
     }

@@ -130,7 +130,9 @@ impl Kind {
             | (Self::Double, Value::Number(_))
             | (Self::SchemaOrList, Value::Array(_))
             | (Self::Bool | Self::SchemaOrBool, Value::Bool(_)) => {}
-            _ => return Err(refuse(format!("expected {}, found {}", self.json_type(), crate::object::type_name(value)))),
+            _ => {
+                return Err(refuse(format!("expected {}, found {}", self.json_type(), crate::object::type_name(value))));
+            }
         }
         Ok(())
     }

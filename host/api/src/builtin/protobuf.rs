@@ -52,7 +52,8 @@ pub struct Envelope<'a> {
 
 impl<'a> Envelope<'a> {
     pub fn open(body: &'a [u8]) -> Result<Self, String> {
-        let [type_meta, raw] = pair(body.strip_prefix(b"k8s\0").ok_or("the body does not start with the k8s protobuf prefix")?)?;
+        let [type_meta, raw] =
+            pair(body.strip_prefix(b"k8s\0").ok_or("the body does not start with the k8s protobuf prefix")?)?;
         let [api_version, kind] = pair(type_meta.unwrap_or_default().bytes)?;
         Ok(Self { api_version: text(api_version), kind: text(kind), raw: raw.unwrap_or_default().bytes })
     }
@@ -116,7 +117,9 @@ impl Kind {
                 None => Value::Null,
             },
             Self::Strings => fields(wire.bytes)?.into_iter().map(|(_, item)| text(Some(item))).collect(),
-            Self::SchemaOrList => pair(wire.bytes)?[0].map_or(Ok(Value::Array(Vec::new())), |schema| SCHEMA.decode(schema, depth))?,
+            Self::SchemaOrList => {
+                pair(wire.bytes)?[0].map_or(Ok(Value::Array(Vec::new())), |schema| SCHEMA.decode(schema, depth))?
+            }
             Self::SchemaOrBool => match pair(wire.bytes)? {
                 [_, Some(schema)] => SCHEMA.decode(schema, depth)?,
                 [allows, None] => Self::Bool.decode(allows.unwrap_or_default(), depth)?,

@@ -22,7 +22,10 @@ impl Type {
         for field in self.fields.iter().filter(|field| field.name != "metadata") {
             schema.at("properties").set(field.name, field.schema(is_recursive));
         }
-        schema.set_list("required", self.fields.iter().filter(|field| field.is("required")).map(|field| field.name.into()).collect());
+        schema.set_list(
+            "required",
+            self.fields.iter().filter(|field| field.is("required")).map(|field| field.name.into()).collect(),
+        );
         schema.set("x-kubernetes-map-type", self.atomic.then_some("atomic"));
         schema
     }

@@ -94,7 +94,9 @@ fn infer<'e, 'a>(expr: &'e Expr, scope: &mut Vec<(&'e str, Ty<'a>)>) -> Result<T
             None => return Err(format!("undeclared reference to '{name}'")),
         },
         Expr::List(items) => items.iter().try_fold(Ty::Dyn, |_, (item, _)| infer(item, scope).map(|_| Ty::Dyn))?,
-        Expr::Map(entries) => entries.iter().try_fold(Ty::Dyn, |_, (key, value, _)| infer(key, scope).and(infer(value, scope)).map(|_| Ty::Dyn))?,
+        Expr::Map(entries) => entries
+            .iter()
+            .try_fold(Ty::Dyn, |_, (key, value, _)| infer(key, scope).and(infer(value, scope)).map(|_| Ty::Dyn))?,
         Expr::Has(target, name) => infer(target, scope)?.field(name).map(|_| Ty::Bool)?,
         Expr::Select { target, field, optional } => match infer(target, scope)?.field(field)? {
             found if *optional && !matches!(found, Ty::Optional(_)) => Ty::Optional(Box::new(found)),
@@ -134,7 +136,9 @@ fn call<'a>(name: &str, arguments: &[Ty<'a>]) -> Result<Ty<'a>, String> {
         ("&&" | "||" | "!", _) => or_clash(arguments.iter().all(|argument| argument.fits(&Ty::Bool)), Ty::Bool),
         ("==" | "!=", [a, b]) => or_clash(a.fits(b), Ty::Bool),
         ("<" | "<=" | ">" | ">=", [a, b]) => or_clash(a.fits(b) || (a.is_number() && b.is_number()), Ty::Bool),
-        ("+" | "-" | "*" | "/" | "%", [a, b]) => or_clash(a.fits(b), if a.name() == b.name() && a.name() != "array" { a.clone() } else { Ty::Dyn }),
+        ("+" | "-" | "*" | "/" | "%", [a, b]) => {
+            or_clash(a.fits(b), if a.name() == b.name() && a.name() != "array" { a.clone() } else { Ty::Dyn })
+        }
         ("?:", [condition, a, b]) => or_clash(condition.fits(&Ty::Bool) && a.fits(b), Ty::Dyn),
         ("negate", [number]) => Ok(number.clone()),
         ("in", _) => Ok(Ty::Bool),

@@ -5,7 +5,8 @@ use super::parser::Expr;
 use super::value::{Text, unescape};
 use super::{Budget, Failure, Outcome, Val, fail, library, no_overload};
 
-pub const TYPE_NAMES: [&str; 11] = ["bool", "int", "uint", "double", "string", "bytes", "list", "map", "null_type", "optional_type", "type"];
+pub const TYPE_NAMES: [&str; 11] =
+    ["bool", "int", "uint", "double", "string", "bytes", "list", "map", "null_type", "optional_type", "type"];
 
 pub struct Evaluator<'a, 'b> {
     pub scope: Vec<(&'a str, Val<'a>)>,
@@ -121,10 +122,16 @@ impl<'a> Evaluator<'a, '_> {
     }
 
     /// Runs `body` with `variables` bound to the last of `values`.
-    fn with<T>(&mut self, variables: &'a [String], values: &[Val<'a>], body: impl FnOnce(&mut Self) -> Result<T, Failure>) -> Result<T, Failure> {
+    fn with<T>(
+        &mut self,
+        variables: &'a [String],
+        values: &[Val<'a>],
+        body: impl FnOnce(&mut Self) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
         self.budget.charge(1)?;
         let outer = self.scope.len();
-        self.scope.extend(variables.iter().map(String::as_str).zip(values[values.len() - variables.len()..].iter().cloned()));
+        self.scope
+            .extend(variables.iter().map(String::as_str).zip(values[values.len() - variables.len()..].iter().cloned()));
         let result = body(self);
         self.scope.truncate(outer);
         result
@@ -180,7 +187,9 @@ fn collect<'a>(name: &str, rows: Vec<([Val<'a>; 2], Val<'a>)>, budget: &mut Budg
         "exists_one" | "existsOne" => Val::Bool(rows.filter(is_true).count() == 1),
         "filter" => Val::List(rows.filter(is_true).map(|([_, item], _)| item).collect()),
         "map" | "transformList" => Val::List(rows.map(|(_, result)| result).collect()),
-        "transformMap" => Val::Map(Rc::new(rows.map(|([key, _], result)| Ok((key.key()?, result))).collect::<Result<_, _>>()?)),
+        "transformMap" => {
+            Val::Map(Rc::new(rows.map(|([key, _], result)| Ok((key.key()?, result))).collect::<Result<_, _>>()?))
+        }
         "sortBy" => library::sorted(rows.map(|([_, item], rank)| (rank, item)).collect(), budget)?,
         _ => return no_overload(),
     })

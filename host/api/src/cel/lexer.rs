@@ -9,8 +9,10 @@ pub enum Token {
     Bytes(Vec<u8>),
 }
 
-const SYMBOLS: [&str; 24] =
-    ["==", "!=", "<=", ">=", "&&", "||", "<", ">", "!", "+", "-", "*", "/", "%", "?", ":", ".", ",", "(", ")", "[", "]", "{", "}"];
+const SYMBOLS: [&str; 24] = [
+    "==", "!=", "<=", ">=", "&&", "||", "<", ">", "!", "+", "-", "*", "/", "%", "?", ":", ".", ",", "(", ")", "[", "]",
+    "{", "}",
+];
 
 pub fn tokenize(source: &str) -> Result<Vec<Token>, String> {
     let (mut rest, mut tokens) = (source.trim_start(), Vec::new());
@@ -28,7 +30,9 @@ pub fn tokenize(source: &str) -> Result<Vec<Token>, String> {
             (if word == "in" { Token::Symbol("in") } else { Token::Name(word.into()) }, word.len())
         } else {
             let symbol = SYMBOLS.iter().find(|symbol| rest.starts_with(**symbol));
-            let symbol = symbol.ok_or_else(|| format!("Syntax error: token recognition error at: {:?}", rest.chars().next().unwrap_or_default()))?;
+            let symbol = symbol.ok_or_else(|| {
+                format!("Syntax error: token recognition error at: {:?}", rest.chars().next().unwrap_or_default())
+            })?;
             (Token::Symbol(symbol), symbol.len())
         };
         tokens.push(token);
@@ -60,8 +64,16 @@ fn string(source: &str, prefix: &str) -> Result<(Token, usize), String> {
     let quote = &body[..if body.starts_with("'''") || body.starts_with("\"\"\"") { 3 } else { 1 }];
     let (mut rest, mut bytes) = (&body[quote.len()..], Vec::new());
     while !rest.starts_with(quote) {
-        let c = rest.chars().next().filter(|c| *c != '\n' || quote.len() == 3).ok_or("Syntax error: a string is not closed")?;
-        let (code, length) = if c == '\\' && !is_raw { escape(&rest[1..]).ok_or("Syntax error: invalid escape sequence")? } else { (c, c.len_utf8()) };
+        let c = rest
+            .chars()
+            .next()
+            .filter(|c| *c != '\n' || quote.len() == 3)
+            .ok_or("Syntax error: a string is not closed")?;
+        let (code, length) = if c == '\\' && !is_raw {
+            escape(&rest[1..]).ok_or("Syntax error: invalid escape sequence")?
+        } else {
+            (c, c.len_utf8())
+        };
         match u8::try_from(code) {
             Ok(byte) if is_bytes && c == '\\' => bytes.push(byte),
             _ => bytes.extend(code.encode_utf8(&mut [0; 4]).bytes()),
@@ -74,7 +86,9 @@ fn string(source: &str, prefix: &str) -> Result<(Token, usize), String> {
 
 /// The character that follows a backslash, and the length of the whole escape.
 fn escape(rest: &str) -> Option<(char, usize)> {
-    let coded = |from: usize, to: usize, radix| Some((char::from_u32(u32::from_str_radix(rest.get(from..to)?, radix).ok()?)?, to + 1));
+    let coded = |from: usize, to: usize, radix| {
+        Some((char::from_u32(u32::from_str_radix(rest.get(from..to)?, radix).ok()?)?, to + 1))
+    };
     match rest.chars().next()? {
         'x' | 'X' => coded(1, 3, 16),
         'u' => coded(1, 5, 16),

@@ -117,7 +117,8 @@ mod tests {
 
     #[test]
     fn runaway_expressions_exhaust_the_budget() {
-        let doubling = format!("cel.bind(a, 'xxxxxxxxxx', {}a.size() > 0{}", "cel.bind(a, a + a, ".repeat(40), ")".repeat(41));
+        let doubling =
+            format!("cel.bind(a, 'xxxxxxxxxx', {}a.size() > 0{}", "cel.bind(a, a + a, ".repeat(40), ")".repeat(41));
         let sharing = format!("cel.bind(a, [1], {}a == a{}", "cel.bind(a, [a, a], ".repeat(40), ")".repeat(41));
         let nested = "lists.range(1000).all(a, lists.range(1000).all(b, lists.range(1000).all(c, true))) || true";
         for source in [&doubling, &sharing, nested, "lists.range(9000000000).size() > 0"] {
@@ -127,7 +128,12 @@ mod tests {
 
     #[test]
     fn deep_expressions_are_refused_before_they_can_overflow_the_stack() {
-        for source in ["(".repeat(50_000), format!("1{}", "+1".repeat(40_000)), format!("a{}", ".b".repeat(40_000)), "!".repeat(50_000)] {
+        for source in [
+            "(".repeat(50_000),
+            format!("1{}", "+1".repeat(40_000)),
+            format!("a{}", ".b".repeat(40_000)),
+            "!".repeat(50_000),
+        ] {
             assert!(Program::parse(&source).is_err());
         }
     }

@@ -11,9 +11,20 @@ const DEEPEST: usize = 250;
 /// Functions with a dotted name, which would otherwise read as a method of a variable.
 const NAMESPACES: [&str; 7] = ["cel", "sets", "lists", "strings", "optional", "ip", "format"];
 const MACROS: [&str; 11] = [
-    "all", "exists", "exists_one", "existsOne", "map", "filter", "sortBy", "transformList", "transformMap", "optMap", "optFlatMap",
+    "all",
+    "exists",
+    "exists_one",
+    "existsOne",
+    "map",
+    "filter",
+    "sortBy",
+    "transformList",
+    "transformMap",
+    "optMap",
+    "optFlatMap",
 ];
-const PRECEDENCE: [&[&str]; 5] = [&["||"], &["&&"], &["==", "!=", "<", "<=", ">", ">=", "in"], &["+", "-"], &["*", "/", "%"]];
+const PRECEDENCE: [&[&str]; 5] =
+    [&["||"], &["&&"], &["==", "!=", "<", "<=", ">", ">=", "in"], &["+", "-"], &["*", "/", "%"]];
 
 #[derive(Debug)]
 pub enum Expr {
@@ -30,12 +41,20 @@ pub enum Expr {
     /// An item marked `?` is an optional, and is left out if it is empty.
     List(Vec<(Expr, bool)>),
     Map(Vec<(Expr, Expr, bool)>),
-    Select { target: Box<Expr>, field: String, optional: bool },
+    Select {
+        target: Box<Expr>,
+        field: String,
+        optional: bool,
+    },
     Has(Box<Expr>, String),
     /// An operator or a function. A method's receiver is its first argument.
     Call(String, Vec<Expr>),
     /// A macro that binds variables. The first argument is what they range over.
-    Bind { name: String, variables: Vec<String>, arguments: Vec<Expr> },
+    Bind {
+        name: String,
+        variables: Vec<String>,
+        arguments: Vec<Expr>,
+    },
 }
 
 impl Expr {
@@ -44,7 +63,9 @@ impl Expr {
         match self {
             Self::Variable(name) => name == variable,
             Self::List(items) => items.iter().any(|(item, _)| item.mentions(variable)),
-            Self::Map(entries) => entries.iter().any(|(key, value, _)| key.mentions(variable) || value.mentions(variable)),
+            Self::Map(entries) => {
+                entries.iter().any(|(key, value, _)| key.mentions(variable) || value.mentions(variable))
+            }
             Self::Select { target, .. } | Self::Has(target, _) => target.mentions(variable),
             Self::Call(_, arguments) | Self::Bind { arguments, .. } => any(arguments),
             _ => false,
@@ -118,7 +139,8 @@ impl Parser {
     fn binary(&mut self, lowest: usize) -> Parsed {
         let mut left = self.unary()?;
         while let Some(&Token::Symbol(operator)) = self.tokens.peek()
-            && let Some(level) = PRECEDENCE.iter().position(|operators| operators.contains(&operator)).filter(|level| *level >= lowest)
+            && let Some(level) =
+                PRECEDENCE.iter().position(|operators| operators.contains(&operator)).filter(|level| *level >= lowest)
         {
             self.tokens.next();
             let right = self.operand(|parser| parser.binary(level + 1))?;
@@ -150,8 +172,14 @@ impl Parser {
                 Expr::Call(operator.into(), vec![target, index])
             } else if self.eat(".") {
                 let optional = self.eat("?");
-                let Some(Token::Name(field)) = self.tokens.next() else { return Err("Syntax error: a name must follow '.'".into()) };
-                if self.eat("(") { method(target, field, self.sequence(")", Self::expression)?)? } else { Expr::Select { target: Box::new(target), field, optional } }
+                let Some(Token::Name(field)) = self.tokens.next() else {
+                    return Err("Syntax error: a name must follow '.'".into());
+                };
+                if self.eat("(") {
+                    method(target, field, self.sequence(")", Self::expression)?)?
+                } else {
+                    Expr::Select { target: Box::new(target), field, optional }
+                }
             } else {
                 return Ok(target);
             };
@@ -159,7 +187,11 @@ impl Parser {
         }
     }
 
-    fn sequence<T>(&mut self, closer: &'static str, item: fn(&mut Self) -> Result<T, String>) -> Result<Vec<T>, String> {
+    fn sequence<T>(
+        &mut self,
+        closer: &'static str,
+        item: fn(&mut Self) -> Result<T, String>,
+    ) -> Result<Vec<T>, String> {
         let mut items = Vec::new();
         while !self.eat(closer) {
             items.push(item(self)?);
@@ -198,11 +230,16 @@ impl Parser {
 
 fn function(name: String, mut arguments: Vec<Expr>) -> Parsed {
     match (name.as_str(), arguments.as_mut_slice()) {
-        ("has", [Expr::Select { target, field, .. }]) => Ok(Expr::Has(std::mem::replace(target, Box::new(Expr::Null)), field.clone())),
+        ("has", [Expr::Select { target, field, .. }]) => {
+            Ok(Expr::Has(std::mem::replace(target, Box::new(Expr::Null)), field.clone()))
+        }
         ("has", _) => Err("invalid argument to has() macro".into()),
-        ("cel.bind", [Expr::Variable(variable), _, _]) => Ok(Expr::Bind { variables: vec![variable.clone()], name, arguments: arguments.split_off(1) }),
+        ("cel.bind", [Expr::Variable(variable), _, _]) => {
+            Ok(Expr::Bind { variables: vec![variable.clone()], name, arguments: arguments.split_off(1) })
+        }
         ("matches" | "find" | "findAll", [_, Expr::String(pattern), ..]) => {
-            let regex = crate::schema::pattern::compile(pattern).map_err(|problem| format!("invalid matches argument: {problem}"))?;
+            let regex = crate::schema::pattern::compile(pattern)
+                .map_err(|problem| format!("invalid matches argument: {problem}"))?;
             arguments[1] = Expr::Pattern(regex);
             Ok(Expr::Call(name, arguments))
         }
@@ -213,7 +250,9 @@ fn function(name: String, mut arguments: Vec<Expr>) -> Parsed {
 fn method(target: Expr, name: String, mut arguments: Vec<Expr>) -> Parsed {
     if let Expr::Variable(namespace) = &target {
         let dotted = format!("{namespace}.{name}");
-        if NAMESPACES.contains(&namespace.as_str()) && (dotted == "cel.bind" || super::library::result_type(&dotted).is_some()) {
+        if NAMESPACES.contains(&namespace.as_str())
+            && (dotted == "cel.bind" || super::library::result_type(&dotted).is_some())
+        {
             return function(dotted, arguments);
         }
     }
@@ -226,7 +265,9 @@ fn method(target: Expr, name: String, mut arguments: Vec<Expr>) -> Parsed {
         ("map", 3) | (_, 2) => 1,
         _ => return Err(format!("{name}() has the wrong number of arguments")),
     };
-    let named = |expr| if let Expr::Variable(name) = expr { Ok(name) } else { Err("argument must be a simple name".to_owned()) };
+    let named = |expr| {
+        if let Expr::Variable(name) = expr { Ok(name) } else { Err("argument must be a simple name".to_owned()) }
+    };
     let variables = arguments.splice(..count, [target]).map(named).collect::<Result<_, _>>()?;
     Ok(Expr::Bind { name, variables, arguments })
 }

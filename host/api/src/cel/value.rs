@@ -149,10 +149,13 @@ impl<'a> Val<'a> {
     pub(super) fn pairs(&self) -> Result<Box<dyn Iterator<Item = (Self, Self)> + '_>, Failure> {
         Ok(match self {
             Self::Map(map) => Box::new(map.iter().map(|(key, value)| (Self::from_key(key), value.clone()))),
-            Self::JsonMap(map, shape) => {
-                Box::new(map.iter().map(|(key, value)| (Self::String(Text::Borrowed(key)), Self::from_json(value, shape.child(key)))))
+            Self::JsonMap(map, shape) => Box::new(
+                map.iter()
+                    .map(|(key, value)| (Self::String(Text::Borrowed(key)), Self::from_json(value, shape.child(key)))),
+            ),
+            Self::List(_) | Self::JsonList(..) => {
+                Box::new((0..).map_while(|index| Some((Self::count(index), self.item(index)?))))
             }
-            Self::List(_) | Self::JsonList(..) => Box::new((0..).map_while(|index| Some((Self::count(index), self.item(index)?)))),
             _ => return no_overload(),
         })
     }
@@ -179,7 +182,9 @@ impl<'a> Val<'a> {
     pub(super) fn get(&self, key: &Self) -> Result<Option<Self>, Failure> {
         match (self, key) {
             (Self::Map(map), _) => Ok(map.get(&key.key()?).cloned()),
-            (Self::JsonMap(map, shape), Self::String(key)) => Ok(map.get(&**key).map(|value| Self::from_json(value, shape.child(key)))),
+            (Self::JsonMap(map, shape), Self::String(key)) => {
+                Ok(map.get(&**key).map(|value| Self::from_json(value, shape.child(key))))
+            }
             _ => no_overload(),
         }
     }
@@ -227,7 +232,9 @@ impl<'a> Val<'a> {
         Ok(match (self, other) {
             (Self::Null, Self::Null) | (Self::Optional(None), Self::Optional(None)) => true,
             (Self::Optional(Some(a)), Self::Optional(Some(b))) => a.equals(b, budget)?,
-            (Self::String(a), Self::String(b)) | (Self::Format(a), Self::Format(b)) => budget.charge_text(a.len().min(b.len())).map(|()| **a == **b)?,
+            (Self::String(a), Self::String(b)) | (Self::Format(a), Self::Format(b)) => {
+                budget.charge_text(a.len().min(b.len())).map(|()| **a == **b)?
+            }
             (Self::Type(a), Self::Type(b)) => a == b,
             (Self::Url(a), Self::Url(b)) => a == b,
             (Self::Ip(a), Self::Ip(b)) => a == b,

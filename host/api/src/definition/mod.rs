@@ -136,9 +136,16 @@ impl Definition {
     pub fn deprecation_warning(&self, version: &VersionDefinition) -> Option<String> {
         let name = |version: &str| format!("{}/{version} {}", self.group, self.names.kind);
         let standard = || {
-            let current = self.versions.iter().filter(|other| other.served && !other.deprecated).map(|other| other.name.as_str());
-            let better = current.min_by_key(|other| version_order(other)).filter(|other| version_order(other) < version_order(&version.name));
-            format!("{} is deprecated{}", name(&version.name), better.map(|better| format!("; use {}", name(better))).unwrap_or_default())
+            let current =
+                self.versions.iter().filter(|other| other.served && !other.deprecated).map(|other| other.name.as_str());
+            let better = current
+                .min_by_key(|other| version_order(other))
+                .filter(|other| version_order(other) < version_order(&version.name));
+            format!(
+                "{} is deprecated{}",
+                name(&version.name),
+                better.map(|better| format!("; use {}", name(better))).unwrap_or_default()
+            )
         };
         version.deprecated.then(|| version.deprecation_warning.clone().unwrap_or_else(standard))
     }

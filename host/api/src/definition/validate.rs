@@ -41,32 +41,51 @@ pub fn validate(path: &str, definition: &Definition, dialect: Dialect, errors: &
         let own = format!("{path}.versions[{index}]");
         errors.check(format!("{own}.name"), &version.name, names::dns_1035_label);
         if version.deprecation_warning.is_some() && !version.deprecated {
-            errors.invalid(format!("{own}.deprecationWarning"), version.deprecation_warning.clone(), "can only be set for deprecated versions");
+            errors.invalid(
+                format!("{own}.deprecationWarning"),
+                version.deprecation_warning.clone(),
+                "can only be set for deprecated versions",
+            );
         }
         // kube-apiserver reports once, at the top, on a part that all versions share.
         let place = |own_name: &str, shared_name: &str, same: &dyn Fn(&VersionDefinition) -> bool| {
-            if dialect == Dialect::Crd && versions.iter().all(same) { (index == 0).then(|| format!("{path}.{shared_name}")) } else { Some(format!("{own}.{own_name}")) }
+            if dialect == Dialect::Crd && versions.iter().all(same) {
+                (index == 0).then(|| format!("{path}.{shared_name}"))
+            } else {
+                Some(format!("{own}.{own_name}"))
+            }
         };
         let before = errors.0.len();
         if version.schema.source.is_null() {
             errors.required(format!("{own}.schema.openAPIV3Schema"), "");
         } else if let Some(at) = place("schema", "validation", &|other| other.schema == version.schema) {
-            structural::check(&format!("{at}.openAPIV3Schema"), &version.schema.source, dialect == Dialect::Plugin, errors);
+            structural::check(
+                &format!("{at}.openAPIV3Schema"),
+                &version.schema.source,
+                dialect == Dialect::Plugin,
+                errors,
+            );
         }
         match (errors.0.len() == before).then(|| Schema::compile(&version.schema.source)) {
             Some(Ok(schema)) => {
-                if let Some(at) = place("selectableFields", "selectableFields", &|other| other.selectable_fields == version.selectable_fields) {
+                if let Some(at) = place("selectableFields", "selectableFields", &|other| {
+                    other.selectable_fields == version.selectable_fields
+                }) {
                     validate_selectable(&at, version, &schema, dialect, errors);
                 }
             }
-            Some(Err(problem)) if errors.is_empty() => errors.invalid(format!("{own}.schema.openAPIV3Schema"), "", problem),
+            Some(Err(problem)) if errors.is_empty() => {
+                errors.invalid(format!("{own}.schema.openAPIV3Schema"), "", problem)
+            }
             _ => {}
         }
         if let Some(at) = place("subresources", "subresources", &|other| other.subresources == version.subresources) {
             validate_subresources(&at, version, errors);
         }
         let columns = &version.additional_printer_columns;
-        if let Some(at) = place("additionalPrinterColumns", "additionalPrinterColumns", &|other| other.additional_printer_columns == *columns) {
+        if let Some(at) = place("additionalPrinterColumns", "additionalPrinterColumns", &|other| {
+            other.additional_printer_columns == *columns
+        }) {
             validate_columns(&at, version, dialect, errors);
         }
     }
@@ -77,7 +96,10 @@ fn validate_names(path: &str, definition: &Definition, errors: &mut FieldErrors)
     errors.check_required(format!("{path}.plural"), &all.plural, names::dns_1035_label);
     errors.check_required(format!("{path}.singular"), &all.singular, names::dns_1035_label);
     let mixed_case: names::Check = |kind| {
-        names::dns_1035_label(&kind.to_lowercase()).iter().map(|problem| format!("may have mixed case, but should otherwise match: {problem}")).collect()
+        names::dns_1035_label(&kind.to_lowercase())
+            .iter()
+            .map(|problem| format!("may have mixed case, but should otherwise match: {problem}"))
+            .collect()
     };
     errors.check_required(format!("{path}.kind"), &all.kind, mixed_case);
     errors.check_required(format!("{path}.listKind"), &all.list_kind, mixed_case);
@@ -85,7 +107,10 @@ fn validate_names(path: &str, definition: &Definition, errors: &mut FieldErrors)
         errors.invalid(format!("{path}.listKind"), all.list_kind.as_str(), "kind and listKind may not be the same");
     }
     for (key, listed) in [("shortNames", &all.short_names), ("categories", &all.categories)] {
-        listed.iter().enumerate().for_each(|(index, name)| errors.check(format!("{path}.{key}[{index}]"), name, names::dns_1035_label));
+        listed
+            .iter()
+            .enumerate()
+            .for_each(|(index, name)| errors.check(format!("{path}.{key}[{index}]"), name, names::dns_1035_label));
     }
 }
 
@@ -99,8 +124,15 @@ fn validate_subresources(path: &str, version: &VersionDefinition, errors: &mut F
         for (key, value, roots) in paths {
             match value.map(String::as_str) {
                 Some("") => errors.required(format!("{path}.scale.{key}"), ""),
-                Some(value) if !roots.iter().any(|root| value.starts_with(&format!("{root}."))) || value.split('.').count() > 64 => {
-                    errors.invalid(format!("{path}.scale.{key}"), value, format!("should be a json path under {}", roots.join(" or ")));
+                Some(value)
+                    if !roots.iter().any(|root| value.starts_with(&format!("{root}.")))
+                        || value.split('.').count() > 64 =>
+                {
+                    errors.invalid(
+                        format!("{path}.scale.{key}"),
+                        value,
+                        format!("should be a json path under {}", roots.join(" or ")),
+                    );
                 }
                 _ => {}
             }
@@ -116,7 +148,10 @@ fn validate_subresources(path: &str, version: &VersionDefinition, errors: &mut F
         if custom.verbs.is_empty() {
             errors.required(format!("{field}.verbs"), "");
         }
-        custom.verbs.iter().for_each(|verb| errors.one_of(format!("{field}.verbs"), verb, &["create", "get", "update"]));
+        custom
+            .verbs
+            .iter()
+            .for_each(|verb| errors.one_of(format!("{field}.verbs"), verb, &["create", "get", "update"]));
     }
 }
 
@@ -133,18 +168,31 @@ fn validate_columns(path: &str, version: &VersionDefinition, dialect: Dialect, e
         match column.json_path.as_str() {
             "" if dialect == Dialect::Plugin => {}
             "" => errors.required(field("JSONPath"), ""),
-            text if !text.starts_with('.') => errors.invalid(field("JSONPath"), text, "must be a simple json path starting with ."),
-            text if dialect == Dialect::Plugin => JsonPath::parse(text).err().into_iter().for_each(|problem| errors.invalid(field("jsonPath"), text, problem)),
+            text if !text.starts_with('.') => {
+                errors.invalid(field("JSONPath"), text, "must be a simple json path starting with .")
+            }
+            text if dialect == Dialect::Plugin => JsonPath::parse(text)
+                .err()
+                .into_iter()
+                .for_each(|problem| errors.invalid(field("jsonPath"), text, problem)),
             _ => {}
         }
     }
 }
 
-fn validate_selectable(path: &str, version: &VersionDefinition, schema: &Schema, dialect: Dialect, errors: &mut FieldErrors) {
+fn validate_selectable(
+    path: &str,
+    version: &VersionDefinition,
+    schema: &Schema,
+    dialect: Dialect,
+    errors: &mut FieldErrors,
+) {
     let mut seen = HashSet::new();
     for (index, selectable) in version.selectable_fields.iter().enumerate() {
         let (field, text) = (format!("{path}[{index}].jsonPath"), selectable.json_path.as_str());
-        let target = text.strip_prefix('.').and_then(|rest| rest.split('.').try_fold(schema.root(), |shape, step| shape.declared(step)));
+        let target = text
+            .strip_prefix('.')
+            .and_then(|rest| rest.split('.').try_fold(schema.root(), |shape, step| shape.declared(step)));
         match target.map(|shape| shape.kind()) {
             _ if !seen.insert(selectable.label()) => errors.duplicate(field, text),
             _ if selectable.label().starts_with("metadata.") => errors.invalid(field, text, "must not point to fields in metadata"),
@@ -156,7 +204,12 @@ fn validate_selectable(path: &str, version: &VersionDefinition, schema: &Schema,
         }
     }
     if seen.len() > MOST_SELECTABLE_FIELDS {
-        errors.add(crate::field::Reason::TooMany, path, Some(seen.len().into()), format!("must have at most {MOST_SELECTABLE_FIELDS} items"));
+        errors.add(
+            crate::field::Reason::TooMany,
+            path,
+            Some(seen.len().into()),
+            format!("must have at most {MOST_SELECTABLE_FIELDS} items"),
+        );
     }
 }
 

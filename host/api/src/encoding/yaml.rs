@@ -41,7 +41,8 @@ pub fn parse_all(bytes: &[u8]) -> Result<Vec<Parsed>, String> {
         return Ok(vec![parsed]);
     }
     let text = std::str::from_utf8(bytes).map_err(|error| format!("the text is not UTF-8: {error}"))?;
-    let documents: Vec<Document> = serde_saphyr::from_str_multiple_with_options(text, options()).map_err(|error| error.to_string())?;
+    let documents: Vec<Document> =
+        serde_saphyr::from_str_multiple_with_options(text, options()).map_err(|error| error.to_string())?;
     Ok(documents.into_iter().map(|document| document.0).filter(|parsed| !parsed.value.is_null()).collect())
 }
 
@@ -69,14 +70,16 @@ mod tests {
 
     #[test]
     fn yaml_reads_as_kubernetes_reads_it() {
-        let parsed = parse(b"\xEF\xBB\xBFa: yes\r\nb: \"yes\"\r\nc: 010\r\n1: 9007199254740993\r\nd: {x: 1, x: 2}\r\n").unwrap();
+        let parsed =
+            parse(b"\xEF\xBB\xBFa: yes\r\nb: \"yes\"\r\nc: 010\r\n1: 9007199254740993\r\nd: {x: 1, x: 2}\r\n").unwrap();
         assert_eq!(parsed.value, json!({"a": true, "b": "yes", "c": 8, "1": 9007199254740993_i64, "d": {"x": 2}}));
         assert_eq!(parsed.duplicates, ["d.x"]);
     }
 
     #[test]
     fn strings_that_look_like_other_types_survive_a_round_trip() {
-        let value = json!({"y": ["yes", "010", "1e3", "null", "~", "", " a", "a: b", "1_000", "0x1F", "off", "a\n b\n\n"]});
+        let value =
+            json!({"y": ["yes", "010", "1e3", "null", "~", "", " a", "a: b", "1_000", "0x1F", "off", "a\n b\n\n"]});
         assert_eq!(parse(encode(&value).unwrap().as_bytes()).unwrap().value, value);
     }
 }

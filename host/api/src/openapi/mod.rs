@@ -80,7 +80,10 @@ fn add_schemas(listing: &Listing<'_>, schemas: &mut Map<String, Value>) {
 
 fn add_type_meta(schema: &mut Value) {
     let properties = schema.at("properties");
-    properties.set("apiVersion", json!({ "type": "string", "description": "The group and version that this object is written in." }));
+    properties.set(
+        "apiVersion",
+        json!({ "type": "string", "description": "The group and version that this object is written in." }),
+    );
     properties.set("kind", json!({ "type": "string", "description": "The type of this object." }));
     properties.set("metadata", json!({ "description": "The standard metadata.", "allOf": [reference(OBJECT_META)] }));
 }

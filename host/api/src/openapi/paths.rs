@@ -8,11 +8,19 @@ use crate::encoding::media;
 use crate::{Json, patch};
 
 const LIST_PARAMETERS: &[(&str, &str)] = &[
-    ("allowWatchBookmarks", "boolean"), ("continue", "string"), ("fieldSelector", "string"), ("labelSelector", "string"),
-    ("limit", "integer"), ("resourceVersion", "string"), ("resourceVersionMatch", "string"), ("sendInitialEvents", "boolean"),
-    ("timeoutSeconds", "integer"), ("watch", "boolean"),
+    ("allowWatchBookmarks", "boolean"),
+    ("continue", "string"),
+    ("fieldSelector", "string"),
+    ("labelSelector", "string"),
+    ("limit", "integer"),
+    ("resourceVersion", "string"),
+    ("resourceVersionMatch", "string"),
+    ("sendInitialEvents", "boolean"),
+    ("timeoutSeconds", "integer"),
+    ("watch", "boolean"),
 ];
-const WRITE_PARAMETERS: &[(&str, &str)] = &[("dryRun", "string"), ("fieldManager", "string"), ("fieldValidation", "string")];
+const WRITE_PARAMETERS: &[(&str, &str)] =
+    &[("dryRun", "string"), ("fieldManager", "string"), ("fieldValidation", "string")];
 const DELETE_PARAMETERS: &[(&str, &str)] = &[("dryRun", "string"), ("propagationPolicy", "string")];
 
 struct Endpoint<'a> {
@@ -27,12 +35,24 @@ struct Endpoint<'a> {
 
 pub fn add(listing: &Listing<'_>, paths: &mut Map<String, Value>) {
     let (definition, version) = (listing.definition, &listing.version.name);
-    let root = if definition.group.is_empty() { format!("/api/{version}") } else { format!("/apis/{}/{version}", definition.group) };
+    let root = if definition.group.is_empty() {
+        format!("/api/{version}")
+    } else {
+        format!("/apis/{}/{version}", definition.group)
+    };
     let scope = if definition.is_namespaced() { "/namespaces/{namespace}" } else { "" };
     let collection = format!("{root}{scope}/{}", definition.names.plural);
     let body = reference(&schema_name(listing, &definition.names.kind));
-    let endpoint = |path: String, suffix: &str| Endpoint { listing, path, suffix: suffix.into(), kind: listing.own_kind(), body: body.clone(), description: "" };
-    let offered = |verbs: &[&'static str]| verbs.iter().copied().filter(|verb| listing.verbs.contains(verb)).collect::<Vec<_>>();
+    let endpoint = |path: String, suffix: &str| Endpoint {
+        listing,
+        path,
+        suffix: suffix.into(),
+        kind: listing.own_kind(),
+        body: body.clone(),
+        description: "",
+    };
+    let offered =
+        |verbs: &[&'static str]| verbs.iter().copied().filter(|verb| listing.verbs.contains(verb)).collect::<Vec<_>>();
     endpoint(collection.clone(), "").add(&offered(&["list", "create", "deletecollection"]), paths);
     endpoint(format!("{collection}/{{name}}"), "").add(&offered(&["get", "update", "patch", "delete"]), paths);
     if definition.is_namespaced() {
@@ -45,12 +65,16 @@ pub fn add(listing: &Listing<'_>, paths: &mut Map<String, Value>) {
             "scale" => reference(SCALE),
             _ => json!({ "type": "object" }),
         };
-        Endpoint { kind: subresource.body.unwrap_or(plain.kind), body, description: subresource.description, ..plain }.add(&subresource.verbs, paths);
+        Endpoint { kind: subresource.body.unwrap_or(plain.kind), body, description: subresource.description, ..plain }
+            .add(&subresource.verbs, paths);
     }
 }
 
 fn camel_case(name: &str) -> String {
-    name.split(['.', '-']).filter_map(|word| word.split_at_checked(1)).map(|(first, rest)| first.to_uppercase() + rest).collect()
+    name.split(['.', '-'])
+        .filter_map(|word| word.split_at_checked(1))
+        .map(|(first, rest)| first.to_uppercase() + rest)
+        .collect()
 }
 
 fn parameter(name: &str, place: &str, kind: &str) -> Value {
@@ -63,7 +87,8 @@ impl Endpoint<'_> {
             return;
         }
         let in_path = ["name", "namespace"].into_iter().filter(|name| self.path.contains(&format!("{{{name}}}")));
-        let mut item = json!({ "parameters": in_path.map(|name| parameter(name, "path", "string")).collect::<Value>() });
+        let mut item =
+            json!({ "parameters": in_path.map(|name| parameter(name, "path", "string")).collect::<Value>() });
         for verb in verbs {
             let (method, action, parameters) = match *verb {
                 "list" => ("get", "list", LIST_PARAMETERS),
@@ -80,8 +105,14 @@ impl Endpoint<'_> {
 
     fn operation(&self, verb: &str, action: &str, parameters: &[(&str, &str)]) -> Value {
         let [group, version, kind] = self.listing.own_kind();
-        let content = |types: &[&str], schema: &Value| types.iter().map(|name| ((*name).to_owned(), json!({ "schema": schema }))).collect::<Map<_, _>>();
-        let reply = if verb == "list" { reference(&schema_name(self.listing, &self.listing.definition.names.list_kind)) } else { self.body.clone() };
+        let content = |types: &[&str], schema: &Value| {
+            types.iter().map(|name| ((*name).to_owned(), json!({ "schema": schema }))).collect::<Map<_, _>>()
+        };
+        let reply = if verb == "list" {
+            reference(&schema_name(self.listing, &self.listing.definition.names.list_kind))
+        } else {
+            self.body.clone()
+        };
         let force = (verb == "patch").then_some(&("force", "boolean"));
         let mut operation = json!({
             "operationId": format!("{verb}{}{}{kind}{}", camel_case(group), camel_case(version), self.suffix),

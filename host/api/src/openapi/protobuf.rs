@@ -35,13 +35,23 @@ impl Message {
         self
     }
 
-    fn named<'a>(self, number: u32, entries: impl IntoIterator<Item = (&'a String, &'a Value)>, encode: fn(&Value) -> Self) -> Self {
-        self.each(number, entries.into_iter().map(|(name, value)| new().bytes(1, name.as_bytes()).message(2, encode(value))))
+    fn named<'a>(
+        self,
+        number: u32,
+        entries: impl IntoIterator<Item = (&'a String, &'a Value)>,
+        encode: fn(&Value) -> Self,
+    ) -> Self {
+        self.each(
+            number,
+            entries.into_iter().map(|(name, value)| new().bytes(1, name.as_bytes()).message(2, encode(value))),
+        )
     }
 
     /// An extension's value is YAML text, which JSON is.
     fn extensions(self, number: u32, holder: &Value) -> Self {
-        self.named(number, holder.entries().iter().filter(|(key, _)| key.starts_with("x-")), |value| new().bytes(2, value.to_string().as_bytes()))
+        self.named(number, holder.entries().iter().filter(|(key, _)| key.starts_with("x-")), |value| {
+            new().bytes(2, value.to_string().as_bytes())
+        })
     }
 }
 
@@ -74,12 +84,15 @@ fn schema(source: &Value) -> Message {
 
 fn path_item(source: &Value) -> Message {
     let methods = [("get", 2), ("put", 3), ("post", 4), ("delete", 5), ("patch", 8)];
-    let item = methods.into_iter().fold(new(), |item, (method, number)| item.each(number, source.get(method).map(operation)));
+    let item =
+        methods.into_iter().fold(new(), |item, (method, number)| item.each(number, source.get(method).map(operation)));
     item.each(9, source["parameters"].items().iter().map(parameter))
 }
 
 fn operation(source: &Value) -> Message {
-    let response = |reply: &Value| new().message(1, new().text(1, &reply["description"]).message(2, new().message(1, schema(&reply["schema"]))));
+    let response = |reply: &Value| {
+        new().message(1, new().text(1, &reply["description"]).message(2, new().message(1, schema(&reply["schema"]))))
+    };
     new()
         .text(3, &source["description"])
         .text(5, &source["operationId"])
@@ -91,9 +104,22 @@ fn operation(source: &Value) -> Message {
 }
 
 fn parameter(source: &Value) -> Message {
-    let simple = |type_number| new().flag(1, &source["required"]).text(2, &source["in"]).text(4, &source["name"]).text(type_number, &source["type"]);
+    let simple = |type_number| {
+        new()
+            .flag(1, &source["required"])
+            .text(2, &source["in"])
+            .text(4, &source["name"])
+            .text(type_number, &source["type"])
+    };
     let parameter = match source["in"].text() {
-        "body" => new().message(1, new().text(2, &source["name"]).text(3, &source["in"]).flag(4, &source["required"]).message(5, schema(&source["schema"]))),
+        "body" => new().message(
+            1,
+            new()
+                .text(2, &source["name"])
+                .text(3, &source["in"])
+                .flag(4, &source["required"])
+                .message(5, schema(&source["schema"])),
+        ),
         "path" => new().message(2, new().message(4, simple(5))),
         _ => new().message(2, new().message(3, simple(6))),
     };

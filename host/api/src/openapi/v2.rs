@@ -25,9 +25,13 @@ pub fn from_v3(documents: impl Iterator<Item = Value>) -> Value {
 
 /// Version 2 cannot say "or null", "any of" or "and other fields". What it cannot say is left open.
 fn lower_schema(schema: &mut Value) {
-    let target = schema["$ref"].as_str().or(schema["allOf"][0]["$ref"].as_str()).map(|target| target.replace(COMPONENTS, REF_PREFIX));
+    let target = schema["$ref"]
+        .as_str()
+        .or(schema["allOf"][0]["$ref"].as_str())
+        .map(|target| target.replace(COMPONENTS, REF_PREFIX));
     schema.set("$ref", target);
-    let required = schema["required"].items().iter().filter(|name| !schema["properties"][name.text()]["nullable"].is_true());
+    let required =
+        schema["required"].items().iter().filter(|name| !schema["properties"][name.text()]["nullable"].is_true());
     schema.set_list("required", required.cloned().collect());
     let is_nullable = schema.unset("nullable").is_true();
     if is_nullable || schema[PRESERVE_UNKNOWN].is_true() {

@@ -12,7 +12,9 @@ pub fn check(patch: &Value) -> Result<()> {
     let count = operations.ok_or_else(|| Status::bad_request("a JSON Patch must be a list of operations"))?.len();
     if count > limits::JSON_PATCH_OPERATIONS {
         let limit = limits::JSON_PATCH_OPERATIONS;
-        return Err(Status::too_large(format!("The allowed maximum operations in a JSON patch is {limit}, got {count}")));
+        return Err(Status::too_large(format!(
+            "The allowed maximum operations in a JSON patch is {limit}, got {count}"
+        )));
     }
     Ok(())
 }
@@ -34,7 +36,9 @@ fn run(target: &mut Value, operation: &Value, copied: &mut usize) -> Result<(), 
     match operation["op"].text() {
         "add" => insert(target, &path, operation["value"].clone()),
         "remove" => remove(target, &path).map(drop),
-        "replace" if !path.is_empty() && parent(target, &path)?.0.is_object() => insert(target, &path, operation["value"].clone()),
+        "replace" if !path.is_empty() && parent(target, &path)?.0.is_object() => {
+            insert(target, &path, operation["value"].clone())
+        }
         "replace" => {
             fits(&path, &operation["value"])?;
             find(target, &path).map(|slot| *slot = operation["value"].clone())
@@ -84,7 +88,10 @@ fn steps(pointer: &str) -> Result<Vec<String>, String> {
 /// A position among `length` places.
 fn position(step: &str, length: usize) -> Result<usize, String> {
     let index = step.parse::<i64>().ok().map(|index| if index < 0 { index + length as i64 } else { index });
-    index.and_then(|index| usize::try_from(index).ok()).filter(|index| *index < length).ok_or_else(|| format!("there is no index {step}"))
+    index
+        .and_then(|index| usize::try_from(index).ok())
+        .filter(|index| *index < length)
+        .ok_or_else(|| format!("there is no index {step}"))
 }
 
 fn find<'a>(root: &'a mut Value, path: &[String]) -> Result<&'a mut Value, String> {
@@ -124,6 +131,8 @@ fn place(root: &mut Value, path: &[String], value: Value) -> Result<(), String> 
 fn remove(root: &mut Value, path: &[String]) -> Result<Value, String> {
     match parent(root, path)? {
         (Value::Array(items), step) => position(step, items.len()).map(|index| items.remove(index)),
-        (other, key) => other.as_object_mut().and_then(|map| map.remove(key)).ok_or_else(|| format!("there is no key {key:?}")),
+        (other, key) => {
+            other.as_object_mut().and_then(|map| map.remove(key)).ok_or_else(|| format!("there is no key {key:?}"))
+        }
     }
 }

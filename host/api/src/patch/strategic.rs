@@ -64,7 +64,12 @@ fn identity(item: &Value, shape: Shape<'_>) -> Result<String, String> {
     shape.item_key(item).ok_or_else(|| format!("map: {item} does not contain declared merge key"))
 }
 
-fn merge_list(items: &mut Vec<Value>, patch: &[Value], order: Option<&[Value]>, shape: Shape<'_>) -> Result<(), String> {
+fn merge_list(
+    items: &mut Vec<Value>,
+    patch: &[Value],
+    order: Option<&[Value]>,
+    shape: Shape<'_>,
+) -> Result<(), String> {
     let (mut changes, mut doomed) = (Vec::new(), HashSet::new());
     for change in patch {
         match change[DIRECTIVE].as_str() {
@@ -74,10 +79,12 @@ fn merge_list(items: &mut Vec<Value>, patch: &[Value], order: Option<&[Value]>, 
             Some(other) => return Err(format!("unknown patch type: {other}")),
         }
     }
-    let mut keyed: Vec<(String, Value)> = items.drain(..).map(|item| (shape.item_key(&item).unwrap_or_default(), item)).collect();
+    let mut keyed: Vec<(String, Value)> =
+        items.drain(..).map(|item| (shape.item_key(&item).unwrap_or_default(), item)).collect();
     keyed.retain(|(key, _)| !doomed.contains(key));
     let existing = keyed.len();
-    let mut positions: HashMap<String, usize> = keyed.iter().enumerate().rev().map(|(at, (key, _))| (key.clone(), at)).collect();
+    let mut positions: HashMap<String, usize> =
+        keyed.iter().enumerate().rev().map(|(at, (key, _))| (key.clone(), at)).collect();
     for change in &changes {
         let key = identity(change, shape)?;
         let at = *positions.entry(key.clone()).or_insert_with(|| {
@@ -91,7 +98,11 @@ fn merge_list(items: &mut Vec<Value>, patch: &[Value], order: Option<&[Value]>, 
     }
     let named: Vec<&Value> = order.map_or(changes, |order| order.iter().collect());
     let mut seen = HashSet::new();
-    let wanted = named.iter().filter_map(|item| positions.get(&shape.item_key(item)?).copied()).filter(|at| seen.insert(*at)).collect();
+    let wanted = named
+        .iter()
+        .filter_map(|item| positions.get(&shape.item_key(item)?).copied())
+        .filter(|at| seen.insert(*at))
+        .collect();
     *items = interleave(wanted, keyed.len(), existing).into_iter().map(|at| keyed[at].1.take()).collect();
     Ok(())
 }

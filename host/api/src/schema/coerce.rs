@@ -24,7 +24,13 @@ impl Schema {
     }
 }
 
-fn prune(value: &mut Value, shape: Shape<'_>, inherited: bool, trail: &Trail<'_>, unknown: &mut Vec<String>) -> Result<(), String> {
+fn prune(
+    value: &mut Value,
+    shape: Shape<'_>,
+    inherited: bool,
+    trail: &Trail<'_>,
+    unknown: &mut Vec<String>,
+) -> Result<(), String> {
     let preserves = inherited || shape.preserves_unknown();
     let mut outcome = Ok(());
     match value {

@@ -7,11 +7,17 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use crate::names;
 
 pub fn matches_format(format: &str, text: &str) -> bool {
-    let digits: Vec<u32> = if format.starts_with("isbn") || format.starts_with("credit") { text.chars().filter_map(|c| c.to_digit(10)).collect() } else { Vec::new() };
+    let digits: Vec<u32> = if format.starts_with("isbn") || format.starts_with("credit") {
+        text.chars().filter_map(|c| c.to_digit(10)).collect()
+    } else {
+        Vec::new()
+    };
     match format.replace('-', "").as_str() {
         "bsonobjectid" => is_hex(text, 24),
         "uri" => text.starts_with('/') || url::Url::parse(text).is_ok(),
-        "email" => text.rsplit_once('@').is_some_and(|(local, host)| !local.is_empty() && !host.is_empty() && !host.contains(' ')),
+        "email" => text
+            .rsplit_once('@')
+            .is_some_and(|(local, host)| !local.is_empty() && !host.is_empty() && !host.contains(' ')),
         "hostname" => text.len() <= 255 && text.split('.').all(is_host_label),
         "ipv4" => text.parse::<Ipv4Addr>().is_ok(),
         "ipv6" => text.parse::<Ipv6Addr>().is_ok(),
@@ -43,7 +49,9 @@ fn is_hex(text: &str, length: usize) -> bool {
 }
 
 fn is_host_label(label: &str) -> bool {
-    (1..=63).contains(&label.len()) && label.trim_matches('-') == label && label.chars().all(|c| c.is_alphanumeric() || c == '-')
+    (1..=63).contains(&label.len())
+        && label.trim_matches('-') == label
+        && label.chars().all(|c| c.is_alphanumeric() || c == '-')
 }
 
 fn is_prefix(ip: &str, bits: &str) -> bool {
@@ -52,7 +60,8 @@ fn is_prefix(ip: &str, bits: &str) -> bool {
 
 fn is_mac(text: &str) -> bool {
     [(':', 2), ('-', 2), ('.', 4)].into_iter().any(|(separator, width)| {
-        text.split(separator).all(|part| is_hex(part, width)) && [12, 16, 40].contains(&(text.split(separator).count() * width))
+        text.split(separator).all(|part| is_hex(part, width))
+            && [12, 16, 40].contains(&(text.split(separator).count() * width))
     })
 }
 
@@ -67,7 +76,8 @@ fn is_isbn10(text: &str, digits: &[u32]) -> bool {
 }
 
 fn is_isbn13(digits: &[u32]) -> bool {
-    digits.len() == 13 && digits.iter().zip([1, 3].iter().cycle()).map(|(digit, weight)| digit * weight).sum::<u32>() % 10 == 0
+    digits.len() == 13
+        && digits.iter().zip([1, 3].iter().cycle()).map(|(digit, weight)| digit * weight).sum::<u32>() % 10 == 0
 }
 
 fn luhn(digits: &[u32]) -> bool {
@@ -86,5 +96,7 @@ fn is_long_duration(text: &str) -> bool {
     let word: String = unit.trim_start().chars().take_while(|c| c.is_alphabetic()).collect::<String>().to_lowercase();
     unit.len() < text.len()
         && (["ns", "us", "µs", "ms", "s", "m", "h", "hr", "d", "w", "wk"].contains(&word.as_str())
-            || ["nano", "micro", "milli", "sec", "min", "hour", "day", "week"].iter().any(|name| word.starts_with(name)))
+            || ["nano", "micro", "milli", "sec", "min", "hour", "day", "week"]
+                .iter()
+                .any(|name| word.starts_with(name)))
 }

@@ -23,9 +23,13 @@ pub(super) fn check(value: &Value, shape: Shape<'_>, trail: &Trail<'_>, errors: 
             let mut counts: HashMap<String, usize> = HashMap::new();
             for (index, item) in items.iter().enumerate() {
                 let trail = Trail::Index(trail, index);
-                let count = shape.item_key(item).map(|key| *counts.entry(key).and_modify(|count| *count += 1).or_insert(1));
+                let count =
+                    shape.item_key(item).map(|key| *counts.entry(key).and_modify(|count| *count += 1).or_insert(1));
                 if count == Some(2) {
-                    errors.duplicate(trail, if *shape.list_kind() == ListKind::Set { item.clone() } else { shape.key_fields(item).into() });
+                    errors.duplicate(
+                        trail,
+                        if *shape.list_kind() == ListKind::Set { item.clone() } else { shape.key_fields(item).into() },
+                    );
                 }
                 check(item, shape.items(), &trail, errors);
             }

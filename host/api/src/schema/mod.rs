@@ -29,7 +29,8 @@ pub const VALIDATIONS: &str = "x-kubernetes-validations";
 pub const REF_PREFIX: &str = "#/definitions/";
 
 /// The shape of a value that no schema describes: maps merge by key, and lists are atomic.
-static UNKNOWN: LazyLock<Schema> = LazyLock::new(|| Schema::shapes(&serde_json::json!({ PRESERVE_UNKNOWN: true }), false));
+static UNKNOWN: LazyLock<Schema> =
+    LazyLock::new(|| Schema::shapes(&serde_json::json!({ PRESERVE_UNKNOWN: true }), false));
 static METADATA: LazyLock<Schema> = LazyLock::new(|| Schema::shapes(&Type::named("ObjectMeta").schema(), false));
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -131,8 +132,15 @@ impl<'a> Builder<'a> {
         self.nodes[index] = Node {
             kind: source["type"].text().into(),
             format: source["format"].text().into(),
-            properties: source["properties"].entries().iter().map(|(name, child)| (name.clone(), self.add(child))).collect(),
-            additional: source.get("additionalProperties").filter(|child| child.is_object() || is_open).map(|child| self.add(child)),
+            properties: source["properties"]
+                .entries()
+                .iter()
+                .map(|(name, child)| (name.clone(), self.add(child)))
+                .collect(),
+            additional: source
+                .get("additionalProperties")
+                .filter(|child| child.is_object() || is_open)
+                .map(|child| self.add(child)),
             items: source.get("items").map(|child| self.add(child)),
             default: source.get("default").filter(|default| !default.is_null()).cloned(),
             list: match source[LIST_TYPE].text() {
@@ -225,7 +233,9 @@ impl<'a> Shape<'a> {
         match &self.node.list {
             ListKind::Atomic => None,
             ListKind::Set => Some(format!("v:{item}")),
-            ListKind::Map(_) => Some(self.key_fields(item)).filter(|key| !key.is_empty()).map(|key| format!("k:{}", Value::Object(key))),
+            ListKind::Map(_) => {
+                Some(self.key_fields(item)).filter(|key| !key.is_empty()).map(|key| format!("k:{}", Value::Object(key)))
+            }
         }
     }
 

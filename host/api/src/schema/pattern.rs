@@ -31,7 +31,9 @@ fn translate(pattern: &str) -> String {
                 };
                 after_class_escape = !class.is_empty();
                 match next {
-                    _ if after_class_escape => out += &format!("[{}{class}]", if next.is_ascii_uppercase() { "^" } else { "" }),
+                    _ if after_class_escape => {
+                        out += &format!("[{}{class}]", if next.is_ascii_uppercase() { "^" } else { "" })
+                    }
                     'b' | 'B' => out += &format!(r"(?-u:\{next})"),
                     '<' | '>' => out.push(next),
                     'Q' => {
@@ -51,7 +53,8 @@ fn translate(pattern: &str) -> String {
             }
             '[' if !in_class => {
                 in_class = true;
-                taken = ["[^]", "[]", "[^"].iter().find(|start| rest.starts_with(**start)).map_or(1, |start| start.len());
+                taken =
+                    ["[^]", "[]", "[^"].iter().find(|start| rest.starts_with(**start)).map_or(1, |start| start.len());
                 out += &rest[..taken];
             }
             ']' if in_class => {
@@ -77,7 +80,14 @@ fn is_repetition(text: &str) -> bool {
 mod tests {
     #[test]
     fn go_patterns_mean_the_same_here() {
-        let cases = [(r"^\d+$", "١", false), (r"^[\w-.]+$", "a-b.c", true), ("^{a}$", "{a}", true), ("^[a&&[]+$", "&[", true), (r"^\Qa.b\E$", "axb", false), (r"^\p{L}{2}$", "éa", true)];
+        let cases = [
+            (r"^\d+$", "١", false),
+            (r"^[\w-.]+$", "a-b.c", true),
+            ("^{a}$", "{a}", true),
+            ("^[a&&[]+$", "&[", true),
+            (r"^\Qa.b\E$", "axb", false),
+            (r"^\p{L}{2}$", "éa", true),
+        ];
         for (pattern, text, matches) in cases {
             assert_eq!(super::compile(pattern).unwrap().is_match(text), matches, "{pattern}");
         }

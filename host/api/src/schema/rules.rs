@@ -28,7 +28,10 @@ impl Rule {
         Some(Self {
             is_transition: program.mentions("oldSelf"),
             program: Arc::new(program),
-            message_program: source["messageExpression"].as_str().and_then(|text| Program::parse(text).ok()).map(Arc::new),
+            message_program: source["messageExpression"]
+                .as_str()
+                .and_then(|text| Program::parse(text).ok())
+                .map(Arc::new),
             source: source["rule"].text().trim().into(),
             message: source["message"].text().trim().into(),
             reason: Reason::from_name(source["reason"].text()),
@@ -92,7 +95,14 @@ impl Checker<'_> {
         }
     }
 
-    fn run(&mut self, rule: &Rule, (value, old): (&Value, Option<&Value>), settled: bool, shape: Shape<'_>, trail: &Trail<'_>) {
+    fn run(
+        &mut self,
+        rule: &Rule,
+        (value, old): (&Value, Option<&Value>),
+        settled: bool,
+        shape: Shape<'_>,
+        trail: &Trail<'_>,
+    ) {
         let old_self = match old.map(|old| Val::from_json(old, shape)) {
             _ if self.is_spent => return,
             old if rule.optional_old => Val::optional(old),
@@ -113,15 +123,28 @@ impl Checker<'_> {
         self.errors.invalid(trail, shape.kind(), detail);
     }
 
-    fn report<'a>(&mut self, rule: &'a Rule, variables: &[(&'a str, Val<'a>)], value: &Value, shape: Shape<'_>, trail: &Trail<'_>) {
-        let computed = rule.message_program.as_ref().and_then(|program| match program.evaluate(variables, &mut self.budget) {
-            Ok(Val::String(text)) if !text.trim().is_empty() && !text.contains('\n') && text.len() <= 5 << 10 => Some(text.trim().to_owned()),
-            _ => None,
+    fn report<'a>(
+        &mut self,
+        rule: &'a Rule,
+        variables: &[(&'a str, Val<'a>)],
+        value: &Value,
+        shape: Shape<'_>,
+        trail: &Trail<'_>,
+    ) {
+        let computed =
+            rule.message_program.as_ref().and_then(|program| match program.evaluate(variables, &mut self.budget) {
+                Ok(Val::String(text)) if !text.trim().is_empty() && !text.contains('\n') && text.len() <= 5 << 10 => {
+                    Some(text.trim().to_owned())
+                }
+                _ => None,
+            });
+        let message = computed.unwrap_or_else(|| {
+            if rule.message.is_empty() { format!("failed rule: {}", rule.source) } else { rule.message.clone() }
         });
-        let message = computed.unwrap_or_else(|| if rule.message.is_empty() { format!("failed rule: {}", rule.source) } else { rule.message.clone() });
         let (mut field, mut target) = (trail.to_string(), shape);
         for step in field_path_steps(&rule.field_path).unwrap_or_default() {
-            field = if target.values().is_some() { format!("{field}[{step}]") } else { crate::field::child(&field, step) };
+            field =
+                if target.values().is_some() { format!("{field}[{step}]") } else { crate::field::child(&field, step) };
             target = target.child(step);
         }
         let shown = if value.is_object() || value.is_array() { shape.kind().into() } else { value.clone() };

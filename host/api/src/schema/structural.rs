@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
-use super::{EMBEDDED, INT_OR_STRING, LIST_KEYS, LIST_TYPE, MAP_TYPE, PRESERVE_UNKNOWN, REF_PREFIX, Schema, VALIDATIONS};
+use super::{
+    EMBEDDED, INT_OR_STRING, LIST_KEYS, LIST_TYPE, MAP_TYPE, PRESERVE_UNKNOWN, REF_PREFIX, Schema, VALIDATIONS,
+};
 use super::{pattern, rules, validate};
 use crate::cel::{Program, Ty};
 use crate::object::nests_deeper;
@@ -63,7 +65,8 @@ impl<'a> Checker<'a, '_> {
         if metadata.entries().keys().any(|key| !["type", "properties", "default"].contains(&key.as_str()))
             || metadata["properties"].entries().keys().any(|key| key != "name" && key != "generateName")
         {
-            let detail = "must not specify anything other than name and generateName, but metadata is implicitly specified";
+            let detail =
+                "must not specify anything other than name and generateName, but metadata is implicitly specified";
             self.errors.forbidden(format!("{path}.properties[metadata]"), detail);
         }
         self.node(path, schema, Place::Root, true);
@@ -80,7 +83,11 @@ impl<'a> Checker<'a, '_> {
         }
         if let Some(reference) = node["$ref"].as_str().filter(|_| self.recursive) {
             if !reference.starts_with(REF_PREFIX) || !self.resolve(node).is_object() {
-                self.errors.invalid(format!("{path}.$ref"), reference, format!("must be {REF_PREFIX}NAME, of a definition at the root"));
+                self.errors.invalid(
+                    format!("{path}.$ref"),
+                    reference,
+                    format!("must be {REF_PREFIX}NAME, of a definition at the root"),
+                );
             }
             return;
         }
@@ -90,7 +97,12 @@ impl<'a> Checker<'a, '_> {
             self.node(&format!("{path}.properties[{name}]"), child, Place::Field, correlatable);
         }
         if node["additionalProperties"].is_object() {
-            self.node(&format!("{path}.additionalProperties"), &node["additionalProperties"], Place::Field, correlatable);
+            self.node(
+                &format!("{path}.additionalProperties"),
+                &node["additionalProperties"],
+                Place::Field,
+                correlatable,
+            );
         }
         if node["items"].is_object() {
             self.node(&format!("{path}.items"), &node["items"], Place::Item, correlatable && node[LIST_TYPE] == "map");
@@ -114,7 +126,10 @@ impl<'a> Checker<'a, '_> {
             self.errors.forbidden(format!("{path}.items"), "items must be a schema object and not an array");
         }
         if node.get("properties").is_some() && node.get("additionalProperties").is_some_and(|more| !more.is_true()) {
-            self.errors.forbidden(format!("{path}.additionalProperties"), "additionalProperties and properties are mutual exclusive");
+            self.errors.forbidden(
+                format!("{path}.additionalProperties"),
+                "additionalProperties and properties are mutual exclusive",
+            );
         }
         if let Some(Err(problem)) = node["pattern"].as_str().map(pattern::compile) {
             let detail = format!("must be a valid regular expression, but isn't: {problem}");
@@ -172,7 +187,10 @@ impl<'a> Checker<'a, '_> {
         self.expect_type(&format!("{path}.type"), node["type"].text(), "array", &format!("{LIST_TYPE} is specified"));
         self.errors.one_of(format!("{path}.{LIST_TYPE}"), list_type, &["atomic", "set", "map"]);
         if list_type != "atomic" && items["nullable"].is_true() {
-            self.errors.forbidden(format!("{path}.items.nullable"), format!("cannot be nullable when {LIST_TYPE} is {list_type}"));
+            self.errors.forbidden(
+                format!("{path}.items.nullable"),
+                format!("cannot be nullable when {LIST_TYPE} is {list_type}"),
+            );
         }
         if list_type == "set" && items["type"] == "object" && items[MAP_TYPE] != "atomic" {
             let detail = format!("must be atomic as item of a list with {LIST_TYPE}=set");
@@ -191,12 +209,17 @@ impl<'a> Checker<'a, '_> {
         for key in keys.iter().map(Json::text) {
             let (property, field) = (&items["properties"][key], format!("{path}.items.properties[{key}]"));
             if property.is_null() {
-                self.errors.invalid(format!("{path}.{LIST_KEYS}"), keys, "entries must all be names of item properties");
+                self.errors.invalid(
+                    format!("{path}.{LIST_KEYS}"),
+                    keys,
+                    "entries must all be names of item properties",
+                );
             } else if ["array", "object"].contains(&property["type"].text()) {
                 let detail = format!("must be a scalar type if parent array's {LIST_TYPE} is map");
                 self.errors.invalid(format!("{field}.type"), items["type"].clone(), detail);
             } else if !items["required"].has_text(key) && property.get("default").is_none() {
-                let detail = format!("this property is in {LIST_KEYS}, so it must have a default or be a required property");
+                let detail =
+                    format!("this property is in {LIST_KEYS}, so it must have a default or be a required property");
                 self.errors.required(format!("{field}.default"), detail);
             }
         }
@@ -265,12 +288,17 @@ impl<'a> Checker<'a, '_> {
         for (index, rule) in node[VALIDATIONS].items().iter().enumerate() {
             let field = |key: &str| format!("{path}.{VALIDATIONS}[{index}].{key}");
             let this = Ty::of(compiled.root());
-            let old = if rule["optionalOldSelf"].is_true() { Ty::Optional(Box::new(this.clone())) } else { this.clone() };
+            let old =
+                if rule["optionalOldSelf"].is_true() { Ty::Optional(Box::new(this.clone())) } else { this.clone() };
             let variables = [("self", this), ("oldSelf", old)];
             let compile = |key: &str, wanted| Program::compile(rule[key].text(), &variables, &wanted);
             match compile("rule", Ty::Bool).map(|program| program.mentions("oldSelf")) {
-                _ if rule["rule"].text().trim().is_empty() => self.errors.required(field("rule"), "rule is not specified"),
-                Err(problem) => self.errors.invalid(field("rule"), rule["rule"].clone(), format!("compilation failed: {problem}")),
+                _ if rule["rule"].text().trim().is_empty() => {
+                    self.errors.required(field("rule"), "rule is not specified")
+                }
+                Err(problem) => {
+                    self.errors.invalid(field("rule"), rule["rule"].clone(), format!("compilation failed: {problem}"))
+                }
                 Ok(true) if !correlatable => {
                     let detail = "oldSelf cannot be used on the uncorrelatable portion of the schema";
                     self.errors.invalid(field("rule"), rule["rule"].clone(), detail);
@@ -281,7 +309,8 @@ impl<'a> Checker<'a, '_> {
                 }
                 Ok(_) => {}
             }
-            if let Some(Err(problem)) = rule.get("messageExpression").map(|_| compile("messageExpression", Ty::String)) {
+            if let Some(Err(problem)) = rule.get("messageExpression").map(|_| compile("messageExpression", Ty::String))
+            {
                 let detail = format!("messageExpression compilation failed: {problem}");
                 self.errors.invalid(field("messageExpression"), rule["messageExpression"].clone(), detail);
             }
@@ -293,7 +322,10 @@ impl<'a> Checker<'a, '_> {
                 self.errors.one_of(field("reason"), reason, &reasons);
             }
             let steps = rules::field_path_steps(rule["fieldPath"].text());
-            if steps.and_then(|steps| steps.iter().try_fold(compiled.root(), |shape, step| shape.declared(step))).is_none() {
+            if steps
+                .and_then(|steps| steps.iter().try_fold(compiled.root(), |shape, step| shape.declared(step)))
+                .is_none()
+            {
                 self.errors.invalid(field("fieldPath"), rule["fieldPath"].clone(), "must be a valid path");
             }
         }

@@ -11,8 +11,21 @@ use crate::object::{plain, type_name};
 use crate::{FieldErrors, Json, limits};
 
 const COPIED: [&str; 15] = [
-    "maximum", "minimum", "exclusiveMaximum", "exclusiveMinimum", "multipleOf", "maxLength", "minLength", "maxItems",
-    "minItems", "maxProperties", "minProperties", "required", "enum", "type", "$ref",
+    "maximum",
+    "minimum",
+    "exclusiveMaximum",
+    "exclusiveMinimum",
+    "multipleOf",
+    "maxLength",
+    "minLength",
+    "maxItems",
+    "minItems",
+    "maxProperties",
+    "minProperties",
+    "required",
+    "enum",
+    "type",
+    "$ref",
 ];
 
 /// OpenAPI's dialect as JSON Schema draft 4. Patterns and formats go to keywords of our own, which read them as Go does.
@@ -129,7 +142,6 @@ fn steps(error: &ValidationError<'_>) -> Vec<String> {
 }
 
 fn field_path(error: &ValidationError<'_>, root: &Value) -> String {
-
     let (mut path, mut value) = (String::new(), root);
     for step in steps(error) {
         (path, value) = match (value, step.parse::<usize>()) {
@@ -151,19 +163,31 @@ fn describe(error: &ValidationError<'_>, root: &Value, errors: &mut FieldErrors)
             return errors.unsupported(&path, value.clone(), &options.iter().map(String::as_str).collect::<Vec<_>>());
         }
         Kind::Type { kind } => return wrong_type(&path, &type_names(kind), type_name(value), errors),
-        Kind::Custom { keyword, message } if keyword == "goFormat" => return wrong_type(&path, message, value.text(), errors),
+        Kind::Custom { keyword, message } if keyword == "goFormat" => {
+            return wrong_type(&path, message, value.text(), errors);
+        }
         Kind::MaxLength { limit } => return errors.too_long(&path, limit),
         Kind::MaxItems { limit } | Kind::MaxProperties { limit } => {
             let detail = format!("must have at most {limit} item{}", if *limit == 1 { "" } else { "s" });
             return errors.add(Reason::TooMany, &path, Some(size.into()), detail);
         }
-        Kind::MinItems { limit } => return errors.invalid(&path, size, format!("{path} in body should have at least {limit} items")),
+        Kind::MinItems { limit } => {
+            return errors.invalid(&path, size, format!("{path} in body should have at least {limit} items"));
+        }
         Kind::MinProperties { limit } => {
             return errors.invalid(&path, size, format!("{path} in body should have at least {limit} properties"));
         }
-        Kind::AnyOf { context } => return no_branch(&path, "must validate at least one schema (anyOf)", context, root, errors),
+        Kind::AnyOf { context } => {
+            return no_branch(&path, "must validate at least one schema (anyOf)", context, root, errors);
+        }
         Kind::OneOfNotValid { context } => {
-            return no_branch(&path, "must validate one and only one schema (oneOf). Found none valid", context, root, errors);
+            return no_branch(
+                &path,
+                "must validate one and only one schema (oneOf). Found none valid",
+                context,
+                root,
+                errors,
+            );
         }
         Kind::OneOfMultipleValid { context } => {
             let valid = context.iter().filter(|branch| branch.is_empty()).count();
@@ -194,7 +218,12 @@ fn type_names(kind: &jsonschema::error::TypeKind) -> String {
 
 fn wrong_type(path: &str, wanted: &str, found: &str, errors: &mut FieldErrors) {
     let shown = &found[..found.floor_char_boundary(512)];
-    errors.add(Reason::TypeInvalid, path, Some(found.into()), format!("{path} in body must be of type {wanted}: {shown:?}"));
+    errors.add(
+        Reason::TypeInvalid,
+        path,
+        Some(found.into()),
+        format!("{path} in body must be of type {wanted}: {shown:?}"),
+    );
 }
 
 /// Reports a failed combination, and why its nearest branch failed.

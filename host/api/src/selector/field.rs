@@ -48,7 +48,9 @@ fn unescape(value: &str) -> Result<String> {
                 Some(escaped @ ('\\' | ',' | '=')) => escaped,
                 other => {
                     let sequence = other.map(String::from).unwrap_or_default();
-                    return Err(Status::bad_request(format!("invalid field selector: invalid escape sequence: \\{sequence}")));
+                    return Err(Status::bad_request(format!(
+                        "invalid field selector: invalid escape sequence: \\{sequence}"
+                    )));
                 }
             },
             '=' => return Err(Status::bad_request("invalid field selector: unescaped character in value: 61")),

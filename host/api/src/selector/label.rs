@@ -28,7 +28,9 @@ impl LabelSelector {
         while tokens.peek().is_some() {
             requirements.push(requirement(&mut tokens).map_err(refuse)?);
             match tokens.next() {
-                Some(",") if tokens.peek().is_none() => return Err(refuse("found '', expected: identifier after ','".into())),
+                Some(",") if tokens.peek().is_none() => {
+                    return Err(refuse("found '', expected: identifier after ','".into()));
+                }
                 Some(",") | None => {}
                 Some(other) => return Err(refuse(format!("found '{other}', expected: ',' or 'end of string'"))),
             }
@@ -62,7 +64,10 @@ impl LabelSelector {
                     errors.required(format!("{path}.values"), "must be specified when `operator` is 'In' or 'NotIn'");
                 }
                 ("Exists" | "DoesNotExist", false) => {
-                    errors.forbidden(format!("{path}.values"), "may not be specified when `operator` is 'Exists' or 'DoesNotExist'");
+                    errors.forbidden(
+                        format!("{path}.values"),
+                        "may not be specified when `operator` is 'Exists' or 'DoesNotExist'",
+                    );
                 }
                 ("In" | "NotIn" | "Exists" | "DoesNotExist", _) => {}
                 (other, _) => errors.invalid(format!("{path}.operator"), other, "not a valid selector operator"),
@@ -135,7 +140,9 @@ fn requirement<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) -> Resu
         return Ok((key, Test::Absent));
     }
     let Some(operator) = tokens.next_if(|token| *token != ",") else { return Ok((key, Test::Exists)) };
-    let bound = |text: String| text.parse().map_err(|_| format!("for 'Gt', 'Lt' operators, the value must be an integer, not {text:?}"));
+    let bound = |text: String| {
+        text.parse().map_err(|_| format!("for 'Gt', 'Lt' operators, the value must be an integer, not {text:?}"))
+    };
     let test = match operator {
         "=" | "==" => Test::In([value(tokens)?].into()),
         "!=" => Test::NotIn([value(tokens)?].into()),

@@ -29,7 +29,9 @@ pub struct Event {
 impl Event {
     /// The old content at the new revision, which is what a `DELETED` event carries.
     pub fn departed(&self) -> Option<&Arc<Object>> {
-        self.departed.get_or_init(|| self.old.as_ref().map(|old| Arc::new(Object::new(&old.key, self.revision, &old.stored())))).as_ref()
+        self.departed
+            .get_or_init(|| self.old.as_ref().map(|old| Arc::new(Object::new(&old.key, self.revision, &old.stored()))))
+            .as_ref()
     }
 
     /// What only this event keeps in memory.
@@ -116,7 +118,14 @@ pub struct Collection {
 impl Collection {
     pub(super) fn new(name: &str, head: Arc<AtomicI64>, floor: Revision) -> Self {
         let state = RwLock::new(State { floor, ..State::default() });
-        Self { name: name.into(), state, audience: Audience::default(), head, changed_at: floor.into(), changed: Notify::new() }
+        Self {
+            name: name.into(),
+            state,
+            audience: Audience::default(),
+            head,
+            changed_at: floor.into(),
+            changed: Notify::new(),
+        }
     }
 
     pub fn store_key(&self, key: &str) -> String {

@@ -90,7 +90,8 @@ impl Cache {
     pub fn compact(&self, revision: Revision) {
         self.collections.write().retain(|_, collection| {
             collection.compact(revision);
-            let is_needed = Arc::strong_count(collection) > 1 || !collection.is_empty() || collection.changed_at() > revision;
+            let is_needed =
+                Arc::strong_count(collection) > 1 || !collection.is_empty() || collection.changed_at() > revision;
             if !is_needed {
                 self.base.fetch_max(collection.changed_at(), Ordering::AcqRel);
             }
@@ -107,7 +108,8 @@ impl Cache {
 impl Follower for Cache {
     fn reset(&self, revision: Revision, entries: Vec<Entry>) {
         self.base.store(revision, Ordering::Release);
-        let mut loaded: HashMap<Box<str>, Vec<Object>> = self.collections.read().keys().map(|name| (name.clone(), Vec::new())).collect();
+        let mut loaded: HashMap<Box<str>, Vec<Object>> =
+            self.collections.read().keys().map(|name| (name.clone(), Vec::new())).collect();
         for entry in entries {
             if let Some((name, key)) = split_key(&entry.key) {
                 loaded.entry(name.into()).or_default().push(Object::new(key, entry.revision, &entry.value));
@@ -119,11 +121,14 @@ impl Follower for Cache {
     }
 
     fn apply(&self, revision: Revision, changes: Vec<Change>) {
-        let keyed: Vec<(&str, &str, &Change)> = changes.iter().filter_map(|change| split_key(&change.key).map(|(name, key)| (name, key, change))).collect();
+        let keyed: Vec<(&str, &str, &Change)> =
+            changes.iter().filter_map(|change| split_key(&change.key).map(|(name, key)| (name, key, change))).collect();
         // Changes that share a revision reach their collection together, so that no list sees half of them.
         for run in keyed.chunk_by(|a, b| a.0 == b.0) {
             let collection = self.collection(run[0].0);
-            let parsed = run.iter().map(|(_, key, change)| (*key, change.revision, change.value.as_ref().map(|value| Object::new(key, change.revision, value))));
+            let parsed = run.iter().map(|(_, key, change)| {
+                (*key, change.revision, change.value.as_ref().map(|value| Object::new(key, change.revision, value)))
+            });
             for event in collection.apply(parsed.collect()) {
                 self.observers.read().iter().for_each(|observer| observer(&collection, &event));
             }

@@ -58,7 +58,10 @@ impl Object {
     /// A value that is not an object's JSON is kept as it is, and fails when it is read.
     pub fn new(key: &str, revision: Revision, stored: &[u8]) -> Self {
         let stored = stored.trim_ascii();
-        let raw = serde_json::from_slice::<Outline<'_>>(stored).ok().map(|outline| outline.metadata.get()).filter(|raw| raw.starts_with('{'));
+        let raw = serde_json::from_slice::<Outline<'_>>(stored)
+            .ok()
+            .map(|outline| outline.metadata.get())
+            .filter(|raw| raw.starts_with('{'));
         let metadata: Metadata<'_> = raw.and_then(|raw| serde_json::from_str(raw).ok()).unwrap_or_default();
         if let Some(Ok(mut object)) = metadata.resource_version.map(|_| api::encoding::json::parse_stored(stored)) {
             object.set_meta("resourceVersion", Value::Null);
@@ -102,7 +105,8 @@ impl Object {
         if self.json.starts_with(b"k8s:enc:") {
             return Err("it is encrypted with a key that this server does not have".into());
         }
-        api::encoding::json::parse_stored(&self.json).and_then(|value| value.is_object().then_some(value).ok_or("it is not an object".into()))
+        api::encoding::json::parse_stored(&self.json)
+            .and_then(|value| value.is_object().then_some(value).ok_or("it is not an object".into()))
     }
 
     /// The object, or null if it cannot be read.
@@ -112,7 +116,11 @@ impl Object {
 
     /// What was remembered in `slot`, unless something with another stamp worked it out.
     pub fn memo<T: Any + Send + Sync>(&self, slot: u32, stamp: u32) -> Option<Arc<T>> {
-        self.memos.lock().iter().find(|memo| (memo.0, memo.1) == (slot, stamp)).and_then(|memo| memo.2.clone().downcast().ok())
+        self.memos
+            .lock()
+            .iter()
+            .find(|memo| (memo.0, memo.1) == (slot, stamp))
+            .and_then(|memo| memo.2.clone().downcast().ok())
     }
 
     pub fn remember<T: Any + Send + Sync>(&self, slot: u32, stamp: u32, value: Arc<T>) {

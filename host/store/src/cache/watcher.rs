@@ -75,8 +75,14 @@ impl Audience {
         let inboxes = self.0.lock();
         for event in events.iter().filter(|_| !inboxes.is_empty()) {
             let (namespace, name) = split(&event.key);
-            let namespaces = [Some(""), (!namespace.is_empty()).then_some(namespace)].into_iter().filter_map(|namespace| inboxes.get(namespace?));
-            namespaces.flat_map(|names| [names.get(""), names.get(name)]).flatten().flatten().for_each(|inbox| inbox.push(event));
+            let namespaces = [Some(""), (!namespace.is_empty()).then_some(namespace)]
+                .into_iter()
+                .filter_map(|namespace| inboxes.get(namespace?));
+            namespaces
+                .flat_map(|names| [names.get(""), names.get(name)])
+                .flatten()
+                .flatten()
+                .for_each(|inbox| inbox.push(event));
         }
     }
 
@@ -106,9 +112,18 @@ pub struct Watcher {
 
 impl Watcher {
     pub(super) fn join(collection: Arc<Collection>, scope: Scope, backlog: Vec<Arc<Event>>) -> Self {
-        let inbox = Arc::new(Inbox { queue: Mutex::new(Queue { events: backlog, ..Queue::default() }), wake: Notify::new() });
+        let inbox =
+            Arc::new(Inbox { queue: Mutex::new(Queue { events: backlog, ..Queue::default() }), wake: Notify::new() });
         inbox.wake.notify_one();
-        collection.audience.0.lock().entry(scope.namespace.clone()).or_default().entry(scope.name.clone()).or_default().push(inbox.clone());
+        collection
+            .audience
+            .0
+            .lock()
+            .entry(scope.namespace.clone())
+            .or_default()
+            .entry(scope.name.clone())
+            .or_default()
+            .push(inbox.clone());
         Self { collection, scope, inbox }
     }
 

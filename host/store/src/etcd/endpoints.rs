@@ -29,12 +29,26 @@ impl Endpoints {
     pub async fn connect(addresses: &[String], tls: &Tls) -> Result<Self> {
         let mut clients = Vec::new();
         for address in addresses {
-            let mut options = ConnectOptions::new().with_connect_timeout(CONNECT_TIMEOUT).with_keep_alive(PING, PING / 2).with_require_leader(true);
+            let mut options = ConnectOptions::new()
+                .with_connect_timeout(CONNECT_TIMEOUT)
+                .with_keep_alive(PING, PING / 2)
+                .with_require_leader(true);
             if address.starts_with("https://") {
-                let secure = tls.ca.iter().fold(TlsOptions::new(), |secure, ca| secure.ca_certificate(Certificate::from_pem(ca)));
-                options = options.with_tls(tls.certificate_and_key.iter().fold(secure, |secure, (cert, key)| secure.identity(Identity::from_pem(cert, key))));
+                let secure = tls
+                    .ca
+                    .iter()
+                    .fold(TlsOptions::new(), |secure, ca| secure.ca_certificate(Certificate::from_pem(ca)));
+                options = options.with_tls(
+                    tls.certificate_and_key
+                        .iter()
+                        .fold(secure, |secure, (cert, key)| secure.identity(Identity::from_pem(cert, key))),
+                );
             }
-            clients.push(Client::connect([address], Some(options)).await.map_err(|error| Error::Unavailable(format!("{address}: {error}")))?);
+            clients.push(
+                Client::connect([address], Some(options))
+                    .await
+                    .map_err(|error| Error::Unavailable(format!("{address}: {error}")))?,
+            );
         }
         Ok(Self { clients, turn: watch::Sender::new(0) })
     }
@@ -97,6 +111,8 @@ impl Endpoints {
     where
         F: Future<Output = std::result::Result<T, etcd_client::Error>>,
     {
-        self.attempt(WRITE_TIMEOUT, call).await.map_err(|cause| if cause.contains("database space exceeded") { Error::Full } else { Error::Unconfirmed(cause) })
+        self.attempt(WRITE_TIMEOUT, call).await.map_err(|cause| {
+            if cause.contains("database space exceeded") { Error::Full } else { Error::Unconfirmed(cause) }
+        })
     }
 }

@@ -40,8 +40,11 @@ pub async fn run(shared: Arc<Shared>, follower: Arc<dyn Follower>, mut revision:
 async fn watch(shared: &Shared, client: Client, follower: &dyn Follower, revision: &mut Revision) -> Ending {
     // Starting at the revision already seen, not the next, shows up a compaction at exactly the next one,
     // which would drop that revision's deletes without a word.
-    let options = WatchOptions::new().with_range(shared.key(BLOB_PREFIX)).with_start_revision(*revision - shared.offset());
-    let Ok(mut stream) = client.watch_client().max_decoding_message_size(usize::MAX).watch(shared.key(""), Some(options)).await else {
+    let options =
+        WatchOptions::new().with_range(shared.key(BLOB_PREFIX)).with_start_revision(*revision - shared.offset());
+    let Ok(mut stream) =
+        client.watch_client().max_decoding_message_size(usize::MAX).watch(shared.key(""), Some(options)).await
+    else {
         return Ending::Broken;
     };
     while let Ok(Some(response)) = stream.message().await {
@@ -53,7 +56,11 @@ async fn watch(shared: &Shared, client: Client, follower: &dyn Follower, revisio
         }
         let changes = response.events().iter().filter_map(|event| {
             let entry = shared.entry(event.kv()?);
-            Some(Change { key: entry.key, value: (event.event_type() == EventType::Put).then_some(entry.value), revision: entry.revision })
+            Some(Change {
+                key: entry.key,
+                value: (event.event_type() == EventType::Put).then_some(entry.value),
+                revision: entry.revision,
+            })
         });
         let mut changes: Vec<Change> = changes.filter(|change| change.revision > *revision).collect();
         if let Some(last) = changes.last() {

@@ -59,7 +59,11 @@ impl Etcd {
     /// Fails with [`Error::Unavailable`] while etcd is away, so that the caller can wait and try again.
     pub async fn connect(settings: &Settings) -> Result<Self> {
         let endpoints = Endpoints::connect(&settings.endpoints, &settings.tls).await?;
-        let shared = Arc::new(Shared { endpoints, prefix: format!("{}/", settings.prefix.trim_end_matches('/')), offset: AtomicI64::new(0) });
+        let shared = Arc::new(Shared {
+            endpoints,
+            prefix: format!("{}/", settings.prefix.trim_end_matches('/')),
+            offset: AtomicI64::new(0),
+        });
         let (barriers, waiting) = mpsc::unbounded_channel();
         tokio::spawn(serve_barriers(shared.clone(), waiting));
         let store = Self { shared, barriers, leases: tokio::sync::Mutex::default() };
@@ -77,7 +81,8 @@ impl Etcd {
                 outcome => outcome,
             };
         };
-        let format: Format = serde_json::from_slice(&entry.value).map_err(|error| Error::Unavailable(format!("{FORMAT_KEY}: {error}")))?;
+        let format: Format = serde_json::from_slice(&entry.value)
+            .map_err(|error| Error::Unavailable(format!("{FORMAT_KEY}: {error}")))?;
         self.shared.offset.store(format.revision_offset, Ordering::Relaxed);
         if format.version > FORMAT_VERSION { Err(Error::NewerFormat(format.version)) } else { Ok(()) }
     }
@@ -97,7 +102,12 @@ impl Etcd {
             return Ok(*id);
         }
         let seconds = (ttl + reuse).as_secs().cast_signed() + 1;
-        let id = self.shared.endpoints.read(|client| async move { client.lease_client().grant(seconds, None).await }).await?.id();
+        let id = self
+            .shared
+            .endpoints
+            .read(|client| async move { client.lease_client().grant(seconds, None).await })
+            .await?
+            .id();
         leases.insert(ttl, (id, Instant::now()));
         Ok(id)
     }
@@ -119,10 +129,12 @@ impl Shared {
 
     async fn get(&self, key: &str, options: GetOptions) -> Result<etcd_client::GetResponse> {
         let request = (self.key(key), options);
-        self.endpoints.read(|client| {
-            let (key, options) = request.clone();
-            async move { client.kv_client().max_decoding_message_size(usize::MAX).get(key, Some(options)).await }
-        }).await
+        self.endpoints
+            .read(|client| {
+                let (key, options) = request.clone();
+                async move { client.kv_client().max_decoding_message_size(usize::MAX).get(key, Some(options)).await }
+            })
+            .await
     }
 
     async fn head(&self) -> Result<Revision> {
@@ -146,7 +158,8 @@ impl Shared {
     /// Touches the head, so that there is a fresh revision which every replica's follower will see.
     async fn touch(&self) -> Result<Revision> {
         let key = &self.key(HEAD_KEY);
-        let reply = self.endpoints.read(|client| async move { client.kv_client().put(key.clone(), "", None).await }).await?;
+        let reply =
+            self.endpoints.read(|client| async move { client.kv_client().put(key.clone(), "", None).await }).await?;
         Ok(reply.header().map_or(0, etcd_client::ResponseHeader::revision) + self.offset())
     }
 }
@@ -166,7 +179,8 @@ async fn compact(shared: std::sync::Weak<Shared>, interval: Duration) {
     while let Some(shared) = shared.upgrade() {
         if let Some(revision) = previous {
             // Another replica, or kube-apiserver, may have compacted further already.
-            let _ = shared.endpoints.write(|client| async move { client.kv_client().compact(revision, None).await }).await;
+            let _ =
+                shared.endpoints.write(|client| async move { client.kv_client().compact(revision, None).await }).await;
         }
         previous = shared.head().await.ok().map(|head| head - shared.offset());
         drop(shared);
@@ -192,12 +206,15 @@ impl Store for Etcd {
         let operation = match (write.value, write.ttl) {
             (None, _) => TxnOp::delete(key.clone(), None),
             (Some(value), None) => TxnOp::put(key.clone(), value, None),
-            (Some(value), Some(ttl)) => TxnOp::put(key.clone(), value, Some(PutOptions::new().with_lease(self.lease(ttl).await?))),
+            (Some(value), Some(ttl)) => {
+                TxnOp::put(key.clone(), value, Some(PutOptions::new().with_lease(self.lease(ttl).await?)))
+            }
         };
         let transaction = Txn::new()
             .when([Compare::mod_revision(key, CompareOp::Equal, expected)])
             .and_then([operation, TxnOp::put(self.shared.key(HEAD_KEY), "", None)]);
-        let reply = self.shared.endpoints.write(|client| async move { client.kv_client().txn(transaction).await }).await?;
+        let reply =
+            self.shared.endpoints.write(|client| async move { client.kv_client().txn(transaction).await }).await?;
         reply.header().filter(|_| reply.succeeded()).map(|header| header.revision() + offset).ok_or(Error::Conflict)
     }
 
@@ -213,7 +230,8 @@ impl Store for Etcd {
     }
 
     async fn blobs(&self) -> Result<Vec<(String, Revision)>> {
-        let entries = self.shared.range(BLOB_PREFIX, END, GetOptions::new().with_keys_only(), self.shared.offset()).await?;
+        let entries =
+            self.shared.range(BLOB_PREFIX, END, GetOptions::new().with_keys_only(), self.shared.offset()).await?;
         Ok(entries.into_iter().map(|entry| (entry.key, entry.revision)).collect())
     }
 

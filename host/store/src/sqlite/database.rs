@@ -25,7 +25,11 @@ const SETTINGS: &str = "
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
-        if error.sqlite_error_code() == Some(ErrorCode::DiskFull) { Self::Full } else { Self::Unavailable(error.to_string()) }
+        if error.sqlite_error_code() == Some(ErrorCode::DiskFull) {
+            Self::Full
+        } else {
+            Self::Unavailable(error.to_string())
+        }
     }
 }
 
@@ -44,7 +48,9 @@ impl Database {
         let connection = Connection::open(path)?;
         connection.execute_batch(SETTINGS)?;
         match connection.query_row("PRAGMA user_version", [], |row| row.get(0))? {
-            0 => connection.execute_batch(&format!("BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"))?,
+            0 => {
+                connection.execute_batch(&format!("BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"))?
+            }
             FORMAT_VERSION => {}
             other => return Err(Error::NewerFormat(other)),
         }
@@ -57,8 +63,11 @@ impl Database {
     }
 
     pub fn select(&self, condition: &'static str, key: &str) -> Result<Vec<Entry>> {
-        let mut statement = self.connection.prepare_cached(&format!("SELECT key, value, revision FROM entries WHERE {condition}"))?;
-        let rows = statement.query_map([key], |row| Ok(Entry { key: row.get(0)?, value: row.get::<_, Vec<u8>>(1)?.into(), revision: row.get(2)? }))?;
+        let mut statement =
+            self.connection.prepare_cached(&format!("SELECT key, value, revision FROM entries WHERE {condition}"))?;
+        let rows = statement.query_map([key], |row| {
+            Ok(Entry { key: row.get(0)?, value: row.get::<_, Vec<u8>>(1)?.into(), revision: row.get(2)? })
+        })?;
         Ok(rows.collect::<rusqlite::Result<_>>()?)
     }
 
@@ -80,8 +89,11 @@ impl Database {
 
     /// Deletes for the entries whose time is up.
     pub fn expired(&self) -> Result<Vec<Write>> {
-        let mut statement = self.connection.prepare_cached("SELECT key, revision FROM entries WHERE expires < ?1 LIMIT 10000")?;
-        let rows = statement.query_map([seconds_from_now(Duration::ZERO)], |row| Ok(Write::delete(row.get::<_, String>(0)?, row.get(1)?)))?;
+        let mut statement =
+            self.connection.prepare_cached("SELECT key, revision FROM entries WHERE expires < ?1 LIMIT 10000")?;
+        let rows = statement.query_map([seconds_from_now(Duration::ZERO)], |row| {
+            Ok(Write::delete(row.get::<_, String>(0)?, row.get(1)?))
+        })?;
         Ok(rows.collect::<rusqlite::Result<_>>()?)
     }
 
@@ -100,8 +112,9 @@ impl Database {
         };
         self.revision = revisions.iter().flatten().copied().fold(self.revision, Revision::max);
         let changes = writes.into_iter().zip(&revisions).filter(|(write, _)| !write.key.starts_with(BLOB_PREFIX));
-        let changes: Vec<Change> =
-            changes.filter_map(|(write, revision)| Some(Change { key: write.key, value: write.value, revision: (*revision)? })).collect();
+        let changes: Vec<Change> = changes
+            .filter_map(|(write, revision)| Some(Change { key: write.key, value: write.value, revision: (*revision)? }))
+            .collect();
         self.followers.iter().for_each(|follower| follower.apply(self.revision, changes.clone()));
         revisions.into_iter().map(|revision| revision.ok_or(Error::Conflict)).collect()
     }
@@ -114,7 +127,10 @@ impl Database {
             let expires = ttl.map(seconds_from_now);
             let changed = match (value.as_deref(), expected) {
                 (None, _) => execute("DELETE FROM entries WHERE key = ?1 AND revision = ?2", params![key, expected])?,
-                (Some(value), 0) => execute("INSERT OR IGNORE INTO entries VALUES (?1, ?2, ?3, ?4)", params![key, next, expires, value])?,
+                (Some(value), 0) => execute(
+                    "INSERT OR IGNORE INTO entries VALUES (?1, ?2, ?3, ?4)",
+                    params![key, next, expires, value],
+                )?,
                 (Some(value), _) => execute(
                     "UPDATE entries SET revision = ?2, expires = ?3, value = ?4 WHERE key = ?1 AND revision = ?5",
                     params![key, next, expires, value, expected],

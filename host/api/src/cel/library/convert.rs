@@ -37,7 +37,10 @@ fn is_zero(value: &Val<'_>) -> bool {
 
 pub fn call<'a>(name: &str, arguments: &[Val<'a>], _: &mut Budget) -> Answer<'a> {
     Ok(Some(match (name, arguments) {
-        ("dyn", [same]) | ("int", [same @ Val::Int(_)]) | ("uint", [same @ Val::Uint(_)]) | ("double", [same @ Val::Double(_)]) => same.clone(),
+        ("dyn", [same])
+        | ("int", [same @ Val::Int(_)])
+        | ("uint", [same @ Val::Uint(_)])
+        | ("double", [same @ Val::Double(_)]) => same.clone(),
         ("bool", [same @ Val::Bool(_)]) | ("bytes", [same @ Val::Bytes(_)]) => same.clone(),
         ("int", [Val::Uint(value)]) => Val::Int(fitted((*value).into())?),
         ("int", [Val::Double(value)]) => Val::Int(fitted(*value as i128)?),

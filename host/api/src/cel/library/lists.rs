@@ -8,7 +8,8 @@ use crate::cel::{Budget, Failure, Outcome, Val, fail, no_overload};
 /// The items in the order of their ranks, which must all be of one ordered type.
 pub fn sorted<'a>(mut ranked: Vec<(Val<'a>, Val<'a>)>, budget: &mut Budget) -> Outcome<'a> {
     budget.charge(ranked.len() * 4)?;
-    if ranked.iter().any(|(rank, _)| rank.type_name() != ranked[0].0.type_name() || rank.order(&ranked[0].0).is_none()) {
+    if ranked.iter().any(|(rank, _)| rank.type_name() != ranked[0].0.type_name() || rank.order(&ranked[0].0).is_none())
+    {
         return no_overload();
     }
     ranked.sort_by(|(a, _), (b, _)| a.order(b).unwrap_or(Ordering::Equal));
@@ -17,7 +18,8 @@ pub fn sorted<'a>(mut ranked: Vec<(Val<'a>, Val<'a>)>, budget: &mut Budget) -> O
 
 fn count_shared<'a>(list: &Val<'a>, wanted: &Val<'a>, budget: &mut Budget) -> Result<(usize, usize), Failure> {
     let wanted = wanted.items(budget)?;
-    let found = wanted.iter().try_fold(0, |found, item| Ok(found + usize::from(list.position(item, budget)?.is_some())))?;
+    let found =
+        wanted.iter().try_fold(0, |found, item| Ok(found + usize::from(list.position(item, budget)?.is_some())))?;
     Ok((found, wanted.len()))
 }
 
@@ -40,14 +42,18 @@ pub fn call<'a>(name: &str, arguments: &[Val<'a>], budget: &mut Budget) -> Answe
             budget.charge(usize::try_from(*end).unwrap_or_default())?;
             return Ok(Some(Val::List((0..*end).map(Val::Int).collect())));
         }
-        (_, [list @ (Val::List(_) | Val::JsonList(..)), rest @ ..]) => (list, list.list_len().unwrap_or_default(), rest),
+        (_, [list @ (Val::List(_) | Val::JsonList(..)), rest @ ..]) => {
+            (list, list.list_len().unwrap_or_default(), rest)
+        }
         _ => return Ok(None),
     };
     Ok(Some(match (name, rest) {
         ("first", []) => Val::optional(list.item(0)),
         ("last", []) => Val::optional(list.item(length.saturating_sub(1))),
         ("sets.contains", [other]) => Val::Bool(contains_all(list, other, budget)?),
-        ("sets.equivalent", [other]) => Val::Bool(contains_all(list, other, budget)? && contains_all(other, list, budget)?),
+        ("sets.equivalent", [other]) => {
+            Val::Bool(contains_all(list, other, budget)? && contains_all(other, list, budget)?)
+        }
         ("sets.intersects", [other]) => Val::Bool(count_shared(list, other, budget)?.0 > 0),
         ("indexOf", [item]) => list.position(item, budget)?.map_or(Val::Int(-1), Val::count),
         ("flatten", [] | [Val::Int(_)]) => {
@@ -64,7 +70,9 @@ fn over_items<'a>(name: &str, items: Vec<Val<'a>>, rest: &[Val<'a>], budget: &mu
     Ok(Some(match (name, rest) {
         ("isSorted", []) => Val::Bool(items.is_sorted_by(|a, b| a.order(b).is_some_and(Ordering::is_le))),
         ("sum", []) => match items.split_first() {
-            Some((first, others)) => others.iter().try_fold(first.clone(), |sum, item| operators::arithmetic("+", &sum, item, budget))?,
+            Some((first, others)) => {
+                others.iter().try_fold(first.clone(), |sum, item| operators::arithmetic("+", &sum, item, budget))?
+            }
             None => Val::Int(0),
         },
         ("min" | "max", []) => {
@@ -79,7 +87,8 @@ fn over_items<'a>(name: &str, items: Vec<Val<'a>>, rest: &[Val<'a>], budget: &mu
         ("reverse", []) => reversed(items),
         ("sort", []) => sorted(items.into_iter().map(|item| (item.clone(), item)).collect(), budget)?,
         ("slice", [Val::Int(from), Val::Int(to)]) => {
-            let range = usize::try_from(*from).ok().zip(usize::try_from(*to).ok()).and_then(|(from, to)| items.get(from..to));
+            let range =
+                usize::try_from(*from).ok().zip(usize::try_from(*to).ok()).and_then(|(from, to)| items.get(from..to));
             Val::List(range.map_or_else(|| fail(format!("cannot slice({from}, {to})")), Ok)?.into())
         }
         ("distinct", []) => {
@@ -91,7 +100,9 @@ fn over_items<'a>(name: &str, items: Vec<Val<'a>>, rest: &[Val<'a>], budget: &mu
         }
         ("join", [] | [Val::String(_)]) => {
             let separator = rest.first().map_or(Ok(String::new()), convert::text)?;
-            let charged = |item| convert::text(item).and_then(|part| budget.charge_text(part.len() + separator.len()).map(|()| part));
+            let charged = |item| {
+                convert::text(item).and_then(|part| budget.charge_text(part.len() + separator.len()).map(|()| part))
+            };
             Val::string(items.iter().map(charged).collect::<Result<Vec<_>, _>>()?.join(&separator))
         }
         _ => return Ok(None),

@@ -30,8 +30,13 @@ const RETURN_OTHER: &str = "uint double bytes dyn type timestamp duration split 
 /// None if there is no such function.
 pub fn result_type<'a>(name: &str) -> Option<Ty<'a>> {
     let tables = [(RETURN_BOOL, Ty::Bool), (RETURN_INT, Ty::Int), (RETURN_STRING, Ty::String), (RETURN_OTHER, Ty::Dyn)];
-    let listed = tables.into_iter().find(|(names, _)| names.split_whitespace().any(|known| known == name)).map(|(_, result)| result);
-    listed.or_else(|| name.strip_prefix("format.").filter(|format| strings::NAMED_FORMATS.contains(format)).map(|_| Ty::Dyn))
+    let listed = tables
+        .into_iter()
+        .find(|(names, _)| names.split_whitespace().any(|known| known == name))
+        .map(|(_, result)| result);
+    listed.or_else(|| {
+        name.strip_prefix("format.").filter(|format| strings::NAMED_FORMATS.contains(format)).map(|_| Ty::Dyn)
+    })
 }
 
 pub fn call<'a>(name: &str, arguments: &[Val<'a>], budget: &mut Budget) -> Outcome<'a> {

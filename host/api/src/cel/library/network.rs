@@ -17,13 +17,20 @@ const NO_SCHEME: &str = "x-no-scheme";
 fn url(text: &str) -> Result<Url, Failure> {
     let absolute = if text.starts_with('/') { format!("{NO_SCHEME}:{text}") } else { text.into() };
     // The parser drops a port that is the default of a scheme it knows, so it is shown a scheme that it does not.
-    Url::parse(&format!("x-{absolute}")).ok().filter(|_| Url::parse(&absolute).is_ok()).map_or_else(|| fail("URL parse error during conversion from string"), Ok)
+    Url::parse(&format!("x-{absolute}"))
+        .ok()
+        .filter(|_| Url::parse(&absolute).is_ok())
+        .map_or_else(|| fail("URL parse error during conversion from string"), Ok)
 }
 
 fn ip(value: &Val<'_>) -> Result<IpAddr, Failure> {
     match value {
         Val::Ip(ip) => Ok(*ip),
-        Val::String(text) => text.parse().ok().filter(|ip: &IpAddr| ip.to_canonical() == *ip).map_or_else(|| fail("IP Address parse error during conversion from string"), Ok),
+        Val::String(text) => text
+            .parse()
+            .ok()
+            .filter(|ip: &IpAddr| ip.to_canonical() == *ip)
+            .map_or_else(|| fail("IP Address parse error during conversion from string"), Ok),
         _ => fail("no such overload"),
     }
 }
@@ -31,7 +38,9 @@ fn ip(value: &Val<'_>) -> Result<IpAddr, Failure> {
 fn cidr(value: &Val<'_>) -> Result<IpNet, Failure> {
     match value {
         Val::Cidr(network) => Ok(*network),
-        Val::String(text) => text.parse().or_else(|_| fail("network address parse error during conversion from string")),
+        Val::String(text) => {
+            text.parse().or_else(|_| fail("network address parse error during conversion from string"))
+        }
         _ => fail("no such overload"),
     }
 }
@@ -67,7 +76,9 @@ fn about_ip<'a>(name: &str, ip: IpAddr) -> Option<Val<'a>> {
         "isLoopback" => ip.is_loopback(),
         "isLinkLocalUnicast" => is_link_local,
         "isLinkLocalMulticast" => is_link_multicast,
-        "isGlobalUnicast" => !(ip.is_unspecified() || ip.is_loopback() || ip.is_multicast() || is_link_local || is_broadcast),
+        "isGlobalUnicast" => {
+            !(ip.is_unspecified() || ip.is_loopback() || ip.is_multicast() || is_link_local || is_broadcast)
+        }
         _ => return None,
     }))
 }
@@ -81,8 +92,11 @@ fn about_url<'a>(name: &str, url: &Url) -> Option<Val<'a>> {
         "getEscapedPath" => url.path().into(),
         "getQuery" => {
             let mut query: BTreeMap<Key, Vec<Val<'a>>> = BTreeMap::new();
-            url.query_pairs().for_each(|(key, value)| query.entry(Key::String(key.into())).or_default().push(Val::string(value)));
-            return Some(Val::Map(Rc::new(query.into_iter().map(|(key, values)| (key, Val::List(values.into()))).collect())));
+            url.query_pairs()
+                .for_each(|(key, value)| query.entry(Key::String(key.into())).or_default().push(Val::string(value)));
+            return Some(Val::Map(Rc::new(
+                query.into_iter().map(|(key, values)| (key, Val::List(values.into()))).collect(),
+            )));
         }
         _ => return None,
     }))

@@ -62,14 +62,24 @@ pub fn arithmetic<'a>(operator: &str, a: &Val<'a>, b: &Val<'a>, budget: &mut Bud
         ("-", Val::Double(a), Val::Double(b)) => Val::Double(a - b),
         ("*", Val::Double(a), Val::Double(b)) => Val::Double(a * b),
         ("/", Val::Double(a), Val::Double(b)) => Val::Double(a / b),
-        ("+" | "-", Val::Duration(a), Val::Duration(b)) => Val::Duration(fitted(whole(operator, (*a).into(), (*b).into())?)?),
+        ("+" | "-", Val::Duration(a), Val::Duration(b)) => {
+            Val::Duration(fitted(whole(operator, (*a).into(), (*b).into())?)?)
+        }
         ("+", Val::Timestamp(time), Val::Duration(nanos)) | ("+", Val::Duration(nanos), Val::Timestamp(time)) => {
             in_range(time.checked_add_signed(TimeDelta::nanoseconds(*nanos)))?
         }
-        ("-", Val::Timestamp(time), Val::Duration(nanos)) => in_range(time.checked_sub_signed(TimeDelta::nanoseconds(*nanos)))?,
-        ("-", Val::Timestamp(a), Val::Timestamp(b)) => Val::Duration(fitted((*a - *b).num_nanoseconds().map_or(i128::MAX, i128::from))?),
-        ("+", Val::String(a), Val::String(b)) => budget.charge_text(a.len() + b.len()).map(|()| Val::string([&**a, &**b].concat()))?,
-        ("+", Val::Bytes(a), Val::Bytes(b)) => budget.charge_text(a.len() + b.len()).map(|()| Val::Bytes([&**a, &**b].concat().into()))?,
+        ("-", Val::Timestamp(time), Val::Duration(nanos)) => {
+            in_range(time.checked_sub_signed(TimeDelta::nanoseconds(*nanos)))?
+        }
+        ("-", Val::Timestamp(a), Val::Timestamp(b)) => {
+            Val::Duration(fitted((*a - *b).num_nanoseconds().map_or(i128::MAX, i128::from))?)
+        }
+        ("+", Val::String(a), Val::String(b)) => {
+            budget.charge_text(a.len() + b.len()).map(|()| Val::string([&**a, &**b].concat()))?
+        }
+        ("+", Val::Bytes(a), Val::Bytes(b)) => {
+            budget.charge_text(a.len() + b.len()).map(|()| Val::Bytes([&**a, &**b].concat().into()))?
+        }
         ("+", _, _) => {
             let is_set = matches!(a, Val::JsonList(_, shape) if *shape.list_kind() == ListKind::Set);
             let mut items = a.items(budget)?;

@@ -11,15 +11,29 @@ use crate::names;
 use crate::schema::{matches_format, pattern};
 
 pub const NAMED_FORMATS: [&str; 13] = [
-    "dns1123Label", "dns1123Subdomain", "dns1035Label", "qualifiedName", "dns1123LabelPrefix", "dns1123SubdomainPrefix",
-    "dns1035LabelPrefix", "labelValue", "uri", "uuid", "byte", "date", "datetime",
+    "dns1123Label",
+    "dns1123Subdomain",
+    "dns1035Label",
+    "qualifiedName",
+    "dns1123LabelPrefix",
+    "dns1123SubdomainPrefix",
+    "dns1035LabelPrefix",
+    "labelValue",
+    "uri",
+    "uuid",
+    "byte",
+    "date",
+    "datetime",
 ];
 /// Compiling a pattern that is not a literal costs about this many steps.
 const PATTERN_COST: usize = 1_000;
 
 fn offset(text: &str, position: i64) -> Result<usize, Failure> {
     let mut offsets = text.char_indices().map(|(at, _)| at).chain([text.len()]);
-    usize::try_from(position).ok().and_then(|position| offsets.nth(position)).map_or_else(|| fail(format!("index out of range: {position}")), Ok)
+    usize::try_from(position)
+        .ok()
+        .and_then(|position| offsets.nth(position))
+        .map_or_else(|| fail(format!("index out of range: {position}")), Ok)
 }
 
 fn position<'a>(text: &str, found: Option<usize>) -> Val<'a> {
@@ -42,7 +56,9 @@ fn list<'a, 't>(parts: impl Iterator<Item = &'t str>, budget: &mut Budget) -> Re
 fn regex<'a>(source: &Val<'a>, budget: &mut Budget) -> Result<Cow<'a, Regex>, Failure> {
     match source {
         Val::Pattern(regex) => Ok(Cow::Borrowed(regex)),
-        Val::String(source) => budget.charge(PATTERN_COST).and_then(|()| pattern::compile(source).map(Cow::Owned).or_else(fail)),
+        Val::String(source) => {
+            budget.charge(PATTERN_COST).and_then(|()| pattern::compile(source).map(Cow::Owned).or_else(fail))
+        }
         _ => no_overload(),
     }
 }
@@ -81,7 +97,9 @@ pub fn call<'a>(name: &str, arguments: &[Val<'a>], budget: &mut Budget) -> Answe
         ("split", [Val::String(separator), count @ ..]) => list(text.splitn(at_most(count)?, &**separator), budget)?,
         ("matches", [source]) => Val::Bool(regex(source, budget)?.is_match(text)),
         ("find", [source]) => Val::string(regex(source, budget)?.find(text).map_or("", |found| found.as_str())),
-        ("findAll", [source, count @ ..]) => list(regex(source, budget)?.find_iter(text).take(at_most(count)?).map(|found| found.as_str()), budget)?,
+        ("findAll", [source, count @ ..]) => {
+            list(regex(source, budget)?.find_iter(text).take(at_most(count)?).map(|found| found.as_str()), budget)?
+        }
         ("format", [values]) => Val::string(format(text, &values.items(budget)?, budget)?),
         ("format.named", []) => Val::optional(NAMED_FORMATS.contains(&&**text).then(|| Val::Format(text.clone()))),
         _ => return Ok(None),
@@ -112,7 +130,9 @@ fn format(template: &str, values: &[Val<'_>], budget: &mut Budget) -> Result<Str
 }
 
 fn display(value: &Val<'_>, budget: &mut Budget) -> Result<String, Failure> {
-    let mut inner = |value: &Val<'_>| display(value, budget).map(|shown| if matches!(value, Val::String(_)) { format!("{shown:?}") } else { shown });
+    let mut inner = |value: &Val<'_>| {
+        display(value, budget).map(|shown| if matches!(value, Val::String(_)) { format!("{shown:?}") } else { shown })
+    };
     let shown = if value.list_len().is_some() {
         format!("[{}]", value.pairs()?.map(|(_, item)| inner(&item)).collect::<Result<Vec<_>, _>>()?.join(", "))
     } else if value.map_len().is_some() {
@@ -131,7 +151,10 @@ fn formats<'a>(name: &str, arguments: &[Val<'a>]) -> Answer<'a> {
         let known = name.strip_prefix("format.").and_then(|name| NAMED_FORMATS.iter().find(|known| **known == name));
         return Ok(known.map(|name| Val::Format(Text::Borrowed(name))));
     };
-    let text = text.strip_suffix('-').filter(|_| format.ends_with("Prefix")).map_or((**text).to_owned(), |stem| format!("{stem}a"));
+    let text = text
+        .strip_suffix('-')
+        .filter(|_| format.ends_with("Prefix"))
+        .map_or((**text).to_owned(), |stem| format!("{stem}a"));
     let problems = match format.trim_end_matches("Prefix") {
         "dns1123Label" => names::dns_label(&text),
         "dns1123Subdomain" => names::dns_subdomain(&text),

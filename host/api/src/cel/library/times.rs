@@ -7,7 +7,9 @@ use crate::cel::{Budget, Val, fail};
 use crate::time;
 
 pub fn call<'a>(name: &str, arguments: &[Val<'a>], _: &mut Budget) -> Answer<'a> {
-    let or_fail = |parsed: Option<Val<'a>>| parsed.map_or_else(|| fail(format!("type conversion error to '{name}'")), |value| Ok(Some(value)));
+    let or_fail = |parsed: Option<Val<'a>>| {
+        parsed.map_or_else(|| fail(format!("type conversion error to '{name}'")), |value| Ok(Some(value)))
+    };
     match (name, arguments) {
         ("timestamp", [same @ Val::Timestamp(_)]) | ("duration", [same @ Val::Duration(_)]) => Ok(Some(same.clone())),
         ("timestamp", [Val::String(text)]) => or_fail(time::parse(text).map(Val::Timestamp)),
@@ -18,10 +20,12 @@ pub fn call<'a>(name: &str, arguments: &[Val<'a>], _: &mut Budget) -> Answer<'a>
         ("getSeconds", [Val::Duration(nanos)]) => Ok(Some(Val::Int(nanos / 1_000_000_000))),
         ("getMilliseconds", [Val::Duration(nanos)]) => Ok(Some(Val::Int(nanos / 1_000_000))),
         (_, [Val::Timestamp(time)]) => Ok(part(name, time.fixed_offset())),
-        (_, [Val::Timestamp(time), Val::String(zone)]) => match (if &**zone == "UTC" { "+00:00" } else { zone }).parse::<FixedOffset>() {
-            Ok(offset) => Ok(part(name, time.with_timezone(&offset))),
-            Err(_) => fail("a time zone must be UTC or an offset such as +01:00"),
-        },
+        (_, [Val::Timestamp(time), Val::String(zone)]) => {
+            match (if &**zone == "UTC" { "+00:00" } else { zone }).parse::<FixedOffset>() {
+                Ok(offset) => Ok(part(name, time.with_timezone(&offset))),
+                Err(_) => fail("a time zone must be UTC or an offset such as +01:00"),
+            }
+        }
         _ => Ok(None),
     }
 }

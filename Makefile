@@ -1,0 +1,51 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.NOTPARALLEL:
+.PHONY: help run build test lint test-clients test-long bench dist debug-plugins
+
+PLUGINS := plugins/wardle plugins/ban-flunder plugins/liens
+PORT ?= 8443
+# The etcd client's build needs protoc. Where that cannot be had, `make run` does without etcd.
+WITH_PROTOC := PROTOC=$$(scripts/tool protoc) && export PROTOC
+EVERYTHING := --locked --workspace --all-features
+
+# $(call components,BINARY,DIRECTORIES)
+components = RUSTC=$$(scripts/tool wasm-rustc) && export RUSTC && for dir in $(2); do \
+	CARGO_TARGET_DIR="$(CURDIR)/target/guest" $(1) plugin build $$dir --output target/plugins/$${dir\#\#*/}.wasm; done
+
+help: ## List the tasks
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s%s\n", $$1, $$2 }' Makefile
+
+run: build ## Build, and serve wardle and ban-flunder on port 8443 (or PORT=N)
+	@KUBECTL=$$(scripts/tool kubectl || echo kubectl) exec target/release/wasm-apiserver serve --secure-port $(PORT) \
+		--plugin target/plugins/wardle.wasm --plugin target/plugins/ban-flunder.wasm
+
+build: ## Build target/release/wasm-apiserver and target/plugins/*.wasm
+	@echo "Building the server. The first build takes some minutes."
+	@if $(WITH_PROTOC); then features=etcd; else features=; echo "Building without etcd support."; fi; \
+		cargo build --locked --release --package wasm-apiserver --features "$$features"
+	@$(call components,target/release/wasm-apiserver,$(PLUGINS))
+
+lint: ## Check the Rust code's format, and run clippy
+	cargo fmt --all --check
+	$(WITH_PROTOC) && cargo clippy $(EVERYTHING) --all-targets -- --deny warnings
+
+debug-plugins:
+	$(WITH_PROTOC) && cargo build $(EVERYTHING) --all-targets
+	@$(call components,target/debug/wasm-apiserver,$(PLUGINS) tests/plugins/probe)
+
+test: lint debug-plugins ## Lint, and test with real kubectl, etcd and kube-apiserver (or only TEST=name)
+	@for tool in kubectl etcd kube-apiserver openssl; do scripts/tool $$tool >/dev/null; done
+	$(WITH_PROTOC) && cargo test $(EVERYTHING) -- $(TEST)
+
+test-clients: debug-plugins ## Lint and test with Go, Python and Helm
+	tests/clients/run
+
+test-long: debug-plugins ## Run the end-to-end tests again on etcd, with longer generated runs
+	$(WITH_PROTOC) && TEST_STORE=etcd TEST_ROUNDS=20 cargo test $(EVERYTHING) --test e2e -- $(TEST)
+
+bench: build ## Compare with kube-apiserver
+	cd tests/clients/go && go run ./bench
+
+dist: build ## Make a release archive in target/dist
+	scripts/dist

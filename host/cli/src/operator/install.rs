@@ -1,0 +1,192 @@
+//! `plugin install` and `plugin rollback`. Both ask the server what would happen before they change anything.
+
+use anyhow::{Context, Result, bail};
+use api::Json;
+use api::manifest::{AdmissionRule, Grant};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use clap::Args;
+use serde_json::{Value, json};
+use server::client::{Client, Method};
+
+use super::settings::Settings;
+use super::{Connection, find, plugin_path, post, settled};
+use crate::terminal::{self, say};
+
+#[derive(Args)]
+pub struct Install {
+    /// A .wasm file, an https:// address, or oci://REGISTRY/NAME:TAG
+    source: String,
+    /// Install under this name, not the one in its manifest
+    #[arg(long)]
+    name: Option<String>,
+    /// Refuse a component with any other digest
+    #[arg(long, value_name = "sha256:HEX")]
+    digest: Option<String>,
+    /// A kubernetes.io/dockerconfigjson Secret with the registry's credentials
+    #[arg(long, value_name = "NAMESPACE/NAME")]
+    pull_secret: Option<String>,
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    caution: Caution,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Args)]
+pub struct Caution {
+    /// Let the plugin read what it asks to
+    #[arg(long)]
+    grant: bool,
+    /// Go ahead even if stored objects fail the check
+    #[arg(long)]
+    force: bool,
+    /// Print the check's report and the changes to the API, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+async fn review(client: &Client, name: &str, spec: &Value) -> Result<Value> {
+    Ok(terminal::during("Compiling and checking", post(client, "PluginReview", name, json!({ "spec": spec })))
+        .await?
+        .unset("status"))
+}
+
+fn refusal(name: &str, problems: &Value) -> anyhow::Error {
+    anyhow::anyhow!("{name} was refused:\n  {}", problems.texts().collect::<Vec<_>>().join("\n  "))
+}
+
+impl Install {
+    pub async fn run(self) -> Result<()> {
+        let client = self.connection.connect()?;
+        let mut origin = self.upload(&client).await?;
+        // The first look learns the digest, the name and the config's schema.
+        let mut first = origin.clone();
+        self.settings.apply(&mut first, &Value::Null)?;
+        let described = review(&client, self.name.as_deref().unwrap_or_default(), &first).await?;
+        let Some(name) =
+            self.name.as_deref().or(described["manifest"]["name"].as_str()).filter(|_| described["digest"].is_string())
+        else {
+            return Err(refusal(&self.source, &described["problems"]));
+        };
+        origin.set("digest", described["digest"].clone());
+        let before = find(&client, name).await?;
+        let mut spec = before["spec"].clone();
+        if origin["source"]["url"].is_string() {
+            origin.at("source").set_default("pullSecret", spec["source"]["pullSecret"].clone());
+        }
+        spec.entries_mut().append(origin.entries_mut());
+        self.settings.apply(&mut spec, &described["manifest"]["configSchema"])?;
+        deploy(&client, name, &before, spec, &self.caution).await
+    }
+
+    /// Sends a local file to the server. Returns the part of a spec that says where the component is.
+    async fn upload(&self, client: &Client) -> Result<Value> {
+        if self.source.contains("://") {
+            let mut origin = json!({ "source": { "url": self.source } });
+            if let Some(secret) = &self.pull_secret {
+                let (namespace, name) = secret.split_once('/').context("--pull-secret must be NAMESPACE/NAME")?;
+                origin.at("source").set("pullSecret", json!({ "namespace": namespace, "name": name }));
+            }
+            origin.set("digest", self.digest.clone());
+            return Ok(origin);
+        }
+        let bytes = std::fs::read(&self.source).with_context(|| self.source.clone())?;
+        runtime::check_header(&bytes).with_context(|| self.source.clone())?;
+        server::plugins::source::check_digest(&bytes, self.digest.as_deref().unwrap_or_default())
+            .map_err(anyhow::Error::msg)?;
+        let mut chunks = Vec::new();
+        for (index, chunk) in bytes.chunks(api::limits::CHUNK_BYTES).enumerate() {
+            terminal::progress(&format!(
+                "Uploading: {index} of {} MiB",
+                bytes.len().div_ceil(api::limits::CHUNK_BYTES)
+            ));
+            chunks.push(api::sha256(chunk));
+            post(client, "PluginChunk", &chunks[index], json!({ "data": BASE64_STANDARD.encode(chunk) })).await?;
+        }
+        Ok(json!({ "source": { "chunks": chunks }, "digest": server::plugins::digest(&bytes) }))
+    }
+}
+
+pub async fn rollback(client: &Client, name: &str, caution: &Caution) -> Result<()> {
+    let before = client.get(&plugin_path(name)?).await?;
+    // After a refused upgrade, the way back is to what is still being served.
+    let is_refused = api::object::condition(&before, "Ready")["status"] != "True";
+    let earlier = &before["status"][if is_refused { "active" } else { "previous" }]["spec"];
+    if earlier.is_null() {
+        bail!("{name} has no earlier revision to go back to");
+    }
+    let mut spec = before["spec"].clone();
+    ["source", "digest", "config", "grants"].iter().for_each(|key| spec.set(key, earlier[key].clone()));
+    deploy(client, name, &before, spec, caution).await
+}
+
+async fn deploy(client: &Client, name: &str, before: &Value, mut spec: Value, caution: &Caution) -> Result<()> {
+    let report = review(client, name, &spec).await?;
+    if !report["problems"].is_null() {
+        return Err(refusal(name, &report["problems"]));
+    }
+    let manifest = &report["manifest"];
+    api::encoding::typed::<Vec<Grant>>(&manifest["grants"])
+        .iter()
+        .flatten()
+        .for_each(|grant| say(format!("{name} reads {grant}")));
+    api::encoding::typed::<Vec<AdmissionRule>>(&manifest["admission"])
+        .iter()
+        .flatten()
+        .for_each(|rule| say(format!("{name} {rule}")));
+    if caution.dry_run || !before.is_null() {
+        report["changes"].texts().for_each(say);
+    }
+    if !report["dataProblems"].is_null() && !caution.force {
+        bail!(
+            "{}\nMend or delete these objects, or pass --force to go ahead all the same.",
+            refusal(name, &report["dataProblems"])
+        );
+    }
+    report["dataProblems"].texts().for_each(|problem| say(format!("warning: {problem}")));
+    if !report["missingGrants"].is_null() && !caution.grant {
+        bail!("{name} asks to read other objects, as listed above: pass --grant to allow that");
+    }
+    spec.set_list("grants", [spec["grants"].items(), report["missingGrants"].items()].concat());
+    spec.set("force", caution.force.then(|| report["digest"].clone()));
+    if caution.dry_run {
+        say(format!("{name} passes the check. Nothing was changed, since this was a dry run."));
+        return Ok(());
+    }
+    let plugin = terminal::during("Activating", commit(client, name, before, spec)).await?;
+    say(format!(
+        "{name} {} is being served ({}).",
+        plugin["status"]["active"]["version"].text(),
+        report["digest"].text()
+    ));
+    Ok(())
+}
+
+/// Writes a spec and waits for it. If the server refuses it after all, what was there before is put back.
+pub async fn commit(client: &Client, name: &str, before: &Value, spec: Value) -> Result<Value> {
+    let path = plugin_path(name)?;
+    let replace = async |spec: &Value| loop {
+        let mut latest = client.get(&path).await?;
+        latest.set("spec", spec.clone());
+        match client.send(Method::PUT, &path, &latest).await {
+            Err(status) if status.code == 409 => {}
+            outcome => return outcome,
+        }
+    };
+    let written = if before.is_null() {
+        post(client, "Plugin", name, json!({ "spec": spec })).await?
+    } else {
+        replace(&spec).await?
+    };
+    let outcome = settled(client, &written).await;
+    // A `Status` means that the server could not be asked, not that it refused.
+    if outcome.as_ref().is_err_and(|error| !error.is::<api::Status>()) {
+        if before.is_null() {
+            client.send(Method::DELETE, &path, &Value::Null).await?
+        } else {
+            replace(&before["spec"]).await?
+        };
+    }
+    outcome
+}

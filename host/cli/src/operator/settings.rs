@@ -1,0 +1,56 @@
+//! The flags of `install` that change a plugin's settings. What they do not name stays as it was.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use api::Json;
+use api::object::{assign, lookup};
+use clap::Args;
+use serde_json::{Value, json};
+
+#[derive(Args)]
+pub struct Settings {
+    /// Set one key of the plugin's config. Dots go into nested objects
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Replace the plugin's config with this YAML or JSON file
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Report what the plugin's admission would do, and change nothing. --monitor=false enforces again
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    monitor: Option<bool>,
+}
+
+pub fn read_file(path: &Path) -> Result<Value> {
+    let bytes = std::fs::read(path).with_context(|| path.display().to_string())?;
+    api::encoding::yaml::parse(&bytes)
+        .map(|parsed| parsed.value)
+        .map_err(anyhow::Error::msg)
+        .with_context(|| path.display().to_string())
+}
+
+impl Settings {
+    /// A `--set` value is read as YAML, unless the plugin's schema says that it is a string.
+    pub fn apply(&self, spec: &mut Value, config_schema: &Value) -> Result<()> {
+        if let Some(path) = &self.config {
+            spec.set("config", read_file(path)?);
+        }
+        for setting in &self.set {
+            let Some((key, text)) = setting.split_once('=').filter(|(key, _)| !key.trim().is_empty()) else {
+                bail!("--set {setting:?} is not KEY=VALUE")
+            };
+            let is_string =
+                lookup(config_schema, &format!("properties.{}.type", key.trim().replace('.', ".properties.")))
+                    == "string";
+            let typed = api::encoding::yaml::parse(text.as_bytes())
+                .ok()
+                .map(|parsed| parsed.value)
+                .filter(|value| !is_string && !value.is_null());
+            assign(spec.at("config"), key.trim(), typed.unwrap_or(json!(text)));
+        }
+        if let Some(monitor) = self.monitor {
+            spec.at("admission").set("monitor", monitor);
+        }
+        Ok(())
+    }
+}

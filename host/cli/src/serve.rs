@@ -1,0 +1,68 @@
+//! `serve`.
+
+use clap::Args;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::terminal::say;
+
+#[derive(Args)]
+pub struct Serve {
+    /// How much to log. From 3, every request, and plugins' debug lines
+    #[arg(short, long = "v", default_value_t = 0, value_name = "LEVEL")]
+    verbosity: u8,
+    /// The format of log lines, which go to standard error
+    #[arg(long, default_value = "text", value_parser = ["text", "json"])]
+    logging_format: String,
+    #[command(flatten)]
+    options: server::Options,
+}
+
+impl Serve {
+    pub async fn run(self) -> anyhow::Result<()> {
+        // Libraries stay quiet at every level: their debug lines can hold headers.
+        let filter = Targets::new()
+            .with_default(Level::ERROR)
+            .with_target("wasm_apiserver", if self.verbosity >= 3 { Level::DEBUG } else { Level::INFO });
+        let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+        tracing_subscriber::registry()
+            .with(if self.logging_format == "json" { lines.json().boxed() } else { lines.boxed() })
+            .with(filter)
+            .init();
+
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let mut signalled = async || tokio::select! { _ = terminate.recv() => {} _ = interrupt.recv() => {} };
+        let running = tokio::select! {
+            running = server::start(self.options) => running?,
+            () = signalled() => return Ok(()),
+        };
+        tracing::info!(url = running.url, "ready");
+        let path = std::path::absolute(&running.kubeconfig)?.display().to_string();
+        let kubectl = std::env::var("KUBECTL").unwrap_or("kubectl".into());
+        say(format!(
+            "Serving on {}. In another terminal, try:\n\n    {} --kubeconfig {} api-resources\n",
+            running.url,
+            quoted(&kubectl),
+            quoted(&path)
+        ));
+        signalled().await;
+        tracing::info!("stopping");
+        // A second signal does not wait.
+        tokio::select! {
+            () = running.stop() => {}
+            () = signalled() => {}
+        }
+        Ok(())
+    }
+}
+
+/// A word that can be pasted into a shell.
+fn quoted(word: &str) -> String {
+    if word.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
+        word.into()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}

@@ -1,0 +1,41 @@
+//! The `Impersonate-*` headers.
+
+use api::request::{Action, User};
+use api::{Result, Status};
+use axum::http::HeaderMap;
+
+use crate::http::{header, header_values};
+use crate::state::Server;
+
+/// The user to act as, if the request names one and its sender may assume every part of that identity.
+pub fn impersonated(server: &Server, sender: &User, headers: &HeaderMap) -> Result<Option<User>> {
+    if !headers.keys().any(|name| name.as_str().starts_with("impersonate-")) {
+        return Ok(None);
+    }
+    let mut user = User {
+        name: header(headers, "impersonate-user").into(),
+        uid: header(headers, "impersonate-uid").into(),
+        groups: header_values(headers, "impersonate-group"),
+        extra: super::extras(headers, "impersonate-extra-"),
+    };
+    if user.name.is_empty() {
+        return Err(Status::bad_request("groups, a uid or extras were requested without impersonating a user"));
+    }
+    let on = |group, resource: &str, name: &str| Action::on("impersonate", group, resource, "", name);
+    let account = user
+        .as_service_account()
+        .map(|(namespace, name)| Action::on("impersonate", "", "serviceaccounts", namespace, name));
+    let mut needed = vec![account.clone().unwrap_or_else(|| on("", "users", &user.name))];
+    needed.extend(user.groups.iter().map(|group| on("", "groups", group)));
+    needed.extend((!user.uid.is_empty()).then(|| on("authentication.k8s.io", "uids", &user.uid)));
+    needed.extend(user.extra.iter().flat_map(|(key, values)| {
+        values.iter().map(move |value| on("authentication.k8s.io", &format!("userextras/{key}"), value))
+    }));
+    if let Some(action) = needed.iter().find(|action| server.authorize(sender, action).is_none()) {
+        return Err(action.refusal(sender, ""));
+    }
+    if let Some(account) = account.filter(|_| user.groups.is_empty()) {
+        user.groups = User::service_account(&account.namespace, &account.name).groups;
+    }
+    Ok(Some(user.authenticated()))
+}

@@ -1,0 +1,234 @@
+//! Deletes objects whose owners have gone, and carries out foreground and orphan deletion.
+//! An owner whose type is not served is unknown, never gone.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use api::metadata::{FOREGROUND_FINALIZER, ORPHAN_FINALIZER, set_finalizer};
+use api::options::{DeleteOptions, Propagation};
+use api::{Json, Result, Status};
+use parking_lot::Mutex;
+use serde_json::Value;
+use store::cache::{Cache, Object, object_key};
+use tokio::sync::mpsc;
+
+use crate::call::{Call, Target};
+use crate::catalog::Catalog;
+use crate::pipeline;
+use crate::state::Server;
+
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
+const AT_ONCE: usize = 32;
+
+/// A collection's name, and a key in it.
+type Item = (Box<str>, Arc<str>);
+/// An item, and its object before and after.
+type Notice = (Item, Option<Arc<Object>>, Option<Arc<Object>>);
+
+/// The changes that can matter to the collector, while it is running.
+#[derive(Clone, Default)]
+pub struct Feed(Arc<Mutex<Option<mpsc::UnboundedSender<Notice>>>>);
+
+impl Feed {
+    pub fn attach(cache: &Cache) -> Self {
+        let (feed, matters) = (Self::default(), |object: &Arc<Object>| object.has_owners || object.is_deleting);
+        let sender = feed.0.clone();
+        cache.observe(Box::new(move |collection, event| {
+            if event.new.as_ref().is_none_or(matters) || event.old.as_ref().is_some_and(matters) {
+                // With no collector running, nobody needs to know.
+                sender.lock().as_ref().map(|sender| {
+                    sender.send(((collection.name.clone(), event.key.clone()), event.old.clone(), event.new.clone()))
+                });
+            }
+        }));
+        feed
+    }
+}
+
+#[derive(Default)]
+struct Graph {
+    /// By owner's uid.
+    dependents: HashMap<String, BTreeSet<Item>>,
+    /// Objects that are being deleted, by uid. One is only here once all its earlier dependents are known.
+    deleting: HashMap<String, Item>,
+    due: BTreeSet<Item>,
+}
+
+fn owners(object: &Value) -> &[Value] {
+    object.meta("ownerReferences").items()
+}
+
+impl Graph {
+    fn note(&mut self, (item, old, new): Notice) {
+        let (old, new) =
+            (old.map(|old| old.value()).unwrap_or_default(), new.map(|new| new.value()).unwrap_or_default());
+        for uid in owners(&old).iter().map(|owner| owner["uid"].text()) {
+            if self.dependents.get_mut(uid).is_some_and(|dependents| dependents.remove(&item) && dependents.is_empty())
+            {
+                self.dependents.remove(uid);
+            }
+            self.due.extend(self.deleting.get(uid).cloned());
+        }
+        for owner in owners(&new) {
+            self.dependents.entry(owner["uid"].text().into()).or_default().insert(item.clone());
+        }
+        self.deleting.remove(old.uid());
+        if new.is_deleting() {
+            self.deleting.insert(new.uid().into(), item.clone());
+        }
+        if new.is_null() || new.is_deleting() {
+            self.due.extend(
+                self.dependents.get(if new.is_null() { old.uid() } else { new.uid() }).into_iter().flatten().cloned(),
+            );
+        }
+        self.due.extend((!new.is_null()).then_some(item));
+    }
+}
+
+pub async fn run(server: Arc<Server>, feed: Feed) {
+    let cache = &server.storage.cache;
+    loop {
+        let ((sender, mut notices), resets) = (mpsc::unbounded_channel(), cache.resets());
+        *feed.0.lock() = Some(sender);
+        let (mut graph, mut postponed) = (Graph::default(), Vec::new());
+        for collection in cache.collections() {
+            let snapshot = collection.snapshot();
+            snapshot.all().filter(|object| object.has_owners || object.is_deleting).for_each(|object| {
+                graph.note(((collection.name.clone(), object.key.clone()), None, Some(object.clone())))
+            });
+        }
+        let mut retry = tokio::time::interval(RETRY_INTERVAL);
+        retry.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        while cache.resets() == resets {
+            std::iter::from_fn(|| notices.try_recv().ok()).for_each(|notice| graph.note(notice));
+            let batch: Vec<Item> = std::iter::from_fn(|| graph.due.pop_first()).take(AT_ONCE).collect();
+            let mut attempts = Vec::new();
+            for item in &batch {
+                attempts.push(attend(&server, &graph, item));
+            }
+            let outcomes = futures::future::join_all(attempts).await;
+            postponed
+                .extend(batch.into_iter().zip(outcomes).filter(|(_, outcome)| outcome.is_err()).map(|(item, _)| item));
+            tokio::select! {
+                biased;
+                _ = retry.tick() => graph.due.extend(postponed.drain(..)),
+                () = tokio::task::yield_now(), if !graph.due.is_empty() => {}
+                Some(notice) = notices.recv() => graph.note(notice),
+            }
+        }
+    }
+}
+
+#[derive(PartialEq)]
+enum Owner {
+    Present,
+    /// Being deleted in the foreground, and so waiting for its dependents.
+    Waiting,
+    Gone,
+    Unknown,
+}
+
+fn find_owner(catalog: &Catalog, reference: &Value, namespace: &str) -> Owner {
+    let group = api::object::split_api_version(reference["apiVersion"].text()).0;
+    let resource = catalog
+        .in_group(group)
+        .find(|resource| reference["kind"] == *resource.definition.names.kind && resource.is_stored());
+    // A cluster-scoped object cannot say which namespace its owner is in.
+    let Some(resource) = resource.filter(|resource| !resource.definition.is_namespaced() || !namespace.is_empty())
+    else {
+        return Owner::Unknown;
+    };
+    match resource
+        .collection
+        .get(&object_key(if resource.definition.is_namespaced() { namespace } else { "" }, reference["name"].text()))
+        .map(|owner| owner.parse())
+    {
+        Some(Err(_)) => Owner::Unknown,
+        Some(Ok(owner))
+            if owner.uid() == reference["uid"]
+                && owner.is_deleting()
+                && owner.meta("finalizers").has_text(FOREGROUND_FINALIZER) =>
+        {
+            Owner::Waiting
+        }
+        Some(Ok(owner)) if owner.uid() == reference["uid"] => Owner::Present,
+        _ => Owner::Gone,
+    }
+}
+
+/// An item as it is now. An error means that it cannot be dealt with yet.
+fn locate(call: &Call, (collection, key): &Item) -> Result<Option<(Target, Value)>> {
+    let Some(stored) = call.server.storage.cache.collection(collection).get(key) else { return Ok(None) };
+    let resource = call.catalog.owner_of(collection).ok_or_else(Status::no_route)?;
+    Ok(Some((Target::new(resource.cheapest(), stored.namespace(), stored.name()), stored.value())))
+}
+
+async fn disown(call: &Call, target: &Target, uids: &[&str]) -> Result<()> {
+    let edit = |object: &mut Value| {
+        let kept = owners(object).iter().filter(|owner| !uids.contains(&owner["uid"].text())).cloned().collect();
+        object.at("metadata").set_list("ownerReferences", kept);
+    };
+    pipeline::edit(call, target, edit).await
+}
+
+async fn attend(server: &Arc<Server>, graph: &Graph, item: &Item) -> Result<()> {
+    let call = Call::controller(server, "generic-garbage-collector", "delete");
+    let Some((target, object)) = locate(&call, item)? else { return Ok(()) };
+    if object.is_deleting() {
+        return if graph.deleting.contains_key(object.uid()) {
+            finish_deletion(&call, graph, &target, &object).await
+        } else {
+            Ok(())
+        };
+    }
+    let states: Vec<Owner> =
+        owners(&object).iter().map(|owner| find_owner(&call.catalog, owner, &target.namespace)).collect();
+    let lost: Vec<&str> = owners(&object)
+        .iter()
+        .zip(&states)
+        .filter(|(_, state)| matches!(state, Owner::Gone | Owner::Waiting))
+        .map(|(owner, _)| owner["uid"].text())
+        .collect();
+    if lost.len() < states.len() || lost.is_empty() {
+        if !lost.is_empty() && states.contains(&Owner::Present) {
+            disown(&call, &target, &lost).await?;
+        }
+        return if states.contains(&Owner::Unknown) { Err(Status::no_route()) } else { Ok(()) };
+    }
+    let propagation = (states.contains(&Owner::Waiting) && graph.dependents.contains_key(object.uid()))
+        .then_some(Propagation::Foreground);
+    let options = DeleteOptions {
+        propagation,
+        uid: Some(object.uid().into()),
+        resource_version: Some(object.meta("resourceVersion").text().into()),
+        ..DeleteOptions::default()
+    };
+    pipeline::delete(&call, &target, &options).await.map(drop)
+}
+
+async fn finish_deletion(call: &Call, graph: &Graph, target: &Target, object: &Value) -> Result<()> {
+    let finalizer =
+        [ORPHAN_FINALIZER, FOREGROUND_FINALIZER].into_iter().find(|name| object.meta("finalizers").has_text(name));
+    let Some(finalizer) = finalizer else { return Ok(()) };
+    for item in graph.dependents.get(object.uid()).into_iter().flatten() {
+        let Some((dependent, value)) = locate(call, item)? else { continue };
+        // Two objects that wait for each other would wait for ever.
+        let is_mutual = value.is_deleting() && owners(object).iter().any(|owner| owner["uid"] == value.uid());
+        if finalizer == ORPHAN_FINALIZER {
+            disown(call, &dependent, &[object.uid()]).await?;
+        } else if !is_mutual
+            && owners(&value).iter().any(|owner| owner["uid"] == object.uid() && owner["blockOwnerDeletion"].is_true())
+        {
+            return Ok(());
+        } else if !value.is_deleting() && graph.due.contains(item) {
+            return Err(Status::try_later("a dependent has yet to be deleted"));
+        }
+    }
+    pipeline::edit(call, target, |latest| {
+        if latest.uid() == object.uid() {
+            set_finalizer(latest, finalizer, false)
+        }
+    })
+    .await
+}

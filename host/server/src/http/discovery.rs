@@ -1,0 +1,92 @@
+//! Serves the catalog's discovery and OpenAPI documents, with ETags.
+
+use std::sync::Arc;
+
+use api::encoding::media;
+use api::{Result, Status};
+use axum::Extension;
+use axum::http::{HeaderMap, HeaderValue, Uri};
+use axum::response::Response;
+
+use super::routes::Context;
+use super::{header, reply};
+use crate::catalog::Document;
+
+const AGGREGATED: [(&str, &str); 2] = [
+    ("v2", "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"),
+    ("v2beta1", "application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList"),
+];
+/// Clients ask for this with an `@` before the version, which they cannot parse in a reply.
+const OPENAPI_PROTOBUF: &str = "application/com.github.proto-openapi.spec.v2.v1.0+protobuf";
+
+pub async fn serve(Extension(context): Extension<Context>, uri: Uri, headers: HeaderMap) -> Response {
+    respond(&context, uri.path(), &headers).unwrap_or_else(|status| reply::status(&status))
+}
+
+fn respond(context: &Context, path: &str, headers: &HeaderMap) -> Result<Response> {
+    let catalog = &context.call.catalog;
+    // Partial discovery makes controllers believe that a resource is gone.
+    if let Some(absence) = catalog.loading().find(|absence| !absence.resources.is_empty()) {
+        return Err(absence.status());
+    }
+    let (mut content_type, mut is_immutable) = (media::JSON, false);
+    let steps: Vec<&str> = path.split('/').skip(1).collect();
+    let document: Option<Arc<Document>> = match steps[..] {
+        [root @ ("api" | "apis")] => {
+            let form =
+                media::offers(&context.accept).into_iter().filter(|offer| offer.takes_json()).find_map(|offer| {
+                    match offer.parameter("as") {
+                        "" => Some(None),
+                        kind => AGGREGATED
+                            .iter()
+                            .find(|(version, _)| kind == "APIGroupDiscoveryList" && *version == offer.parameter("v"))
+                            .map(Some),
+                    }
+                });
+            content_type = form.flatten().map_or(media::JSON, |form| form.1);
+            catalog.root_document(root == "api", form.flatten().map(|form| form.0))
+        }
+        ["api", version] => catalog.version_document("", version),
+        ["apis", group] => catalog.group_document(group),
+        ["apis", group, version] => catalog.version_document(group, version),
+        ["openapi", "v2"] if context.accept.starts_with("application/com.github.proto-openapi.spec.v2") => {
+            content_type = OPENAPI_PROTOBUF;
+            catalog.openapi_v2(true)
+        }
+        ["openapi", "v2"] => catalog.openapi_v2(false),
+        ["openapi", "v3"] => catalog.openapi_index(),
+        ["openapi", "v3", "api", version] | ["openapi", "v3", "apis", _, version] => {
+            let group = if steps.len() == 5 { steps[3] } else { "" };
+            let (document, hash) = (
+                catalog.openapi_v3(group, version).ok_or_else(Status::no_route)?,
+                catalog.openapi_hash(group, version),
+            );
+            is_immutable = context.query.get("hash").is_some();
+            if is_immutable && context.query.text("hash") != hash {
+                return Ok(with_header(reply::text(301, ""), "location", &format!("{path}?hash={hash}")));
+            }
+            Some(document)
+        }
+        _ => None,
+    };
+    let document = document.ok_or_else(Status::no_route)?;
+    let etag = format!("\"{}\"", document.hash);
+    let response = if header(headers, "if-none-match") == etag {
+        reply::with_body(304, content_type, "")
+    } else {
+        reply::compressible(headers, 200, content_type, document.body.clone())
+    };
+    let response = with_header(with_header(response, "etag", &etag), "vary", "Accept");
+    Ok(if is_immutable {
+        with_header(response, "cache-control", "public, immutable, max-age=31536000")
+    } else {
+        response
+    })
+}
+
+fn with_header(mut response: Response, name: &'static str, value: &str) -> Response {
+    if let Ok(value) = HeaderValue::from_str(value) {
+        response.headers_mut().append(name, value);
+    }
+    response
+}

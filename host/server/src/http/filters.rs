@@ -1,0 +1,166 @@
+//! A request's way in: panic recovery, request ID, timeout, authentication, audit, impersonation, in-flight limits,
+//! authorization, readiness, handler.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Instant;
+
+use api::manifest::HOST_GROUP;
+use api::options::Query;
+use api::request::{Action, User};
+use api::{Result, Status};
+use axum::extract::Request;
+use axum::http::HeaderValue;
+use axum::response::Response;
+use futures::FutureExt;
+use parking_lot::Mutex;
+
+use super::{Connection, Front, header, health, reply, routes};
+use crate::call::{Call, Notes};
+use crate::catalog::Catalog;
+use crate::state::Server;
+use crate::{audit, authn, rest};
+
+pub async fn handle(front: &Front, connection: &Connection, request: Request) -> Response {
+    let began = Instant::now();
+    let id = request_id(&request);
+    let asks_readiness = request.headers().contains_key("x-kubernetes-if-ready");
+    let is_ready = front.lifecycle.has_started();
+    let mut response = match front.server.get().filter(|_| is_ready || !asks_readiness) {
+        Some(server) => observed(server, connection, request, &id, began).await,
+        None => health::before_start(request.uri().path()),
+    };
+    let headers = response.headers_mut();
+    headers.insert("audit-id", id);
+    headers.entry("cache-control").or_insert(HeaderValue::from_static("no-cache, private"));
+    if asks_readiness {
+        headers.insert("x-kubernetes-ready", HeaderValue::from_static(if is_ready { "true" } else { "false" }));
+    }
+    response
+}
+
+fn request_id(request: &Request) -> HeaderValue {
+    let fresh = || {
+        HeaderValue::from_str(uuid::Uuid::new_v4().hyphenated().encode_lower(&mut [0; 36]))
+            .unwrap_or(HeaderValue::from_static(""))
+    };
+    request.headers().get("audit-id").filter(|given| given.len() <= 64).cloned().unwrap_or_else(fresh)
+}
+
+/// What the filters learn about a request, which outlives a panic or a timeout.
+struct Passage<'a> {
+    action: &'a Action,
+    id: &'a HeaderValue,
+    notes: Arc<Mutex<Notes>>,
+    audit: Option<audit::Entry>,
+}
+
+async fn observed(
+    server: &Arc<Server>,
+    connection: &Connection,
+    request: Request,
+    id: &HeaderValue,
+    began: Instant,
+) -> Response {
+    let query = Query::parse(request.uri().query().unwrap_or_default());
+    let action = Action::parse(request.method().as_str(), request.uri().path(), &query);
+    let mut passage = Passage { action: &action, id, notes: Arc::default(), audit: None };
+    let limit = server.options.request_timeout;
+    let filtered = AssertUnwindSafe(filter(server, connection, request, query, &mut passage)).catch_unwind();
+    let outcome = match tokio::time::timeout(limit, filtered).await {
+        Ok(Ok(outcome)) => outcome,
+        Ok(Err(_)) => Err(Status::internal("the request caused a panic; the server's log has more")),
+        Err(_) => Err(Status::new(504, format!("Timeout: the request exceeded the limit of {limit:?}"))),
+    };
+    let (mut response, failure) =
+        outcome.map_or_else(|status| (reply::status(&status), Some(status)), |response| (response, None));
+    let notes = std::mem::take(&mut *passage.notes.lock());
+    reply::add_warnings(&mut response, &notes.warnings);
+    let (code, elapsed) = (response.status().as_u16(), began.elapsed());
+    server.metrics.request(&server.catalog(), &action, code, elapsed);
+    tracing::debug!(verb = action.verb, path = action.path, code, ?elapsed, ?id, "request");
+    match passage.audit {
+        Some(entry) => Box::pin(entry.complete(response, failure, notes)).await,
+        None => response,
+    }
+}
+
+async fn filter(
+    server: &Arc<Server>,
+    connection: &Connection,
+    request: Request,
+    query: Query,
+    passage: &mut Passage<'_>,
+) -> Result<Response> {
+    let action = passage.action;
+    let (mut head, body) = request.into_parts();
+    let is_probe = health::is_probe(&action.path);
+
+    // From here on, everything sees every write that was acknowledged before this request began.
+    let takes_any_revision = action.is_read() && action.is_resource() && query.text("resourceVersion") == "0";
+    if !is_probe && !takes_any_revision {
+        server.storage.barrier().await?;
+    }
+
+    let authenticated = server.authenticator.authenticate(server, connection, &head.headers).await;
+    if let Some(log) = &server.audit {
+        let user = authenticated.as_deref().cloned().unwrap_or_default();
+        passage.audit = log.begin(passage.id, connection, &head, action, user, &mut passage.notes.lock());
+    }
+    let mut user = authenticated?;
+    if let Some(assumed) = authn::impersonated(server, &user, &head.headers)? {
+        passage.audit.iter_mut().for_each(|entry| entry.impersonate(&assumed));
+        user = Arc::new(assumed);
+    }
+
+    let _place = if is_probe || action.verb == "watch" {
+        None
+    } else {
+        Some(server.flow.enter(&user.name, action.is_read()).await?)
+    };
+
+    authorize(server, &user, action, &passage.notes)?;
+
+    // Plugin objects stay within reach, so that an admin can repair a bad start.
+    if !server.lifecycle.has_started() && !is_probe && action.group != HOST_GROUP {
+        return Err(Status::try_later("the server is starting"));
+    }
+    let catalog = server.registry.awaiting(server, |catalog| is_probe || has_enough(catalog, action)).await;
+
+    let call = Call::new(server, catalog, user, &action.verb, passage.notes.clone());
+    if action.is_resource() {
+        return rest::handle(call, action, query, head, body).await;
+    }
+    head.extensions.insert(routes::Context {
+        call: Arc::new(call),
+        query,
+        accept: header(&head.headers, "accept").into(),
+    });
+    Box::pin(routes::handle(Request::from_parts(head, body))).await
+}
+
+fn authorize(server: &Server, user: &User, action: &Action, notes: &Mutex<Notes>) -> Result<()> {
+    let reason = server.authorize(user, action);
+    if server.audit.is_some() {
+        let decision = [
+            ("decision", if reason.is_some() { "allow" } else { "forbid" }),
+            ("reason", reason.as_deref().unwrap_or_default()),
+        ];
+        notes
+            .lock()
+            .annotations
+            .extend(decision.map(|(key, value)| (format!("authorization.k8s.io/{key}"), value.to_owned())));
+    }
+    reason.map(drop).ok_or_else(|| action.refusal(user, ""))
+}
+
+/// Whether nothing that this request depends on is still loading.
+fn has_enough(catalog: &Catalog, action: &Action) -> bool {
+    catalog.loading().all(|absence| {
+        let is_wanted = |(group, plural): &(String, String)| {
+            !action.is_resource() || (*group == action.group && *plural == action.resource)
+        };
+        !absence.resources.iter().any(is_wanted)
+            && (action.is_read() || action.group == HOST_GROUP || absence.rules.is_empty())
+    })
+}

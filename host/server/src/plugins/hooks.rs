@@ -1,0 +1,226 @@
+//! Calls a plugin's hooks, and checks what comes back.
+
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Instant;
+
+use api::field::Reason;
+use api::manifest::Manifest;
+use api::{FieldErrors, Json, Result, Status};
+use runtime::{Failure, Fault, Instance, Verdict};
+use serde_json::Value;
+
+use super::objects::Reader;
+use crate::call::Call;
+use crate::catalog::{Resource, Served};
+use crate::metrics::PluginMetrics;
+use crate::pipeline::keep_identity;
+use crate::strategy::Write;
+
+/// A refusal's message is cut to this.
+const MESSAGE_BYTES: usize = 4 << 10;
+
+pub struct Hooks {
+    pub name: String,
+    pub manifest: Manifest,
+    pub plugin: Arc<runtime::Plugin>,
+    pub metrics: Arc<PluginMetrics>,
+    /// Its own resources, which it can read even before they are served.
+    pub own: OnceLock<Vec<Weak<Resource>>>,
+    pub this: Weak<Self>,
+}
+
+/// An object as a plugin gets it. Field ownership is the host's business, and is often most of the bytes.
+pub fn text(object: &Value) -> Option<String> {
+    use serde::ser::{Serialize, SerializeMap, Serializer};
+    struct Lean<'a>(&'a Value);
+    struct LeanMetadata<'a>(&'a Value);
+    impl Serialize for LeanMetadata<'_> {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            serializer.collect_map(self.0.entries().iter().filter(|(key, _)| *key != "managedFields"))
+        }
+    }
+    impl Serialize for Lean<'_> {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            let mut map = serializer.serialize_map(None)?;
+            for (key, value) in self.0.entries() {
+                if key == "metadata" {
+                    map.serialize_entry(key, &LeanMetadata(value))?
+                } else {
+                    map.serialize_entry(key, value)?
+                }
+            }
+            map.end()
+        }
+    }
+    serde_json::to_string(&Lean(object)).ok().filter(|_| !object.is_null())
+}
+
+pub fn request(write: &Write<'_>, served: &Served) -> runtime::Request {
+    let Write { call, target, .. } = write;
+    runtime::Request {
+        user: call.user.clone(),
+        verb: call.verb.clone(),
+        operation: write.operation,
+        group: served.group().into(),
+        version: served.declared().name.clone(),
+        plural: served.plural().into(),
+        kind: served.kind().into(),
+        subresource: target.subresource.clone(),
+        namespace: target.namespace.clone(),
+        name: target.name.clone(),
+        dry_run: write.dry_run,
+        time: call.time,
+    }
+}
+
+/// An instance on loan from a request, for one hook.
+pub struct Turn<'a> {
+    hooks: &'a Hooks,
+    call: &'a Call,
+    hook: &'static str,
+    began: Instant,
+    pub instance: Instance,
+}
+
+impl Hooks {
+    pub fn broken(&self, hook: &str, what: impl std::fmt::Display) -> Status {
+        let what = what.to_string();
+        Status::internal(format!(
+            "plugin {:?} failed in {hook}: {}",
+            self.name,
+            &what[..what.floor_char_boundary(MESSAGE_BYTES)]
+        ))
+    }
+
+    pub fn faulted(&self, hook: &'static str, fault: &Fault, began: Instant) -> Status {
+        let result = match fault {
+            Fault::Timeout(_) => "timeout",
+            Fault::Memory(_) => "memory",
+            Fault::StackOverflow | Fault::Trap(_) => "trap",
+            Fault::ReplyTooLarge | Fault::Malformed(_) => "malformed",
+            Fault::Busy => "busy",
+        };
+        self.metrics.call(hook, result, began.elapsed());
+        self.plugin.report(hook, fault);
+        if result == "busy" {
+            Status::try_later(format!("plugin {:?} {fault}", self.name))
+        } else {
+            self.broken(hook, format_args!("it {fault}"))
+        }
+    }
+
+    pub async fn turn<'a>(&'a self, call: &'a Call, hook: &'static str) -> Result<Turn<'a>> {
+        let began = Instant::now();
+        let held = {
+            let mut instances = call.instances.lock();
+            let held = instances
+                .iter()
+                .position(|instance| instance.is_of(&self.plugin))
+                .map(|index| instances.swap_remove(index));
+            if held.is_none() && self.plugin.is_saturated() {
+                instances.clear();
+            }
+            held
+        };
+        let instance = match held {
+            Some(instance) => instance,
+            None => {
+                let reader = Arc::new(Reader { catalog: call.catalog.clone(), hooks: self.this.clone() });
+                self.plugin.for_request(reader).await.map_err(|fault| self.faulted(hook, &fault, began))?
+            }
+        };
+        Ok(Turn { hooks: self, call, hook, began, instance })
+    }
+
+    pub fn parse(&self, hook: &str, reply: &str) -> Result<Value> {
+        api::encoding::json::parse(reply.as_bytes())
+            .map(|parsed| parsed.value)
+            .map_err(|problem| self.broken(hook, format!("its reply is not JSON: {problem}")))
+    }
+
+    /// An object that a hook has changed, pruned, and still the same object.
+    pub fn changed(&self, hook: &str, served: &Served, before: &Value, reply: &str) -> Result<Value> {
+        let mut after = self.parse(hook, reply)?;
+        keep_identity(before, &mut after).map_err(|problem| self.broken(hook, problem))?;
+        if after["kind"] == served.kind() {
+            served.prune(&mut after).map_err(|problem| self.broken(hook, problem))?;
+        }
+        Ok(after)
+    }
+
+    pub async fn mutate(
+        &self,
+        write: &Write<'_>,
+        served: &Served,
+        object: &Value,
+        old: &Value,
+    ) -> Result<Option<Value>> {
+        let mut turn = self.turn(write.call, "mutate").await?;
+        let verdict =
+            turn.instance.mutate(request(write, served), &text(object).unwrap_or_default(), text(old).as_ref()).await;
+        let changed =
+            turn.decide(write, verdict)?.map(|reply| self.changed("mutate", served, object, &reply)).transpose()?;
+        Ok(changed.filter(|changed| changed != object))
+    }
+
+    pub async fn admit(&self, write: &Write<'_>, served: &Served, object: &Value, old: &Value) -> Result<()> {
+        let mut turn = self.turn(write.call, "admit").await?;
+        let verdict = turn.instance.admit(request(write, served), text(object).as_ref(), text(old).as_ref()).await;
+        turn.decide(write, verdict)
+    }
+}
+
+impl Turn<'_> {
+    /// Gives the instance back to the request, unless it faulted.
+    pub fn end<T>(mut self, outcome: Result<T, Fault>, result: &'static str) -> Result<T> {
+        self.instance.take_warnings().iter().for_each(|warning| self.call.warn(warning));
+        let reply = outcome.map_err(|fault| self.hooks.faulted(self.hook, &fault, self.began))?;
+        self.hooks.metrics.call(self.hook, result, self.began.elapsed());
+        self.call.instances.lock().push(self.instance);
+        Ok(reply)
+    }
+
+    /// Field errors go into `errors`, and leave no reply.
+    pub fn collect<T>(self, write: &Write<'_>, verdict: Verdict<T>, errors: &mut FieldErrors) -> Result<Option<T>> {
+        let (hooks, hook) = (self.hooks, self.hook);
+        let result = match &verdict {
+            Ok(Err(Failure::Broken(_))) => "error",
+            Ok(Err(_)) => "refused",
+            _ => "ok",
+        };
+        let cut = |text: &str| text[..text.floor_char_boundary(MESSAGE_BYTES)].to_owned();
+        match self.end(verdict, result)? {
+            Ok(reply) => Ok(Some(reply)),
+            Err(Failure::Broken(why)) => Err(hooks.broken(hook, why)),
+            Err(Failure::Invalid(found)) if found.is_empty() => {
+                Err(hooks.broken(hook, "it found the object invalid, and named no field"))
+            }
+            Err(Failure::Invalid(found)) => {
+                for error in found {
+                    errors.add(
+                        Reason::from_name(&error.reason),
+                        cut(&error.field),
+                        error.value.and_then(|value| hooks.parse(hook, &value).ok()),
+                        cut(&error.detail),
+                    );
+                }
+                Ok(None)
+            }
+            Err(Failure::Denied(denial)) => {
+                let refusal = write.target.subject().forbidden(format!(
+                    "denied by plugin {:?}: {}",
+                    hooks.name,
+                    cut(&denial.message)
+                ));
+                let code = if (400..500).contains(&denial.code) { denial.code } else { 403 };
+                Err(Status { details: refusal.details, ..Status::new(code, refusal.message) })
+            }
+        }
+    }
+
+    pub fn decide<T>(self, write: &Write<'_>, verdict: Verdict<T>) -> Result<T> {
+        let mut errors = FieldErrors::default();
+        self.collect(write, verdict, &mut errors)?
+            .ok_or_else(|| write.target.served.invalid_subject(&write.target.name).invalid(&errors.0))
+    }
+}

@@ -1,0 +1,80 @@
+//! Lists, in pages that all show the same revision.
+
+use api::options::ListOptions;
+use api::{Json, Result, Status};
+use axum::response::Response;
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use store::Revision;
+
+use super::{Exchange, render};
+use crate::catalog::Filter;
+
+/// Where the next page starts. A revision of 0 goes on in the latest state.
+#[derive(Default, Serialize, Deserialize)]
+struct Token {
+    revision: Revision,
+    after: String,
+    /// Carried along so that no page has to count the rest again.
+    remaining: Option<usize>,
+}
+
+impl Token {
+    fn decode(text: &str) -> Result<Self> {
+        let token = BASE64_URL_SAFE_NO_PAD.decode(text).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        token.ok_or_else(|| Status::bad_request("invalid continue token: continue key is not valid"))
+    }
+
+    fn encode(&self) -> String {
+        BASE64_URL_SAFE_NO_PAD.encode(json!(self).to_string())
+    }
+}
+
+pub async fn list(exchange: &Exchange) -> Result<Response> {
+    let (served, storage) = (&exchange.target.served, &exchange.call.server.storage);
+    let options = ListOptions::parse(&exchange.query, false)?;
+    let filter = Filter::new(served, &exchange.target.namespace, options.labels, options.fields)?;
+    let token = match options.continue_token.as_str() {
+        "" => Token { revision: options.revision.filter(|_| options.exact).unwrap_or_default(), ..Token::default() },
+        text => Token::decode(text)?,
+    };
+    storage.reach(options.revision.unwrap_or_default().max(token.revision)).await?;
+    let (limit, collection) = (options.limit.unwrap_or(usize::MAX), &served.resource.collection);
+    let (revision, mut objects) = if token.revision > 0 {
+        let Ok(snapshot) = collection.snapshot_at(token.revision) else { return expired(exchange, token) };
+        (token.revision, served.select(&filter, &snapshot, &token.after, limit.saturating_add(1)).await?)
+    } else {
+        served.select_latest(&filter, &token.after, limit.saturating_add(1)).await?
+    };
+    let mut metadata = json!({ "resourceVersion": revision.to_string() });
+    if objects.len() > limit {
+        objects.truncate(limit);
+        let after = objects.last().map(|last| last.key.to_string()).unwrap_or_default();
+        let count = || {
+            collection
+                .snapshot_at(revision)
+                .ok()
+                .map(|snapshot| snapshot.range(&filter.scope.namespace, &after).count())
+        };
+        let remaining = filter
+            .is_open()
+            .then(|| token.remaining.and_then(|remaining| remaining.checked_sub(limit)).or_else(count))
+            .flatten();
+        metadata.set("remainingItemCount", remaining);
+        metadata.set("continue", Token { revision, after, remaining }.encode());
+    }
+    let views = served.views(&objects).await?;
+    drop(objects);
+    render::list(exchange, metadata, views).await
+}
+
+fn expired(exchange: &Exchange, token: Token) -> Result<Response> {
+    if token.after.is_empty() {
+        return Err(Status::new(410, "The resourceVersion for the provided list is too old."));
+    }
+    let message = "The continue token is too old for a consistent list. Start again without it, or use the token in this reply to go on in the latest state.";
+    let mut status = Status::new(410, message).to_json();
+    status.set_meta("continue", Token { after: token.after, ..Token::default() }.encode());
+    render::plain(exchange, 410, &status)
+}

@@ -1,0 +1,186 @@
+//! Writes objects and lists in the form that the client asked for: whole, as a table, or as metadata alone.
+
+use std::sync::Arc;
+
+use api::encoding::media::{self, Format, Projection};
+use api::encoding::{json, yaml};
+use api::{Json, Result, Status};
+use axum::response::Response;
+use bytes::Bytes;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::Exchange;
+use crate::catalog::{Served, View};
+use crate::http::reply;
+
+/// A list is sent in pieces of about this size, copied from buffers that all readers share.
+const PIECE_BYTES: usize = 128 << 10;
+const ROWS_AT_ONCE: usize = 64;
+
+/// What a table's rows carry besides their cells.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Include {
+    Nothing,
+    Metadata,
+    Object,
+}
+
+impl Include {
+    pub fn of(exchange: &Exchange) -> Result<Self> {
+        match exchange.query.text("includeObject") {
+            "None" => Ok(Self::Nothing),
+            "Object" => Ok(Self::Object),
+            "" | "Metadata" => Ok(Self::Metadata),
+            _ if exchange.format.projection != Projection::Table => Ok(Self::Metadata),
+            other => Err(Status::bad_request(format!(
+                "includeObject must be 'Metadata', 'Object', 'None' or empty, not {other:?}"
+            ))),
+        }
+    }
+}
+
+fn metadata_only(view: &View, format: Format) -> Result<Bytes> {
+    #[derive(Deserialize)]
+    struct Outline<'a> {
+        #[serde(borrow)]
+        metadata: &'a RawValue,
+    }
+    let outline: Outline<'_> =
+        serde_json::from_slice(&view.0).map_err(|_| Status::new(406, "this reply has no metadata"))?;
+    Ok(format!(
+        r#"{{"kind":"PartialObjectMetadata","apiVersion":"{}","metadata":{}}}"#,
+        format.meta_version, outline.metadata
+    )
+    .into())
+}
+
+async fn rows(served: &Served, views: &[Arc<View>], format: Format, include: Include) -> Result<Vec<Value>> {
+    let objects = views.iter().map(|view| view.parse()).collect::<Result<Vec<_>>>()?;
+    let computed = if served.columns().any_computed() {
+        served.strategy().cells(&objects).await
+    } else {
+        vec![Ok(Value::Null); objects.len()]
+    };
+    let row = |(mut object, computed): (Value, Result<Value>)| {
+        let mut row = json!({ "cells": served.columns().cells(&object, &computed?) });
+        *row.at("object") = match include {
+            Include::Nothing => Value::Null,
+            Include::Object => object,
+            Include::Metadata => {
+                json!({ "kind": "PartialObjectMetadata", "apiVersion": format.meta_version, "metadata": object.unset("metadata") })
+            }
+        };
+        Ok(row)
+    };
+    objects.into_iter().zip(computed).map(row).collect()
+}
+
+/// One object as JSON, in the projection asked for. `headed` gives a table its column definitions.
+pub async fn project(
+    served: &Served,
+    view: &Arc<View>,
+    format: Format,
+    include: Include,
+    headed: bool,
+) -> Result<Bytes> {
+    match format.projection {
+        Projection::Whole => Ok(view.0.clone()),
+        Projection::Metadata => metadata_only(view, format),
+        Projection::MetadataList => {
+            Err(Status::new(406, "you requested PartialObjectMetadataList, but the requested object is not a list"))
+        }
+        Projection::Table => {
+            let rows = Box::pin(rows(served, std::slice::from_ref(view), format, include)).await?;
+            let mut table = json!({ "kind": "Table", "apiVersion": format.meta_version, "columnDefinitions": headed.then(|| served.columns().definitions()), "rows": rows });
+            table.set_meta("resourceVersion", view.parse()?.meta("resourceVersion").clone());
+            Ok(json::encode(&table).into())
+        }
+    }
+}
+
+fn send(exchange: &Exchange, code: u16, body: Bytes) -> Result<Response> {
+    let reencoded = |encode: fn(&Value) -> Result<String, String>| {
+        json::parse_stored(&body).and_then(|value| encode(&value)).map(Bytes::from).map_err(Status::internal)
+    };
+    let (content_type, body) = match exchange.query.get("pretty") {
+        _ if exchange.format.yaml => (media::YAML, reencoded(yaml::encode)?),
+        Some("true" | "1") => (media::JSON, reencoded(|value| Ok(format!("{value:#}\n")))?),
+        _ => (media::JSON, body),
+    };
+    Ok(reply::compressible(&exchange.head.headers, code, content_type, body))
+}
+
+pub fn plain(exchange: &Exchange, code: u16, value: &Value) -> Result<Response> {
+    send(exchange, code, json::encode(value).into())
+}
+
+pub async fn object(exchange: &Exchange, code: u16, view: &Arc<View>) -> Result<Response> {
+    send(exchange, code, project(&exchange.target.served, view, exchange.format, Include::of(exchange)?, true).await?)
+}
+
+pub async fn list(exchange: &Exchange, mut metadata: Value, mut views: Vec<Arc<View>>) -> Result<Response> {
+    let (served, format) = (&exchange.target.served, exchange.format);
+    let mut skipped = "{";
+    let (mut envelope, key) = match format.projection {
+        Projection::Whole => {
+            // Kubernetes leaves the type out of a built-in list's items, and always writes a custom list's token.
+            if served.resource.native.is_some() {
+                skipped = served.opening()
+            } else {
+                metadata.set_default("continue", "")
+            }
+            (json!({ "apiVersion": served.api_version(), "kind": served.resource.definition.names.list_kind }), "items")
+        }
+        Projection::Metadata => {
+            return Err(Status::new(406, "you requested PartialObjectMetadata, but the requested object is a list"));
+        }
+        Projection::MetadataList => {
+            views = views
+                .iter()
+                .map(|view| metadata_only(view, format).map(|bytes| Arc::new(View(bytes))))
+                .collect::<Result<_>>()?;
+            (json!({ "apiVersion": format.meta_version, "kind": "PartialObjectMetadataList" }), "items")
+        }
+        Projection::Table => {
+            let include = Include::of(exchange)?;
+            for batch in views.chunks_mut(ROWS_AT_ONCE) {
+                let rows = rows(served, batch, format, include).await?;
+                batch.iter_mut().zip(rows).for_each(|(view, row)| *view = View::of(&row));
+                tokio::task::consume_budget().await;
+            }
+            (
+                json!({ "apiVersion": format.meta_version, "kind": "Table", "columnDefinitions": served.columns().definitions() }),
+                "rows",
+            )
+        }
+    };
+    envelope.set("metadata", metadata);
+    let mut opening = json::encode(&envelope);
+    opening.pop();
+    opening.extend(format!(r#","{key}":["#).bytes());
+    let is_small = views.iter().map(|view| view.0.len()).sum::<usize>() < PIECE_BYTES;
+    let pieces = pieces(opening, views, skipped.to_owned());
+    if is_small || format.yaml || exchange.query.get("pretty").is_some() {
+        return send(exchange, 200, pieces.collect::<Vec<_>>().concat().into());
+    }
+    Ok(reply::streamed(&exchange.head.headers, media::JSON, pieces))
+}
+
+fn pieces(opening: Vec<u8>, views: Vec<Arc<View>>, skipped: String) -> impl Iterator<Item = Bytes> + Send {
+    let (mut opening, mut views, mut is_done) = (Some(opening), views.into_iter().enumerate(), false);
+    std::iter::from_fn(move || {
+        let mut piece = opening.take().or_else(|| (!is_done).then(|| Vec::with_capacity(PIECE_BYTES + (8 << 10))))?;
+        while piece.len() < PIECE_BYTES {
+            let Some((index, view)) = views.next() else {
+                piece.extend_from_slice(b"]}\n");
+                is_done = true;
+                break;
+            };
+            piece.extend_from_slice(if index == 0 { b"{" } else { b",{" });
+            piece.extend_from_slice(view.0.strip_prefix(skipped.as_bytes()).unwrap_or(&view.0[1..]));
+        }
+        Some(piece.into())
+    })
+}

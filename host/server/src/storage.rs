@@ -1,0 +1,201 @@
+//! The store and its cache, as the rest of the server uses them.
+
+use std::fs::File;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use api::{Result, Status};
+use serde_json::Value;
+use store::cache::{Cache, Collection};
+use store::encrypted::{Encrypted, Keys};
+use store::sqlite::Sqlite;
+use store::{Error, Revision, Store, Write};
+
+use crate::SetupError;
+use crate::files::Reloading;
+use crate::options::StorageOptions;
+use crate::state::Outage;
+
+/// How long a request waits for the cache to catch up with a revision.
+const CATCH_UP: Duration = Duration::from_secs(3);
+/// The group under which the server keeps its own records. It is never served.
+pub const INTERNAL_GROUP: &str = "internal.wasm-apiserver.io";
+
+pub struct Storage {
+    pub store: Arc<dyn Store>,
+    pub cache: Arc<Cache>,
+    pub encrypted: Option<Arc<Encrypted>>,
+    outage: Outage,
+}
+
+/// Makes the data directory, and holds it against other servers for as long as the file stays open.
+pub fn lock_data_dir(dir: &Path) -> Result<File, SetupError> {
+    let about =
+        |cause: &dyn std::fmt::Display| SetupError::about(format_args!("data directory {}", dir.display()), cause);
+    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(dir).map_err(|error| about(&error))?;
+    let lock = File::create(dir.join("lock")).map_err(|error| about(&error))?;
+    match lock.try_lock() {
+        Ok(()) => Ok(lock),
+        Err(std::fs::TryLockError::WouldBlock) => {
+            Err(about(&"another server is using it; stop that one, or choose another --data-dir"))
+        }
+        Err(error) => Err(about(&error)),
+    }
+}
+
+#[cfg(feature = "etcd")]
+async fn open_etcd(options: &StorageOptions, outage: &Outage) -> Result<Arc<dyn Store>, SetupError> {
+    use store::etcd::{Etcd, Settings, Tls};
+    if let Some(bad) = options
+        .etcd_servers
+        .iter()
+        .find(|address| !url::Url::parse(address).is_ok_and(|url| url.scheme().starts_with("http")))
+    {
+        return Err(SetupError(format!("--etcd-servers: {bad:?} is not an http:// or https:// URL")));
+    }
+    let read = |path: &Option<std::path::PathBuf>| path.as_deref().map(crate::files::read).transpose();
+    let tls = Tls {
+        ca: read(&options.etcd_cafile)?,
+        certificate_and_key: read(&options.etcd_certfile)?.zip(read(&options.etcd_keyfile)?),
+    };
+    let settings = Settings {
+        endpoints: options.etcd_servers.clone(),
+        prefix: options.etcd_prefix.clone(),
+        tls,
+        compaction_interval: options.etcd_compaction_interval,
+    };
+    Ok(Arc::new(patiently(outage, || Etcd::connect(&settings)).await?))
+}
+
+#[cfg(not(feature = "etcd"))]
+async fn open_etcd(_: &StorageOptions, _: &Outage) -> Result<Arc<dyn Store>, SetupError> {
+    Err(SetupError(
+        "--etcd-servers: this binary was built without etcd; install protoc, and build with `--features etcd`".into(),
+    ))
+}
+
+async fn patiently<T, F: Future<Output = store::Result<T>>>(
+    outage: &Outage,
+    attempt: impl Fn() -> F,
+) -> Result<T, SetupError> {
+    loop {
+        let outcome = attempt().await;
+        if !matches!(outcome, Err(Error::Unavailable(_) | Error::Unconfirmed(_))) {
+            return outcome.map_err(|error| SetupError(error.to_string()));
+        }
+        outage.note(&outcome);
+        tokio::time::sleep(Duration::from_millis(250)).await;
+    }
+}
+
+/// Only an error that rules out a commit may invite a retry: client-go repeats even a POST when it is invited.
+pub fn to_status(error: Error) -> Status {
+    match error {
+        Error::Conflict => Status::new(409, error),
+        Error::Unavailable(_) => Status::try_later(error),
+        Error::Full => Status { reason: "InternalError".into(), ..Status::new(507, error) },
+        Error::Unconfirmed(_) | Error::NewerFormat(_) => Status::internal(error),
+    }
+}
+
+impl Storage {
+    /// Waits for as long as etcd is away.
+    pub async fn open(options: &StorageOptions, keys: Option<Reloading<Keys>>) -> Result<Self, SetupError> {
+        let (outage, path, is_embedded) =
+            (Outage::of("the store"), options.data_dir.join("store.db"), options.etcd_servers.is_empty());
+        let about_file = |error| SetupError::about(path.display(), error);
+        let raw: Arc<dyn Store> = if is_embedded {
+            Arc::new(Sqlite::open(&path).map_err(about_file)?)
+        } else {
+            open_etcd(options, &outage).await?
+        };
+        let encrypted = keys.map(|keys| Arc::new(Encrypted { inner: raw.clone(), keys }));
+        let store = encrypted.clone().map_or(raw, |encrypted| encrypted as Arc<dyn Store>);
+        let cache = Arc::new(Cache::default());
+        if is_embedded {
+            store.follow(cache.clone()).await.map_err(about_file)?;
+        } else {
+            patiently(&outage, || store.follow(cache.clone())).await?;
+        }
+        Ok(Self { store, cache, encrypted, outage })
+    }
+
+    /// Returns once the cache has every write that any replica had acknowledged.
+    pub async fn barrier(&self) -> Result<()> {
+        let outcome = match self.store.barrier().await {
+            Ok(revision) if self.cache.reach(revision, CATCH_UP).await => Ok(()),
+            Ok(_) => Err(Status::try_later("this replica is behind the store")),
+            Err(error) => Err(to_status(error)),
+        };
+        self.outage.note(&outcome);
+        outcome
+    }
+
+    /// Waits for a revision that a client has named.
+    pub async fn reach(&self, revision: Revision) -> Result<()> {
+        if self.cache.reach(revision, CATCH_UP).await {
+            Ok(())
+        } else {
+            Err(Status::revision_too_large(revision, self.cache.revision()))
+        }
+    }
+
+    /// None if another write got in first. Either way, the cache then shows the outcome.
+    pub async fn commit(&self, write: Write) -> Result<Option<Revision>> {
+        match self.store.commit(write).await {
+            Ok(revision) => {
+                // The write stands even if the cache is slow: the next request's barrier waits for it.
+                self.cache.reach(revision, CATCH_UP).await;
+                Ok(Some(revision))
+            }
+            Err(Error::Conflict) => self.barrier().await.map(|()| None),
+            Err(error) => Err(to_status(error)),
+        }
+    }
+
+    pub fn records(&self, kind: &str) -> Arc<Collection> {
+        self.cache.resource(INTERNAL_GROUP, kind)
+    }
+
+    /// One of the server's own records, or null.
+    pub fn record(&self, kind: &str, name: &str) -> Value {
+        self.records(kind).get(name).map(|record| record.value()).unwrap_or_default()
+    }
+
+    /// Changes a record, and returns it. A missing record is null, and null deletes it.
+    pub async fn edit_record(&self, kind: &str, name: &str, edit: impl Fn(&mut Value)) -> Result<Value> {
+        let records = self.records(kind);
+        loop {
+            let stored = records.get(name);
+            let unreadable = |cause| Status::internal(format!("the record {kind}/{name} cannot be read: {cause}"));
+            let old = stored.as_ref().map(|stored| stored.parse()).transpose().map_err(unreadable)?.unwrap_or_default();
+            let mut new = old.clone();
+            edit(&mut new);
+            let value = (!new.is_null()).then(|| new.to_string().into());
+            let write = Write {
+                key: records.store_key(name),
+                value,
+                expected: stored.map_or(0, |stored| stored.revision),
+                ttl: None,
+            };
+            if new == old || self.commit(write).await?.is_some() {
+                return Ok(new);
+            }
+        }
+    }
+
+    /// Deletes a collection's objects in `namespace`, or all of them, with no hooks and no finalizers.
+    pub async fn purge(&self, collection: &Collection, namespace: &str) -> Result<()> {
+        let doomed: Vec<Write> = collection
+            .snapshot()
+            .range(namespace, "")
+            .map(|object| Write::delete(collection.store_key(&object.key), object.revision))
+            .collect();
+        for batch in doomed.chunks(64) {
+            futures::future::try_join_all(batch.iter().map(|write| self.commit(write.clone()))).await?;
+        }
+        Ok(())
+    }
+}

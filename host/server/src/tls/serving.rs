@@ -1,0 +1,144 @@
+//! The server's side of TLS, and `admin.kubeconfig`.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use api::request::MASTERS;
+use arc_swap::ArcSwapOption;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
+use serde_json::json;
+use x509_parser::extensions::GeneralName;
+
+use super::authority::Authority;
+use super::trust::AnyClient;
+use super::{Trust, parse_identity};
+use crate::files::{self, Reloading};
+use crate::{Options, SetupError};
+
+/// Our certificates last a year, and are made afresh at each start and this often.
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(30 * 86_400);
+
+#[derive(Debug)]
+pub struct Certificates {
+    data_dir: PathBuf,
+    address: SocketAddr,
+    names: Vec<String>,
+    own: ArcSwapOption<CertifiedKey>,
+    given: Option<(PathBuf, Reloading<CertifiedKey>)>,
+    by_name: Vec<(Vec<String>, Reloading<CertifiedKey>)>,
+    /// Our client CA, which is not the serving CA.
+    pub client_trust: ArcSwapOption<Trust>,
+}
+
+impl Certificates {
+    pub fn open(options: &Options, mut address: SocketAddr) -> Result<Arc<Self>, SetupError> {
+        if address.ip().is_unspecified() {
+            address.set_ip(IpAddr::V4(Ipv4Addr::LOCALHOST));
+        }
+        let tls = &options.tls;
+        let given = tls.tls_cert_file.as_ref().zip(tls.tls_private_key_file.as_ref());
+        let mut names: Vec<String> = ["localhost", "127.0.0.1", "::1"].map(String::from).into();
+        names.extend(Some(address.ip().to_string()).filter(|own| !names.contains(own)));
+        names.extend(tls.tls_san.iter().cloned());
+        let certificates = Self {
+            data_dir: options.storage.data_dir.clone(),
+            address,
+            names,
+            own: ArcSwapOption::empty(),
+            given: given
+                .map(|(chain, key)| {
+                    files::reloading([chain, key], parse_identity).map(|identity| (chain.clone(), identity))
+                })
+                .transpose()?,
+            by_name: tls.tls_sni_cert_key.iter().map(|flag| named_identity(flag)).collect::<Result<_, _>>()?,
+            client_trust: ArcSwapOption::empty(),
+        };
+        certificates.renew()?;
+        Ok(Arc::new(certificates))
+    }
+
+    pub fn kubeconfig_path(&self) -> PathBuf {
+        self.data_dir.join("admin.kubeconfig")
+    }
+
+    fn renew(&self) -> Result<(), SetupError> {
+        let (serving_ca, client_ca) =
+            (Authority::open(&self.data_dir, "serving-ca")?, Authority::open(&self.data_dir, "client-ca")?);
+        let [chain, key] = serving_ca.issue_serving(&self.names)?;
+        self.own.store(Some(Arc::new(parse_identity([chain.as_bytes(), key.as_bytes()]).map_err(SetupError)?)));
+        self.client_trust.store(Some(Arc::new(Trust::parse([client_ca.pem.as_bytes()]).map_err(SetupError)?)));
+        let trusted = self.given.as_ref().map_or(Ok(serving_ca.pem.into_bytes()), |(path, _)| files::read(path))?;
+        let [certificate, key] = client_ca.issue_client("admin", MASTERS)?.map(|pem| BASE64_STANDARD.encode(pem));
+        let cluster = json!({ "server": format!("https://{}", self.address), "certificate-authority-data": BASE64_STANDARD.encode(trusted) });
+        let config = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "wasm-apiserver",
+            "clusters": [{ "name": "wasm-apiserver", "cluster": cluster }],
+            "users": [{ "name": "admin", "user": { "client-certificate-data": certificate, "client-key-data": key } }],
+            "contexts": [{ "name": "wasm-apiserver", "context": { "cluster": "wasm-apiserver", "user": "admin" } }],
+        });
+        files::write_private(&self.kubeconfig_path(), &api::encoding::yaml::encode(&config).map_err(SetupError)?)
+    }
+
+    pub async fn keep_renewing(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(RENEWAL_INTERVAL).await;
+            if let Err(error) = self.renew() {
+                tracing::error!(%error, "cannot renew our certificates");
+            }
+        }
+    }
+
+    pub fn acceptor(self: &Arc<Self>) -> Result<tokio_rustls::TlsAcceptor, SetupError> {
+        let builder =
+            rustls::ServerConfig::builder_with_provider(super::provider()).with_safe_default_protocol_versions();
+        let builder = builder.map_err(|error| SetupError::about("TLS", error))?;
+        let mut config =
+            builder.with_client_cert_verifier(Arc::new(AnyClient::default())).with_cert_resolver(self.clone());
+        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        Ok(Arc::new(config).into())
+    }
+}
+
+fn named_identity(flag: &str) -> Result<(Vec<String>, Reloading<CertifiedKey>), SetupError> {
+    let (paths, names) = flag.split_once(':').unwrap_or((flag, ""));
+    let (chain, key) = paths
+        .split_once(',')
+        .ok_or_else(|| SetupError(format!("--tls-sni-cert-key: {flag:?} is not CERT,KEY[:NAME,...]")))?;
+    let identity = files::reloading([Path::new(chain.trim()), Path::new(key.trim())], parse_identity)?;
+    let mut names: Vec<String> =
+        names.split(',').map(|name| name.trim().to_lowercase()).filter(|name| !name.is_empty()).collect();
+    let loaded = identity.load_full();
+    if let Some(Ok((_, leaf))) = names.is_empty().then(|| x509_parser::parse_x509_certificate(&loaded.cert[0])) {
+        let alternatives = leaf
+            .subject_alternative_name()
+            .ok()
+            .flatten()
+            .into_iter()
+            .flat_map(|extension| &extension.value.general_names);
+        names.extend(
+            alternatives.filter_map(|name| {
+                if let GeneralName::DNSName(name) = name { Some(name.to_lowercase()) } else { None }
+            }),
+        );
+    }
+    Ok((names, identity))
+}
+
+impl ResolvesServerCert for Certificates {
+    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        let exact = hello.server_name().unwrap_or_default().to_lowercase();
+        let wildcard = format!("*.{}", exact.split_once('.').unwrap_or_default().1);
+        let named = [exact, wildcard]
+            .into_iter()
+            .find_map(|wanted| self.by_name.iter().find(|(names, _)| names.contains(&wanted)));
+        named
+            .map(|(_, identity)| identity)
+            .or(self.given.as_ref().map(|(_, identity)| identity))
+            .map(|identity| identity.load_full())
+            .or_else(|| self.own.load_full())
+    }
+}

@@ -1,0 +1,196 @@
+use std::marker::PhantomData;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use crate::{Error, Errors, Request, Resource, Result, Selectable, edit, schema};
+
+/// A kind in all its versions. `Hub` is the version that the others convert to and from, and is stored unless
+/// [`Self::stored_as`] names another.
+pub struct Api<Hub> {
+    group: String,
+    versions: Vec<Version<Hub>>,
+    stored: &'static str,
+}
+
+struct Version<Hub> {
+    hooks: &'static dyn Hooks,
+    read: fn(&str) -> Result<Hub>,
+    write: fn(Hub) -> Result<Value>,
+}
+
+impl<Hub: Resource> Api<Hub> {
+    /// Serves `Hub` in this group.
+    pub fn new(group: &str) -> Self {
+        Self { group: group.into(), versions: Vec::new(), stored: Hub::VERSION }.version::<Hub>()
+    }
+
+    /// Serves another version, converting through `From` in both directions.
+    pub fn version<V: Resource + From<Hub> + Into<Hub>>(mut self) -> Self {
+        let read = |text: &str| Ok(serde_json::from_str::<V>(text)?.into());
+        self.versions.push(Version {
+            hooks: &Typed::<V>(PhantomData),
+            read,
+            write: |hub| Ok(serde_json::to_value(V::from(hub))?),
+        });
+        self
+    }
+
+    /// Serves another version, and stores objects in it.
+    pub fn stored_as<V: Resource + From<Hub> + Into<Hub>>(self) -> Self {
+        Self { stored: V::VERSION, ..self.version::<V>() }
+    }
+}
+
+/// What an object says that it is.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Outline<'a> {
+    pub api_version: &'a str,
+    pub kind: &'a str,
+    #[serde(borrow)]
+    metadata: &'a RawValue,
+}
+
+/// An [`Api`], on JSON.
+pub(crate) trait Kind {
+    fn manifest(&self) -> Value;
+    fn hooks(&self, group: &str, version: &str, kind: &str) -> Option<&'static dyn Hooks>;
+    fn convert(&self, object: &str, outline: &Outline<'_>, api_version: &str) -> Result<String>;
+}
+
+impl<Hub: Resource> Kind for Api<Hub> {
+    fn manifest(&self) -> Value {
+        json!({
+            "group": self.group, "scope": if Hub::NAMESPACED { "Namespaced" } else { "Cluster" },
+            "names": { "kind": Hub::KIND, "plural": Hub::PLURAL, "shortNames": Hub::SHORT_NAMES },
+            "versions": self.versions.iter().map(|version| version.hooks.manifest(self.stored)).collect::<Value>(),
+        })
+    }
+
+    fn hooks(&self, group: &str, version: &str, kind: &str) -> Option<&'static dyn Hooks> {
+        self.versions
+            .iter()
+            .map(|own| own.hooks)
+            .find(|hooks| group == self.group && kind == Hub::KIND && hooks.version() == version)
+    }
+
+    fn convert(&self, object: &str, outline: &Outline<'_>, api_version: &str) -> Result<String> {
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Converted<'a> {
+            api_version: &'a str,
+            kind: &'a str,
+            metadata: &'a RawValue,
+            #[serde(flatten)]
+            body: serde_json::Map<String, Value>,
+        }
+        let find = |wanted: &str| {
+            let found = self.versions.iter().find(|own| wanted.rsplit('/').next() == Some(own.hooks.version()));
+            found.ok_or_else(|| Error::Broken(format!("{} has no version {wanted}", Hub::KIND)))
+        };
+        let Value::Object(mut body) =
+            edit::without_nulls((find(api_version)?.write)((find(outline.api_version)?.read)(object)?)?)
+        else {
+            return Err(Error::Broken(format!("{} is not a struct", Hub::KIND)));
+        };
+        body.retain(|key, _| !matches!(key.as_str(), "apiVersion" | "kind" | "metadata"));
+        Ok(serde_json::to_string(&Converted { api_version, kind: outline.kind, metadata: outline.metadata, body })?)
+    }
+}
+
+/// A [`Resource`], on JSON.
+pub(crate) trait Hooks {
+    fn version(&self) -> &'static str;
+    fn manifest(&self, stored: &str) -> Value;
+    fn defaults(&self, object: &str) -> Result<Option<String>>;
+    fn prepare(&self, request: &Request, object: &str, old: Option<&str>) -> Result<Option<String>>;
+    fn validate(&self, request: &Request, object: &str, old: Option<&str>) -> Result;
+    fn validate_delete(&self, request: &Request, object: &str) -> Result;
+    fn subresource(
+        &self,
+        request: &Request,
+        object: &str,
+        body: Option<&str>,
+    ) -> Result<(Option<Value>, Option<String>)>;
+    fn cells(&self, object: &str) -> Result<String>;
+    fn fields(&self, object: &str) -> Result<Vec<(String, String)>>;
+}
+
+struct Typed<R>(PhantomData<fn() -> R>);
+
+pub(crate) fn computed_fields<R: Resource>(object: &R) -> Vec<(String, String)> {
+    let names = R::SELECTABLE
+        .iter()
+        .filter_map(|field| if let Selectable::Computed(name) = field { Some(*name) } else { None });
+    names.flat_map(|name| object.field(name).into_iter().map(move |value| (name.to_owned(), value))).collect()
+}
+
+impl<R: Resource> Hooks for Typed<R> {
+    fn version(&self) -> &'static str {
+        R::VERSION
+    }
+
+    fn manifest(&self, stored: &str) -> Value {
+        let hooks = R::ADD_THE_HOOKS_ATTRIBUTE
+            .iter()
+            .filter(|name| ["defaults", "prepare", "validate", "validate_delete"].contains(name));
+        json!({
+            "name": R::VERSION, "served": true, "storage": R::VERSION == stored,
+            "deprecated": R::DEPRECATED.is_some(), "deprecationWarning": R::DEPRECATED,
+            "schema": { "openAPIV3Schema": schema::of::<R>() },
+            "subresources": {
+                "status": R::STATUS_SUBRESOURCE.then(|| json!({})), "custom": R::SUBRESOURCES,
+                "scale": R::SCALE.map(|(spec, status)| json!({ "specReplicasPath": spec, "statusReplicasPath": status })),
+            },
+            "additionalPrinterColumns": R::COLUMNS, "selectableFields": R::SELECTABLE,
+            "hooks": hooks.map(|name| name.replace('_', "-")).collect::<Value>(),
+        })
+    }
+
+    fn defaults(&self, object: &str) -> Result<Option<String>> {
+        let fill = |object: &mut R| {
+            object.defaults();
+            Ok(())
+        };
+        Ok(edit::change(object, fill)?.1)
+    }
+
+    fn prepare(&self, request: &Request, object: &str, old: Option<&str>) -> Result<Option<String>> {
+        let old = edit::optional(old)?;
+        Ok(edit::change(object, |object: &mut R| object.prepare(old.as_ref(), request))?.1)
+    }
+
+    fn validate(&self, request: &Request, object: &str, old: Option<&str>) -> Result {
+        let mut errors = Errors::default();
+        serde_json::from_str::<R>(object)?.validate(edit::optional(old)?.as_ref(), request, &mut errors)?;
+        errors.into_result()
+    }
+
+    fn validate_delete(&self, request: &Request, object: &str) -> Result {
+        serde_json::from_str::<R>(object)?.validate_delete(request)
+    }
+
+    fn subresource(
+        &self,
+        request: &Request,
+        object: &str,
+        body: Option<&str>,
+    ) -> Result<(Option<Value>, Option<String>)> {
+        edit::change(object, |object: &mut R| object.subresource(request, edit::optional(body)?))
+    }
+
+    fn cells(&self, object: &str) -> Result<String> {
+        let object: R = serde_json::from_str(object)?;
+        let cells = R::COLUMNS
+            .iter()
+            .filter(|column| column.json_path.is_empty())
+            .map(|column| (column.name.to_owned(), object.cell(column.name)));
+        Ok(Value::Object(cells.collect()).to_string())
+    }
+
+    fn fields(&self, object: &str) -> Result<Vec<(String, String)>> {
+        Ok(computed_fields(&serde_json::from_str::<R>(object)?))
+    }
+}

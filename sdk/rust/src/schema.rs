@@ -1,0 +1,125 @@
+//! A type's JSON Schema, in the structural form that Kubernetes wants.
+
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde_json::{Map, Value, json};
+
+const COPIED: [&str; 15] = [
+    "description",
+    "type",
+    "format",
+    "enum",
+    "required",
+    "minimum",
+    "maximum",
+    "multipleOf",
+    "minLength",
+    "maxLength",
+    "pattern",
+    "minItems",
+    "maxItems",
+    "minProperties",
+    "maxProperties",
+];
+
+pub fn of<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::draft2020_12().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.definitions_path = "/definitions".into();
+    });
+    let source = settings.into_generator().into_root_schema_for::<T>().to_value();
+    let mut schema = structural(&source);
+    let mut definitions: Map<_, _> =
+        entries(&source["definitions"]).map(|(name, inner)| (name.clone(), structural(inner))).collect();
+    if source.to_string().contains(r##""$ref":"#""##) {
+        definitions.insert("Root".into(), schema.clone());
+    }
+    if !definitions.is_empty() {
+        schema["definitions"] = definitions.into();
+    }
+    // The host has its own schema for these.
+    for key in ["apiVersion", "kind", "metadata"] {
+        schema.get_mut("properties").and_then(Value::as_object_mut).map(|properties| properties.remove(key));
+    }
+    schema
+}
+
+fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
+fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+fn structural(source: &Value) -> Value {
+    let branches =
+        ["anyOf", "oneOf"].iter().flat_map(|key| items(&source[key])).filter(|branch| branch["type"] != "null");
+    let mut schema = branches.map(structural).reduce(either).unwrap_or(json!({}));
+    for (key, value) in entries(source) {
+        schema[key] = match (key.as_str(), value) {
+            ("type", Value::Array(_)) => items(value).find(|kind| *kind != "null").cloned().unwrap_or_default(),
+            ("enum", _) => items(value).filter(|choice| !choice.is_null()).cloned().collect(),
+            ("properties", _) => {
+                Value::Object(entries(value).map(|(name, inner)| (name.clone(), structural(inner))).collect())
+            }
+            ("items" | "additionalProperties", Value::Object(_) | Value::Bool(true)) => structural(value),
+            ("$ref", _) if value == "#" => "#/definitions/Root".into(),
+            // `#[serde(default)]` on an empty value only means that the field may be left out.
+            ("default", _) if !is_empty(value) => crate::edit::without_nulls(value.clone()),
+            _ if COPIED.contains(&key.as_str()) || key == "$ref" || key.starts_with("x-kubernetes-") => value.clone(),
+            _ => continue,
+        };
+    }
+    if let Some(only) = source.get("const") {
+        schema["enum"] = json!([only]);
+    }
+    let bounds = [("int32", json!(i32::MIN), json!(i32::MAX)), ("uint32", json!(0), json!(u32::MAX))];
+    if let Some((_, least, most)) = bounds.into_iter().find(|(format, ..)| source["format"] == *format) {
+        schema["minimum"] = source.get("minimum").cloned().unwrap_or(least);
+        schema["maximum"] = source.get("maximum").cloned().unwrap_or(most);
+    }
+    let is_untyped = ["type", "$ref", "x-kubernetes-int-or-string"].iter().all(|key| schema.get(key).is_none());
+    if is_untyped || source["additionalProperties"] == true {
+        schema.as_object_mut().map(|schema| schema.remove("additionalProperties"));
+        schema["x-kubernetes-preserve-unknown-fields"] = true.into();
+    }
+    if schema["type"] == "array" && schema.get("items").is_none() {
+        schema["items"] = structural(&Value::Null);
+    }
+    schema
+}
+
+fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::Object(map) => map.values().all(is_empty),
+        other => [Value::Null, json!(""), json!(0), json!(0.0), json!(false), json!([])].contains(other),
+    }
+}
+
+/// One schema that takes both of an enum's variants.
+fn either(mut left: Value, right: Value) -> Value {
+    match (left["type"].as_str(), right["type"].as_str()) {
+        (Some("integer"), Some("string")) | (Some("string"), Some("integer")) => {
+            json!({ "x-kubernetes-int-or-string": true })
+        }
+        (Some("object"), Some("object")) => {
+            let required: Value = items(&left["required"])
+                .filter(|name| items(&right["required"]).any(|other| other == *name))
+                .cloned()
+                .collect();
+            let mut properties = left["properties"].take();
+            for (name, theirs) in entries(&right["properties"]) {
+                properties[name] =
+                    properties.get(name).cloned().map_or(theirs.clone(), |ours| either(ours, theirs.clone()));
+            }
+            json!({ "type": "object", "properties": properties, "required": required })
+        }
+        _ if left == right => left,
+        (Some(a), Some(b)) if a == b && left["enum"].is_array() && right["enum"].is_array() => {
+            json!({ "type": a, "enum": items(&left["enum"]).chain(items(&right["enum"])).collect::<Vec<_>>() })
+        }
+        (Some(a), Some(b)) if a == b && a != "array" => json!({ "type": a }),
+        _ => json!({ "x-kubernetes-preserve-unknown-fields": true }),
+    }
+}

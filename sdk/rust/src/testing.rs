@@ -1,0 +1,84 @@
+//! A fake host, so that hooks run under plain `cargo test`. Each test's thread has its own.
+
+use std::cell::RefCell;
+
+use serde_json::Value;
+
+use crate::{Level, Objects, Query, ReadError, Resource};
+
+struct Stored {
+    object: Value,
+    fields: Vec<(String, String)>,
+}
+
+thread_local! {
+    static CONFIG: RefCell<String> = RefCell::new("{}".into());
+    static RESOURCES: RefCell<Vec<(Objects, Vec<Stored>)>> = RefCell::default();
+}
+
+/// Sets what [`crate::config`] reads.
+pub fn set_config(config: Value) {
+    CONFIG.set(config.to_string());
+}
+
+/// Serves these objects, each with its computed fields as names and values.
+pub fn serve<'a>(resource: Objects, objects: impl IntoIterator<Item = (Value, &'a [(&'a str, &'a str)])>) {
+    let stored = objects.into_iter().map(|(object, fields)| Stored {
+        object,
+        fields: fields.iter().map(|(name, value)| ((*name).into(), (*value).into())).collect(),
+    });
+    RESOURCES.with_borrow_mut(|resources| resources.insert(0, (resource, stored.collect())));
+}
+
+/// Serves objects of one of the plugin's own kinds.
+pub fn serve_own<R: Resource>(group: &str, objects: &[R]) {
+    let stored = objects
+        .iter()
+        .map(|object| Stored { object: serde_json::json!(object), fields: crate::api::computed_fields(object) });
+    RESOURCES.with_borrow_mut(|resources| resources.insert(0, (Objects::of::<R>(group), stored.collect())));
+}
+
+pub(crate) fn config() -> String {
+    CONFIG.with_borrow(String::clone)
+}
+
+pub(crate) fn log(level: Level, message: &str) {
+    eprintln!("{level:?}: {message}");
+}
+
+pub(crate) fn namespaced() -> Result<Vec<Objects>, ReadError> {
+    Ok(RESOURCES.with_borrow(|resources| resources.iter().map(|(resource, _)| resource.clone()).collect()))
+}
+
+pub(crate) fn get(source: &Objects, namespace: &str, name: &str) -> Result<Option<String>, ReadError> {
+    Ok(list(source, &Query::all().namespace(namespace).field("metadata.name", name), 0, "")?.0.pop())
+}
+
+/// Of label selectors, the fake knows only `key` and `key=value`.
+pub(crate) fn list(
+    source: &Objects,
+    query: &Query,
+    _limit: u32,
+    _after: &str,
+) -> Result<(Vec<String>, String), ReadError> {
+    let terms: Vec<&str> = query.labels.iter().flat_map(|selector| selector.split(',')).collect();
+    if let Some(term) = terms.iter().find(|term| term.contains(['!', '(', '<', '>'])) {
+        return Err(ReadError::Invalid(format!("the fake host cannot select by {term:?}")));
+    }
+    let matches = |Stored { object, fields }: &&Stored| {
+        let (metadata, labels) = (&object["metadata"], &object["metadata"]["labels"]);
+        let at = |name: &str| name.split('.').fold(object, |value, step| &value[step]).to_string();
+        (query.namespace.is_empty()
+            || metadata["namespace"].as_str().is_none_or(|own| own.is_empty() || own == query.namespace))
+            && terms.iter().all(|term| {
+                term.split_once('=').map_or(labels.get(term).is_some(), |(key, value)| labels[key] == value)
+            })
+            && query.fields.iter().all(|field| fields.contains(field) || at(&field.0).trim_matches('"') == field.1)
+    };
+    RESOURCES.with_borrow(|resources| {
+        let found = resources.iter().find(|(own, _)| own.group == source.group && own.plural == source.plural);
+        let (_, objects) =
+            found.ok_or_else(|| ReadError::NotServed(format!("{}.{} is not served", source.plural, source.group)))?;
+        Ok((objects.iter().filter(matches).map(|stored| stored.object.to_string()).collect(), String::new()))
+    })
+}

@@ -1,0 +1,137 @@
+//! Sends the same requests to us and to a real kube-apiserver, and compares the answers.
+//!
+//! In a `.steps` file, each line is a scenario: `name: step ; step ; …`, run in a namespace of its own. A step is
+//! `[@token] [~view] VERB target [YAML body]`. A target starts with a short name from `resources.yaml`, or with `/`.
+//! A body gets its `apiVersion`, `kind` and name if it lacks them. EDIT is a PUT of the stored object with the body
+//! merged in, RAW and YAML post the text as it is, and WATCH replays what the scenario has done.
+
+mod compare;
+mod generate;
+
+use api::Json;
+use serde_json::Value;
+
+use crate::harness::peers::KubeApiserver;
+use crate::harness::{Api, Server, eventually, rounds, yaml};
+
+const FILES: [&str; 5] = [
+    include_str!("objects.steps"),
+    include_str!("schemas.steps"),
+    include_str!("apply.steps"),
+    include_str!("definitions.steps"),
+    include_str!("builtins.steps"),
+];
+
+struct Session<'a> {
+    api: &'a Api,
+    resources: &'a Value,
+    namespace: String,
+    first_revision: String,
+    token: String,
+}
+
+impl Session<'_> {
+    fn step(&mut self, step: &str) -> Value {
+        let step =
+            step.replace("$NS", &self.namespace).replace("$FIRST", &self.first_revision).replace("$NEXT", &self.token);
+        let (mut api, mut rest) = (self.api.clone(), step.as_str());
+        while let Some((word, tail)) = rest.split_once(' ').filter(|(word, _)| word.starts_with(['@', '~'])) {
+            api = word.strip_prefix('@').map_or_else(
+                || api.header("accept", &format!("application/json;as={};v=v1;g=meta.k8s.io", &word[1..])),
+                |token| api.token(token),
+            );
+            rest = tail;
+        }
+        let mut words = rest.splitn(3, ' ');
+        let (verb, target, text) = (words.next().unwrap(), words.next().unwrap(), words.next().unwrap_or_default());
+        let (short, tail) = target.split_at(target.find(['/', '?']).unwrap_or(target.len()));
+        let resource = &self.resources[short];
+        let path = format!("{}{tail}", resource["path"].text().replace("$NS", &self.namespace));
+        let versioned = |schema| {
+            format!(
+                "{{spec: {{versions: [{{name: v1, served: true, storage: true, schema: {{openAPIV3Schema: {schema}}}}}]}}}}"
+            )
+        };
+        let text = &text.strip_prefix("S(").and_then(|rest| rest.strip_suffix(')')).map_or(text.to_owned(), versioned);
+        let mut body = if matches!(verb, "RAW" | "YAML") { Value::Null } else { yaml(text) };
+        if matches!(verb, "POST" | "PUT" | "APPLY") && !tail.contains("/scale") && !tail.contains("/token") {
+            let mut whole = resource["base"].clone();
+            whole.set_meta("name", resource["name"].as_str().unwrap_or("a").replace("$NS", &self.namespace));
+            api::patch::merge(&mut whole, &body);
+            // Merging would drop the nulls that some scenarios are about.
+            if short != "crd" {
+                whole.set("spec", body["spec"].clone());
+            }
+            body = whole;
+        }
+        let reply = match verb {
+            "RAW" => api.raw("POST", &path, "application/json", text),
+            "YAML" => api.raw("POST", &path, "application/yaml", text),
+            "EDIT" => {
+                let mut stored = self.api.get(path.split('?').next().unwrap()).body;
+                api::patch::merge(&mut stored, &body);
+                api.send("PUT", &path, &stored)
+            }
+            "WATCH" => return self.replay(&api, &path, text.parse().unwrap()),
+            _ => api.send(verb, &path, &body),
+        };
+        self.token = reply.body.meta("continue").text().into();
+        compare::outline(&reply)
+    }
+
+    fn replay(&self, api: &Api, path: &str, count: usize) -> Value {
+        api.watch(path)
+            .take(count)
+            .map(|mut event| {
+                compare::blank(&mut event);
+                event
+            })
+            .collect()
+    }
+}
+
+fn run(api: &Api, resources: &Value, index: usize, steps: &[&str]) -> Vec<Value> {
+    let namespace = format!("n{index}");
+    let first_revision = api
+        .post("/api/v1/namespaces", &format!("metadata: {{name: {namespace}}}"))
+        .is(201)
+        .meta("resourceVersion")
+        .text()
+        .into();
+    let mut session = Session { api, resources, namespace, first_revision, token: String::new() };
+    steps.iter().map(|step| session.step(step)).collect()
+}
+
+#[test]
+fn we_answer_as_kube_apiserver_does() {
+    let (ours, theirs, resources) = (Server::start(""), KubeApiserver::start(), yaml(include_str!("resources.yaml")));
+    for api in [&ours.api, &theirs.api] {
+        for crd in api::encoding::yaml::parse_all(include_bytes!("crds.yaml")).unwrap() {
+            let path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+            api.send("POST", path, &crd.value).is(201);
+            eventually("a CRD to be served", || {
+                api.get(&format!("/apis/test.example.com/v1/{}", crd.value["spec"]["names"]["plural"].text())).code
+                    == 200
+            });
+        }
+    }
+    let written: Vec<String> = FILES
+        .iter()
+        .flat_map(|file| file.lines())
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        .map(String::from)
+        .collect();
+    assert!(written.len() >= 250, "only {} scenarios", written.len());
+    let mut failures = Vec::new();
+    for (index, line) in written.into_iter().chain((0..40 * rounds()).map(generate::scenario)).enumerate() {
+        let (name, steps) = line.split_once(": ").unwrap();
+        let steps: Vec<&str> = steps.split(" ; ").collect();
+        let [ours, theirs] = [&ours.api, &theirs.api].map(|api| run(api, &resources, index, &steps));
+        let first = steps
+            .iter()
+            .zip(ours.iter().zip(&theirs))
+            .find_map(|(step, (ours, theirs))| Some((step, compare::difference("", ours, theirs)?)));
+        failures.extend(first.map(|(step, difference)| format!("{name}: {step}\n    {difference}")));
+    }
+    assert!(failures.is_empty(), "{} scenarios differ:\n{}", failures.len(), failures.join("\n"));
+}

@@ -1,0 +1,14 @@
+//! End-to-end tests: the real binary and compiled components, with real kubectl, etcd and kube-apiserver.
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod authentication;
+mod authorization;
+mod containment;
+mod controllers;
+mod differential;
+mod harness;
+mod kubectl;
+mod limits;
+mod operating;
+mod stores;
+mod wardle;
