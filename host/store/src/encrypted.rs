@@ -173,12 +173,4 @@ impl Store for Encrypted {
     async fn blobs(&self) -> Result<Vec<(String, Revision)>> {
         self.inner.blobs().await
     }
-
-    async fn dump(&self) -> Result<(Revision, Vec<Entry>)> {
-        self.inner.dump().await
-    }
-
-    async fn skip_to(&self, revision: Revision) -> Result<()> {
-        self.inner.skip_to(revision).await
-    }
 }

@@ -101,10 +101,4 @@ pub trait Store: Send + Sync {
 
     /// Every blob's key and revision.
     async fn blobs(&self) -> Result<Vec<(String, Revision)>>;
-
-    /// Everything as it is stored, blobs included, at one revision.
-    async fn dump(&self) -> Result<(Revision, Vec<Entry>)>;
-
-    /// Makes every later revision higher than `revision`. For a restore, while no server runs on the store.
-    async fn skip_to(&self, revision: Revision) -> Result<()>;
 }

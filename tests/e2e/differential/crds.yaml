@@ -8,7 +8,7 @@ spec:
       served: true
       storage: true
       subresources: &subresources {status: {}, scale: {specReplicasPath: .spec.replicas, statusReplicasPath: .status.replicas}}
-      selectableFields: [{jsonPath: .spec.color}, {jsonPath: .spec.size}]
+      selectableFields: &selectable [{jsonPath: .spec.color}, {jsonPath: .spec.size}]
       additionalPrinterColumns: [{name: Size, type: integer, jsonPath: .spec.size}, {name: Port, type: string, priority: 1, jsonPath: '.spec.ports[?(@.name=="b")].port'}]
       schema: &schema
         openAPIV3Schema:
@@ -47,7 +47,7 @@ spec:
                 blob: {type: string, format: byte}
                 host: {type: string, format: hostname}
                 small: {type: integer, format: int32}
-    - {name: v2, served: true, storage: false, deprecated: true, subresources: *subresources, schema: *schema}
+    - {name: v2, served: true, storage: false, deprecated: true, subresources: *subresources, selectableFields: *selectable, schema: *schema}
 ---
 metadata: {name: gauges.test.example.com}
 spec:

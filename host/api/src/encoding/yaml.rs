@@ -31,6 +31,14 @@ fn options() -> Options {
     options
 }
 
+fn describe(error: serde_saphyr::Error) -> String {
+    let text = error.to_string();
+    if !text.contains("budget breached") {
+        return text;
+    }
+    format!("it exceeds the limit of {} levels, or of {} bytes with its aliases expanded ({text})", limits::NESTING, limits::BODY_BYTES)
+}
+
 /// Every document in a stream, less the empty ones.
 pub fn parse_all(bytes: &[u8]) -> Result<Vec<Parsed>, String> {
     let bytes = super::strip_bom(bytes);
@@ -42,7 +50,7 @@ pub fn parse_all(bytes: &[u8]) -> Result<Vec<Parsed>, String> {
     }
     let text = std::str::from_utf8(bytes).map_err(|error| format!("the text is not UTF-8: {error}"))?;
     let documents: Vec<Document> =
-        serde_saphyr::from_str_multiple_with_options(text, options()).map_err(|error| error.to_string())?;
+        serde_saphyr::from_str_multiple_with_options(text, options()).map_err(describe)?;
     Ok(documents.into_iter().map(|document| document.0).filter(|parsed| !parsed.value.is_null()).collect())
 }
 

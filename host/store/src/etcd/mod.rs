@@ -8,7 +8,6 @@ mod follow;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -35,11 +34,8 @@ pub struct Settings {
 }
 
 #[derive(serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "camelCase")]
 struct Format {
     version: i64,
-    /// Added to etcd's revisions. A restore raises it, since etcd's own cannot be set.
-    revision_offset: i64,
 }
 
 pub struct Etcd {
@@ -52,7 +48,6 @@ pub struct Etcd {
 struct Shared {
     endpoints: Endpoints,
     prefix: String,
-    offset: AtomicI64,
 }
 
 impl Etcd {
@@ -62,7 +57,6 @@ impl Etcd {
         let shared = Arc::new(Shared {
             endpoints,
             prefix: format!("{}/", settings.prefix.trim_end_matches('/')),
-            offset: AtomicI64::new(0),
         });
         let (barriers, waiting) = mpsc::unbounded_channel();
         tokio::spawn(serve_barriers(shared.clone(), waiting));
@@ -76,22 +70,14 @@ impl Etcd {
 
     async fn read_format(&self) -> Result<()> {
         let Some(entry) = self.get(FORMAT_KEY).await? else {
-            return match self.write_format(0, 0).await {
+            return match self.commit(Write::put(FORMAT_KEY, serde_json::json!(Format { version: FORMAT_VERSION }).to_string(), 0)).await {
                 Err(Error::Conflict) => Box::pin(self.read_format()).await,
-                outcome => outcome,
+                outcome => outcome.map(drop),
             };
         };
         let format: Format = serde_json::from_slice(&entry.value)
             .map_err(|error| Error::Unavailable(format!("{FORMAT_KEY}: {error}")))?;
-        self.shared.offset.store(format.revision_offset, Ordering::Relaxed);
         if format.version > FORMAT_VERSION { Err(Error::NewerFormat(format.version)) } else { Ok(()) }
-    }
-
-    async fn write_format(&self, revision_offset: i64, expected: Revision) -> Result<()> {
-        let format = serde_json::json!(Format { version: FORMAT_VERSION, revision_offset });
-        self.commit(Write::put(FORMAT_KEY, format.to_string(), expected)).await?;
-        self.shared.offset.store(revision_offset, Ordering::Relaxed);
-        Ok(())
     }
 
     /// Writes that are close in time share a lease, which is granted for that much longer.
@@ -118,13 +104,9 @@ impl Shared {
         [&self.prefix, key].concat()
     }
 
-    fn offset(&self) -> i64 {
-        self.offset.load(Ordering::Relaxed)
-    }
-
     fn entry(&self, pair: &KeyValue) -> Entry {
         let key = String::from_utf8_lossy(pair.key().get(self.prefix.len()..).unwrap_or_default()).into_owned();
-        Entry { key, value: pair.value().to_vec().into(), revision: pair.mod_revision() + self.offset() }
+        Entry { key, value: pair.value().to_vec().into(), revision: pair.mod_revision() }
     }
 
     async fn get(&self, key: &str, options: GetOptions) -> Result<etcd_client::GetResponse> {
@@ -141,9 +123,9 @@ impl Shared {
         Ok(self.get(HEAD_KEY, GetOptions::new()).await?.kvs().first().map_or(0, |pair| self.entry(pair).revision))
     }
 
-    /// The entries from `first` up to `end`, page by page, at one revision.
+    /// The entries from `first` up to `end`, page by page, at one revision. 0 is the latest, as each page is read.
     async fn range(&self, first: &str, end: &str, options: GetOptions, revision: Revision) -> Result<Vec<Entry>> {
-        let options = options.with_range(self.key(end)).with_limit(PAGE).with_revision(revision - self.offset());
+        let options = options.with_range(self.key(end)).with_limit(PAGE).with_revision(revision);
         let (mut from, mut entries) = (first.to_owned(), Vec::new());
         loop {
             let page = self.get(&from, options.clone()).await?;
@@ -160,7 +142,7 @@ impl Shared {
         let key = &self.key(HEAD_KEY);
         let reply =
             self.endpoints.read(|client| async move { client.kv_client().put(key.clone(), "", None).await }).await?;
-        Ok(reply.header().map_or(0, etcd_client::ResponseHeader::revision) + self.offset())
+        Ok(reply.header().map_or(0, etcd_client::ResponseHeader::revision))
     }
 }
 
@@ -182,7 +164,7 @@ async fn compact(shared: std::sync::Weak<Shared>, interval: Duration) {
             let _ =
                 shared.endpoints.write(|client| async move { client.kv_client().compact(revision, None).await }).await;
         }
-        previous = shared.head().await.ok().map(|head| head - shared.offset());
+        previous = shared.head().await.ok();
         drop(shared);
         tokio::time::sleep(interval).await;
     }
@@ -197,12 +179,8 @@ impl Store for Etcd {
     }
 
     async fn commit(&self, write: Write) -> Result<Revision> {
-        let (key, offset) = (self.shared.key(&write.key), self.shared.offset());
-        let expected = match (write.expected, &write.value) {
-            (0, Some(_)) => 0,
-            (revision, _) if revision > offset => revision - offset,
-            _ => return Err(Error::Conflict),
-        };
+        let (key, expected) = (self.shared.key(&write.key), write.expected);
+ if write.value.is_none() && expected == 0 { return Err(Error::Conflict); }
         let operation = match (write.value, write.ttl) {
             (None, _) => TxnOp::delete(key.clone(), None),
             (Some(value), None) => TxnOp::put(key.clone(), value, None),
@@ -215,7 +193,7 @@ impl Store for Etcd {
             .and_then([operation, TxnOp::put(self.shared.key(HEAD_KEY), "", None)]);
         let reply =
             self.shared.endpoints.write(|client| async move { client.kv_client().txn(transaction).await }).await?;
-        reply.header().filter(|_| reply.succeeded()).map(|header| header.revision() + offset).ok_or(Error::Conflict)
+        reply.header().filter(|_| reply.succeeded()).map(etcd_client::ResponseHeader::revision).ok_or(Error::Conflict)
     }
 
     async fn barrier(&self) -> Result<Revision> {
@@ -231,17 +209,7 @@ impl Store for Etcd {
 
     async fn blobs(&self) -> Result<Vec<(String, Revision)>> {
         let entries =
-            self.shared.range(BLOB_PREFIX, END, GetOptions::new().with_keys_only(), self.shared.offset()).await?;
+            self.shared.range(BLOB_PREFIX, END, GetOptions::new().with_keys_only(), 0).await?;
         Ok(entries.into_iter().map(|entry| (entry.key, entry.revision)).collect())
-    }
-
-    async fn dump(&self) -> Result<(Revision, Vec<Entry>)> {
-        let revision = self.shared.touch().await?;
-        Ok((revision, self.shared.range("", END, GetOptions::new(), revision).await?))
-    }
-
-    async fn skip_to(&self, revision: Revision) -> Result<()> {
-        let format = self.get(FORMAT_KEY).await?.map_or(0, |entry| entry.revision);
-        self.write_format(self.shared.offset().max(revision), format).await
     }
 }

@@ -58,10 +58,6 @@ impl Database {
         Ok(Self { revision: connection.query_row(highest, [], |row| row.get(0))?, connection, followers: Vec::new() })
     }
 
-    pub fn revision(&self) -> Revision {
-        self.revision
-    }
-
     pub fn select(&self, condition: &'static str, key: &str) -> Result<Vec<Entry>> {
         let mut statement =
             self.connection.prepare_cached(&format!("SELECT key, value, revision FROM entries WHERE {condition}"))?;
@@ -80,11 +76,6 @@ impl Database {
         follower.reset(self.revision, self.select("key < ?1", BLOB_PREFIX)?);
         self.followers.push(follower);
         Ok(())
-    }
-
-    pub fn skip_to(&mut self, revision: Revision) -> Result<()> {
-        self.revision = self.revision.max(revision);
-        Ok(self.connection.execute("UPDATE counter SET revision = ?1", [self.revision]).map(drop)?)
     }
 
     /// Deletes for the entries whose time is up.

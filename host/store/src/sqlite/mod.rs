@@ -97,12 +97,4 @@ impl Store for Sqlite {
     async fn blobs(&self) -> Result<Vec<(String, Revision)>> {
         self.run(|database| database.keys_from(BLOB_PREFIX)).await
     }
-
-    async fn dump(&self) -> Result<(Revision, Vec<Entry>)> {
-        self.run(|database| Ok((database.revision(), database.select("key >= ?1", "")?))).await
-    }
-
-    async fn skip_to(&self, revision: Revision) -> Result<()> {
-        self.run(move |database| database.skip_to(revision)).await
-    }
 }

@@ -1,0 +1,111 @@
+package clients
+
+import (
+	"crypto"
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"testing"
+	"time"
+
+	admission "k8s.io/api/admissionregistration/v1"
+	authentication "k8s.io/api/authentication/v1"
+	extensions "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset"
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"sigs.k8s.io/yaml"
+)
+
+type object = map[string]any
+
+// serve answers over TLS with what reply gives, and returns its URL and its CA.
+func serve(t *testing.T, reply func(path string, body object) any) (string, []byte) {
+	peer := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var body object
+		_ = json.NewDecoder(r.Body).Decode(&body)
+		_ = json.NewEncoder(w).Encode(reply(r.URL.Path, body))
+	}))
+	t.Cleanup(peer.Close)
+	return peer.URL, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: peer.Certificate().Raw})
+}
+
+// webhook returns a clientConfig, as YAML.
+func webhook(t *testing.T, respond func(request object) object) string {
+	url, ca := serve(t, func(_ string, review object) any {
+		request := review["request"].(object)
+		response := respond(request)
+		response["uid"], review["response"] = request["uid"], response
+		return review
+	})
+	return fmt.Sprintf("{url: %q, caBundle: %s}", url, base64.StdEncoding.EncodeToString(ca))
+}
+
+func parse[T any](format string, values ...any) *T {
+	parsed := new(T)
+	return must(parsed, yaml.Unmarshal(fmt.Appendf(nil, format, values...), parsed))
+}
+
+func TestAdmissionWebhooksMutateAreReinvokedAndRefuse(t *testing.T) {
+	s := start(t)
+	patching := func(patch string) string {
+		return webhook(t, func(object) object { return object{"allowed": true, "patchType": "JSONPatch", "patch": []byte(patch)} })
+	}
+	hook := func(name, config, more string) string {
+		return fmt.Sprintf("{name: %s.example.com, clientConfig: %s, sideEffects: None, admissionReviewVersions: [v1], rules: [{operations: [CREATE], apiGroups: [''], apiVersions: [v1], resources: [configmaps]}], %s}", name, config, more)
+	}
+	hooks := kubernetes.NewForConfigOrDie(s.config).AdmissionregistrationV1()
+	must(hooks.MutatingWebhookConfigurations().Create(t.Context(), parse[admission.MutatingWebhookConfiguration]("{metadata: {name: m}, webhooks: [%s, %s, %s]}",
+		hook("copy", patching(`[{"op":"copy","from":"/data/a","path":"/data/copy"}]`), "reinvocationPolicy: IfNeeded"),
+		hook("change", patching(`[{"op":"add","path":"/data/a","value":"changed"}]`), ""),
+		hook("broken", "{url: 'https://127.0.0.1:1'}", "failurePolicy: Ignore")), meta.CreateOptions{}))
+	refuse := webhook(t, func(object) object { return object{"allowed": false, "status": object{"message": "not that name"}} })
+	must(hooks.ValidatingWebhookConfigurations().Create(t.Context(), parse[admission.ValidatingWebhookConfiguration]("{metadata: {name: v}, webhooks: [%s]}",
+		hook("refuse", refuse, `matchConditions: [{name: bad, expression: "object.metadata.name == 'bad'"}]`)), meta.CreateOptions{}))
+	says(t, s.kubectl("create configmap good --from-literal a=b -o yaml", ""), "copy: changed")
+	says(t, s.kubectl("create configmap bad --from-literal a=b", ""), "denied the request: not that name")
+}
+
+func TestAConversionWebhookServesACRDSentAsProtobuf(t *testing.T) {
+	s := start(t)
+	convert := webhook(t, func(request object) object {
+		for _, item := range request["objects"].([]any) {
+			item.(object)["apiVersion"], item.(object)["note"] = request["desiredAPIVersion"], "converted"
+		}
+		return object{"result": object{"status": "Success"}, "convertedObjects": request["objects"]}
+	})
+	schema := "served: true, schema: {openAPIV3Schema: {type: object, properties: {note: {type: string}, sizes: {type: array, default: [1], items: {type: integer, maximum: 5}}}}}"
+	crd := parse[extensions.CustomResourceDefinition]("{metadata: {name: xs.example.com}, spec: {group: example.com, scope: Cluster, names: {plural: xs, kind: X}, versions: [{name: v1, storage: true, %s}, {name: v2, %[1]s}], conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: %s}}}}", schema, convert)
+	s.config.ContentType = "application/vnd.kubernetes.protobuf"
+	must(clientset.NewForConfigOrDie(s.config).ApiextensionsV1().CustomResourceDefinitions().Create(t.Context(), crd, meta.CreateOptions{}))
+	says(t, s.kubectl("create -f -", "{apiVersion: example.com/v1, kind: X, metadata: {name: a}, sizes: [6]}"), "less than or equal to 5")
+	s.kubectl("create -f -", "{apiVersion: example.com/v1, kind: X, metadata: {name: a}}")
+	says(t, s.kubectl("get xs.v2.example.com a -o jsonpath={.note}{.sizes}", ""), "converted[1]")
+}
+
+func TestOnlyASoundOIDCTokenAuthenticates(t *testing.T) {
+	key, other, encode := must(rsa.GenerateKey(rand.Reader, 2048)), must(rsa.GenerateKey(rand.Reader, 2048)), base64.RawURLEncoding.EncodeToString
+	var issuer string
+	issuer, ca := serve(t, func(string, object) any {
+		return object{"issuer": issuer, "jwks_uri": issuer, "keys": []object{{"kty": "RSA", "n": encode(key.N.Bytes()), "e": "AQAB"}}}
+	})
+	caFile := t.TempDir() + "/ca"
+	must(0, os.WriteFile(caFile, ca, 0o600))
+	s := start(t, "--oidc-issuer-url", issuer, "--oidc-client-id", "us", "--oidc-ca-file", caFile, "--oidc-username-prefix", "oidc:", "--oidc-groups-claim", "groups")
+	who := func(signer *rsa.PrivateKey, audience string, life int64) string {
+		claims := object{"iss": issuer, "sub": "ann", "groups": []string{"g"}, "aud": audience, "exp": time.Now().Unix() + life}
+		signed := encode([]byte(`{"alg":"RS256"}`)) + "." + encode(must(json.Marshal(claims)))
+		hash := sha256.Sum256([]byte(signed))
+		review := &authentication.TokenReview{Spec: authentication.TokenReviewSpec{Token: signed + "." + encode(must(rsa.SignPKCS1v15(nil, signer, crypto.SHA256, hash[:])))}}
+		user := must(kubernetes.NewForConfigOrDie(s.config).AuthenticationV1().TokenReviews().Create(t.Context(), review, meta.CreateOptions{})).Status.User
+		return fmt.Sprint(user.Username, user.Groups)
+	}
+	says(t, who(key, "us", 600)+who(other, "us", 600)+who(key, "them", 600)+who(key, "us", -600), "oidc:ann[g system:authenticated][][][]")
+}

@@ -1,0 +1,87 @@
+package clients
+
+import (
+	"io"
+	"log"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/google/go-containerregistry/pkg/registry"
+	"golang.org/x/net/websocket"
+	core "k8s.io/api/core/v1"
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/dynamic/dynamicinformer"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/metadata/metadatainformer"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+)
+
+const flunder = "{apiVersion: wardle.k8s.io/v1alpha1, kind: Flunder, metadata: {name: f}}"
+
+func TestTypedDynamicAndMetadataInformersFollowChanges(t *testing.T) {
+	s, flunders := start(t), schema.GroupVersionResource{Group: "wardle.k8s.io", Version: "v1beta1", Resource: "flunders"}
+	typed := kubernetes.NewForConfigOrDie(s.config)
+	all := []cache.SharedIndexInformer{
+		informers.NewSharedInformerFactory(typed, 0).Core().V1().ConfigMaps().Informer(),
+		dynamicinformer.NewDynamicSharedInformerFactory(dynamic.NewForConfigOrDie(s.config), 0).ForResource(flunders).Informer(),
+		metadatainformer.NewSharedInformerFactory(metadata.NewForConfigOrDie(s.config), 0).ForResource(flunders).Informer(),
+	}
+	expect := func(count int) {
+		for _, informer := range all {
+			eventually(t, "an informer", func() bool { return informer.HasSynced() && len(informer.GetStore().List()) == count })
+		}
+	}
+	for _, informer := range all {
+		go informer.RunWithContext(t.Context())
+	}
+	expect(0)
+	// Large enough to come back gzipped.
+	large := &core.ConfigMap{ObjectMeta: meta.ObjectMeta{Name: "c"}, Data: map[string]string{"a": strings.Repeat("x", 500_000)}}
+	must(typed.CoreV1().ConfigMaps("default").Create(t.Context(), large, meta.CreateOptions{}))
+	says(t, must(typed.CoreV1().ConfigMaps("").List(t.Context(), meta.ListOptions{})).Items[0].Data["a"], large.Data["a"])
+	s.kubectl("create -f -", flunder)
+	expect(1)
+	s.kubectl("delete flunders,configmaps --all", "")
+	expect(0)
+}
+
+func TestAWatchWorksOverAWebSocket(t *testing.T) {
+	s := start(t)
+	config := must(websocket.NewConfig(strings.Replace(s.config.Host, "https", "wss", 1)+"/api/v1/namespaces?watch=true", s.config.Host))
+	config.TlsConfig = must(rest.TLSConfigFor(s.config))
+	var event struct{ Type string }
+	must(0, websocket.JSON.Receive(must(websocket.DialConfig(config)), &event))
+	says(t, event.Type, "ADDED")
+}
+
+func TestThePythonClientWorks(t *testing.T) {
+	start(t).run(root+"/target/python/bin/python", root+"/tests/clients/python/client.py")
+}
+
+func TestAKopfOperatorRunsOnFlunders(t *testing.T) {
+	s := start(t)
+	s.background(root+"/target/python/bin/kopf", "run", "--standalone", "--all-namespaces", root+"/tests/clients/python/flunder_operator.py")
+	s.kubectl("create -f -", flunder)
+	s.shows("describe flunder f", "Furnished")
+	s.shows("get configmaps -o name", "configmap/f")
+	s.kubectl("delete flunder f", "")
+	s.shows("get configmap f", "NotFound")
+}
+
+func TestAPluginIsPushedToAndInstalledFromARegistry(t *testing.T) {
+	s, hub := start(t), httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
+	reference := strings.Replace(hub.URL, "http", "oci", 1) + "/ban-flunder:1"
+	s.run(binary, "plugin push "+root+"/target/plugins/ban-flunder.wasm "+reference)
+	says(t, s.run(binary, "plugin install --grant "+reference), "is being served")
+	says(t, s.kubectl("apply -f -", "{apiVersion: wasm-apiserver.io/v1alpha1, kind: Plugin, metadata: {name: second}, spec: {grants: [{group: '*', resource: fischers}], source: {url: '"+reference+"'}}}"), "created")
+	s.run(tool("kubectl"), "wait plugin second --for condition=Ready")
+	hub.Close()
+	s.kubectl("patch plugin second --type merge -p {\"spec\":{\"admission\":{\"monitor\":true}}}", "")
+	s.shows("get plugin second", "monitor")
+}
