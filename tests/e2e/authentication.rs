@@ -42,7 +42,7 @@ fn only_a_current_certificate_from_a_trusted_ca_gets_in_and_only_a_proxy_is_beli
     server.launch().unwrap();
     let who = |name: &str| {
         let words = format!(
-            "-sk --cert {name}.crt --key {name}.key -H X-Remote-User:proxied -H Content-Type:application/json -d {{}} {}/apis/authentication.k8s.io/v1/selfsubjectreviews",
+            "-sSk --cert {name}.crt --key {name}.key -H X-Remote-User:proxied -H Content-Type:application/json -d {{}} {}/apis/authentication.k8s.io/v1/selfsubjectreviews",
             server.url
         );
         let reply = crate::harness::yaml(&crate::harness::output(&mut server.command("curl", &words)).unwrap());

@@ -100,6 +100,12 @@ fn hooks_warn_guard_deletes_and_serve_subresources_and_columns() {
     says(&server.thing("a", "validate.warn").warnings()[0], "admin did CREATE");
     assert_eq!(server.post(&format!("{THINGS}/a/approve"), "").is(201)["status"]["approvedBy"], "admin");
     says(server.kubectl("get things.v1.probe.example.com").unwrap(), "a      X");
+    let scale =
+        crate::harness::yaml("{apiVersion: autoscaling/v1, kind: Scale, metadata: {name: a}, spec: {replicas: 2}}");
+    assert_eq!(
+        server.send("APPLY", &format!("{THINGS}/a/scale?fieldManager=m"), &scale).is(200)["spec"]["replicas"],
+        2
+    );
     server.thing("b", "delete.deny").is(201);
     server.delete(&format!("{THINGS}/b")).is(403);
 }

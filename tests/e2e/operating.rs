@@ -116,6 +116,16 @@ fn removal_keeps_the_data_less_deleted_namespaces_and_purge_does_not() {
 }
 
 #[test]
+fn a_component_built_against_the_first_wit_still_loads() {
+    let server = Server::start("");
+    server.write("old.wasm", include_bytes!("../fixtures/wardle-1.0.0.wasm"));
+    server.plugin("install old.wasm").unwrap();
+    flunder(&server, "v1alpha1", "a", "{reference: x}").is(201);
+    assert_eq!(server.get(&format!("{}/a", flunders("v1beta1"))).is(200)["spec"]["flunderReference"], "x");
+    flunder(&server, "v1beta1", "b", "{referenceType: Other}").is(422);
+}
+
+#[test]
 fn a_bad_source_or_config_says_what_to_do_and_changes_nothing() {
     let server = Server::with_plugins(&["wardle"]);
     let whole = variant("wardle", 0);

@@ -61,8 +61,14 @@ impl Columns {
                 }
                 (description, _) => description.into(),
             };
+            // Kubernetes declares some of its built-in kinds' columns with another type than their cells have.
+            let kind = match column.kind.as_str() {
+                "age" | "count" => "string",
+                "timestamp" => "date",
+                kind => kind,
+            };
             json!({
-                "name": column.name, "type": column.kind, "format": column.format,
+                "name": column.name, "type": kind, "format": column.format,
                 "description": description, "priority": column.priority,
             })
         };
@@ -75,13 +81,13 @@ impl Columns {
             let found = path.as_ref().map_or(computed.get(&column.name), |path| path.first(object));
             match (column.kind.as_str(), found.unwrap_or(&Value::Null)) {
                 (_, Value::Null) => Value::Null,
-                ("string", value) => crate::object::plain(value).into(),
-                ("integer", Value::Number(number)) => {
+                ("string" | "timestamp", value) => crate::object::plain(value).into(),
+                ("integer" | "count", Value::Number(number)) => {
                     number.as_i64().or(number.as_f64().map(|float| float as i64)).into()
                 }
                 ("number", value @ Value::Number(_)) | ("boolean", value @ Value::Bool(_)) => value.clone(),
                 ("date", value @ Value::String(_)) if time::parse(value.text()).is_none() => "<invalid>".into(),
-                ("date", Value::String(timestamp)) => time::age(timestamp).into(),
+                ("date" | "age", Value::String(timestamp)) => time::age(timestamp).into(),
                 _ => Value::Null,
             }
         };

@@ -18,8 +18,12 @@ fn no_parser_panics_on_mangled_input() {
     for seed in SEEDS.iter().cycle().take(4000) {
         let mut bytes = seed.as_bytes().to_vec();
         for _ in 0..random.usize(..4) {
-            let (from, to, other) = (random.usize(..bytes.len()), random.usize(..4), SEEDS[random.usize(..SEEDS.len())].as_bytes());
-            bytes.splice(from..(from + to).min(bytes.len()), other[random.usize(..other.len())..].iter().take(random.usize(1..4)).copied());
+            let (from, to, other) =
+                (random.usize(..bytes.len()), random.usize(..4), SEEDS[random.usize(..SEEDS.len())].as_bytes());
+            bytes.splice(
+                from..(from + to).min(bytes.len()),
+                other[random.usize(..other.len())..].iter().take(random.usize(1..4)).copied(),
+            );
         }
         parsers::exercise(&bytes);
     }

@@ -13,7 +13,7 @@ use crate::call::Call;
 use crate::catalog::Catalog;
 
 type Labels = Vec<(&'static str, String)>;
-type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
+type Histograms<L = Labels> = Family<L, Histogram, fn() -> Histogram>;
 
 const VERBS: [(&str, &str); 8] = [
     ("get", "GET"),
@@ -44,7 +44,7 @@ pub struct Metrics {
 pub struct PluginMetrics {
     /// By hook and result: `ok`, `refused`, `trap`, `timeout` and so on.
     calls: Family<[(&'static str, &'static str); 2], Counter>,
-    seconds: Family<[(&'static str, &'static str); 1], Histogram, fn() -> Histogram>,
+    seconds: Histograms<[(&'static str, &'static str); 1]>,
     /// Writes that a plugin in monitor mode would have refused or changed.
     pub monitored: Counter,
 }

@@ -21,7 +21,9 @@ const CHOSEN: [&str; 11] = [
 
 /// The code, the warnings and the body. Of an error, its reason and its causes' reasons and fields, not its prose.
 pub fn outline(reply: &Reply) -> Value {
-    let mut body = reply.body.clone();
+    // For an unknown path kube-apiserver sends plain text, where we send the `Status` that it stands for.
+    let is_plain_404 = reply.text == "404 page not found\n";
+    let mut body = if is_plain_404 { api::Status::no_route().to_json() } else { reply.body.clone() };
     if body["status"] == "Failure" {
         let mut causes: Vec<String> = body["details"]["causes"]
             .items()

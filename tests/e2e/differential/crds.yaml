@@ -65,7 +65,7 @@ spec:
             range:
               type: object
               properties: {min: {type: integer}, max: {type: integer}}
-              x-kubernetes-validations: [{rule: self.min <= self.max, messageExpression: "'min is ' + string(self.min)", fieldPath: .min, reason: FieldValueForbidden}]
+              x-kubernetes-validations: [{rule: self.min <= self.max, messageExpression: "'min is %d'.format([self.min])", fieldPath: .min, reason: FieldValueForbidden}]
             fixed: {type: string, maxLength: 9, x-kubernetes-validations: [{rule: self == oldSelf}]}
             first: {type: integer, x-kubernetes-validations: [{rule: oldSelf.hasValue() || self == 0, optionalOldSelf: true}]}
             names: {type: array, maxItems: 9, items: {type: string, maxLength: 9}, x-kubernetes-validations: [{rule: 'self.all(a, self.exists_one(b, a == b)) && self.isSorted()'}]}

@@ -131,7 +131,11 @@ impl Kind {
             | (Self::SchemaOrList, Value::Array(_))
             | (Self::Bool | Self::SchemaOrBool, Value::Bool(_)) => {}
             _ => {
-                return Err(refuse(format!("expected {}, found {}", self.json_type(), crate::object::type_name(value))));
+                return Err(refuse(format!(
+                    "expected {}, found {}",
+                    self.json_type(),
+                    crate::object::type_name(value)
+                )));
             }
         }
         Ok(())

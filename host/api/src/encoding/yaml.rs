@@ -36,7 +36,11 @@ fn describe(error: serde_saphyr::Error) -> String {
     if !text.contains("budget breached") {
         return text;
     }
-    format!("it exceeds the limit of {} levels, or of {} bytes with its aliases expanded ({text})", limits::NESTING, limits::BODY_BYTES)
+    format!(
+        "it exceeds the limit of {} levels, or of {} bytes with its aliases expanded ({text})",
+        limits::NESTING,
+        limits::BODY_BYTES
+    )
 }
 
 /// Every document in a stream, less the empty ones.
@@ -49,8 +53,7 @@ pub fn parse_all(bytes: &[u8]) -> Result<Vec<Parsed>, String> {
         return Ok(vec![parsed]);
     }
     let text = std::str::from_utf8(bytes).map_err(|error| format!("the text is not UTF-8: {error}"))?;
-    let documents: Vec<Document> =
-        serde_saphyr::from_str_multiple_with_options(text, options()).map_err(describe)?;
+    let documents: Vec<Document> = serde_saphyr::from_str_multiple_with_options(text, options()).map_err(describe)?;
     Ok(documents.into_iter().map(|document| document.0).filter(|parsed| !parsed.value.is_null()).collect())
 }
 

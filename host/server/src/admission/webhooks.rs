@@ -23,7 +23,10 @@ const VARIABLES: [&str; 3] = ["object", "oldObject", "request"];
 
 type Hooks = Arc<[Webhook]>;
 
-pub struct Webhooks([(Arc<Collection>, ArcSwap<(Revision, Hooks)>); 2]);
+/// A collection of configurations, and the hooks that were read from it at some revision.
+type Configured = (Arc<Collection>, ArcSwap<(Revision, Hooks)>);
+
+pub struct Webhooks([Configured; 2]);
 
 pub struct Webhook {
     source: Value,

@@ -12,13 +12,13 @@ pub fn kinds() -> Vec<Kind> {
         |object: &Value| json!({ "Data": object["data"].entries().len() + object["binaryData"].entries().len() });
     let config_map = Kind {
         short_names: &["cm"],
-        columns: &[("Data", "integer", ""), AGE],
+        columns: &[("Data", "count", ""), AGE],
         cells,
         validate: validate_config_map,
         ..Kind::namespaced("v1", "ConfigMap")
     };
     let secret = Kind {
-        columns: &[("Type", "string", ".type"), ("Data", "integer", ""), AGE],
+        columns: &[("Type", "string", ".type"), ("Data", "count", ""), AGE],
         selectable: &[("type", ".type")],
         cells,
         default: |secret| {

@@ -29,7 +29,7 @@ const COLUMNS: &[ColumnRow] = &[
     ("+Source", "string", ""),
     ("Message", "string", ""),
     ("+First Seen", "string", ""),
-    ("+Count", "integer", ""),
+    ("+Count", "count", ""),
     ("+Name", "string", ".metadata.name"),
 ];
 

@@ -6,7 +6,7 @@ use api::builtin::Type;
 use api::definition::{Definition, SelectableField, Subresources, VersionDefinition};
 use api::object::split_api_version;
 use api::table::Column;
-use api::{FieldErrors, Json, Result, Status};
+use api::{FieldErrors, Result, Status};
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
@@ -18,7 +18,7 @@ use crate::strategy::{Habits, Outcome, Strategy, Write};
 
 /// A column's name, type and JSONPath. One with no path is computed, and a name that starts with `+` shows only in wide output.
 pub type ColumnRow = (&'static str, &'static str, &'static str);
-pub const AGE: ColumnRow = ("Age", "date", ".metadata.creationTimestamp");
+pub const AGE: ColumnRow = ("Age", "age", ".metadata.creationTimestamp");
 
 pub type Answer = for<'a> fn(&'a Write<'a>, Value) -> BoxFuture<'a, Result<Value>>;
 
@@ -60,7 +60,7 @@ impl Kind {
             stored_as: api_version,
             habits: Habits::BUILTIN,
             subresources: Subresources::default(),
-            columns: &[("Created At", "string", ".metadata.creationTimestamp")],
+            columns: &[("Created At", "timestamp", ".metadata.creationTimestamp")],
             selectable: &[],
             default: |_| {},
             prepare: |_, _| {},
@@ -171,7 +171,7 @@ impl Strategy for Kind {
     async fn answer(&self, write: &Write<'_>, question: Value) -> Result<Value> {
         let mut answer = self.answer.ok_or_else(Status::wrong_method)?(write, question).await?;
         write.target.served.prune(&mut answer).map_err(Status::internal)?;
-        answer.set_meta("managedFields", Value::Null);
+
         Ok(answer)
     }
 }

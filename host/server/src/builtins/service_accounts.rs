@@ -13,7 +13,7 @@ pub fn kind() -> Kind {
         short_names: &["sa"],
         habits: Habits { returns_deleted: true, ..Habits::BUILTIN },
         subresources: subresources(false, Some(("token", "create"))),
-        columns: &[("Secrets", "integer", ""), AGE],
+        columns: &[("Secrets", "count", ""), AGE],
         cells: |account| json!({ "Secrets": account["secrets"].items().len() }),
         subresource: issue_token,
         ..Kind::namespaced("v1", "ServiceAccount")

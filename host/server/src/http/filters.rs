@@ -3,14 +3,16 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use api::manifest::HOST_GROUP;
 use api::options::Query;
 use api::request::{Action, User};
 use api::{Result, Status};
+use axum::body::{Body, HttpBody};
 use axum::extract::Request;
 use axum::http::HeaderValue;
+use axum::http::request::Parts;
 use axum::response::Response;
 use futures::FutureExt;
 use parking_lot::Mutex;
@@ -20,6 +22,9 @@ use crate::call::{Call, Notes};
 use crate::catalog::Catalog;
 use crate::state::Server;
 use crate::{audit, authn, rest};
+
+const UNREAD_BODY_WAIT: Duration = Duration::from_millis(500);
+const UNREAD_BODY_BYTES: usize = 256 << 10;
 
 pub async fn handle(front: &Front, connection: &Connection, request: Request) -> Response {
     let began = Instant::now();
@@ -66,12 +71,17 @@ async fn observed(
     let action = Action::parse(request.method().as_str(), request.uri().path(), &query);
     let mut passage = Passage { action: &action, id, notes: Arc::default(), audit: None };
     let limit = server.options.request_timeout;
-    let filtered = AssertUnwindSafe(filter(server, connection, request, query, &mut passage)).catch_unwind();
+    let (head, mut body) = request.into_parts();
+    let filtered = AssertUnwindSafe(filter(server, connection, (head, &mut body), query, &mut passage)).catch_unwind();
     let outcome = match tokio::time::timeout(limit, filtered).await {
         Ok(Ok(outcome)) => outcome,
         Ok(Err(_)) => Err(Status::internal("the request caused a panic; the server's log has more")),
         Err(_) => Err(Status::new(504, format!("Timeout: the request exceeded the limit of {limit:?}"))),
     };
+    if outcome.is_err() && !body.is_end_stream() {
+        // A reply that overtakes its request's body resets the stream, and some clients then lose the refusal.
+        let _ = tokio::time::timeout(UNREAD_BODY_WAIT, axum::body::to_bytes(body, UNREAD_BODY_BYTES)).await;
+    }
     let (mut response, failure) =
         outcome.map_or_else(|status| (reply::status(&status), Some(status)), |response| (response, None));
     let notes = std::mem::take(&mut *passage.notes.lock());
@@ -88,12 +98,12 @@ async fn observed(
 async fn filter(
     server: &Arc<Server>,
     connection: &Connection,
-    request: Request,
+    (mut head, body): (Parts, &mut Body),
     query: Query,
     passage: &mut Passage<'_>,
 ) -> Result<Response> {
     let action = passage.action;
-    let (mut head, body) = request.into_parts();
+
     let is_probe = health::is_probe(&action.path);
 
     // From here on, everything sees every write that was acknowledged before this request began.
@@ -136,7 +146,7 @@ async fn filter(
         query,
         accept: header(&head.headers, "accept").into(),
     });
-    Box::pin(routes::handle(Request::from_parts(head, body))).await
+    Box::pin(routes::handle(Request::from_parts(head, Body::empty()))).await
 }
 
 fn authorize(server: &Server, user: &User, action: &Action, notes: &Mutex<Notes>) -> Result<()> {

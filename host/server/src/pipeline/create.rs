@@ -14,11 +14,13 @@ const NAME_ATTEMPTS: usize = 8;
 
 /// Creates an object that has been through [`conform`].
 pub async fn create(call: &Call, target: &Target, mut object: Value, options: &WriteOptions) -> Result<Written> {
+    ["deletionTimestamp", "deletionGracePeriodSeconds"].iter().for_each(|key| object.set_meta(key, Value::Null));
+    ownership::record(target, options, None, &mut object).await;
     if !target.served.resource.is_stored() {
         let write = Write { call, target, operation: CREATE, old: None, dry_run: options.dry_run };
         return Ok(Written { view: View::of(&target.served.strategy().answer(&write, object).await?), created: true });
     }
-    ownership::record(target, options, None, &mut object).await;
+
     let prefix = object.meta("generateName").text().to_owned();
     let attempts = if object.name().is_empty() && !prefix.is_empty() { NAME_ATTEMPTS } else { 1 };
     let mut target = target.clone();

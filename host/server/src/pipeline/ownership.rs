@@ -11,7 +11,7 @@ const FIELD: &str = "managedFields";
 
 fn writer<'a>(target: &'a Target, manager: &'a str) -> Writer<'a> {
     let ignored: &[&str] = match target.subresource.as_str() {
-        "status" => &["spec", "metadata"],
+        "status" => &["spec"],
         "" if target.served.has_status() => &["status"],
         _ => &[],
     };

@@ -79,7 +79,11 @@ pub(super) fn validate(served: &Served, object: &Value, errors: &mut FieldErrors
         .iter()
         .flat_map(|paths| [&paths.spec_replicas_path, &paths.status_replicas_path])
     {
+        let parent = lookup(object, path.rsplit_once('.').unwrap_or_default().0);
         match lookup(object, path).as_i64() {
+            None if !lookup(object, path).is_null() || !(parent.is_null() || parent.is_object()) => {
+                errors.invalid(path, 0, "should be an integer")
+            }
             Some(count @ ..0) => errors.invalid(path, count, "should be a non-negative integer"),
             Some(count) if count > i32::MAX.into() => {
                 errors.invalid(path, count, format!("should be less than or equal to {}", i32::MAX))

@@ -15,7 +15,7 @@ use crate::pipeline::Change;
 /// rather than a broken connection.
 const DRAINED_BYTES: usize = 5 * limits::BODY_BYTES;
 
-pub async fn read(mut body: Body) -> Result<Vec<u8>> {
+pub async fn read(body: &mut Body) -> Result<Vec<u8>> {
     let too_large = || Status::too_large(format!("limit is {}", limits::BODY_BYTES));
     if body.size_hint().lower() > DRAINED_BYTES as u64 {
         return Err(too_large());

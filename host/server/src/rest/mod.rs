@@ -29,7 +29,7 @@ pub struct Exchange {
     pub format: Format,
 }
 
-pub async fn handle(call: Call, action: &Action, query: Query, head: Parts, body: Body) -> Result<Response> {
+pub async fn handle(call: Call, action: &Action, query: Query, head: Parts, body: &mut Body) -> Result<Response> {
     let target = resolve(&call, action)?;
     let format = Format::negotiate(header(&head.headers, "accept"))?;
     if let Some(warning) = target.served.deprecation_warning() {
@@ -60,7 +60,7 @@ fn resolve(call: &Call, action: &Action) -> Result<Target> {
     let namespace = if is_namespace { "" } else { action.namespace.as_str() };
     let is_collection_read = matches!(action.verb.as_str(), "list" | "watch");
     let is_misplaced = if served.is_namespaced() {
-        namespace.is_empty() && !is_collection_read && !action.name.is_empty()
+        namespace.is_empty() && !is_collection_read && (!action.name.is_empty() || served.resource.native.is_none())
     } else {
         !namespace.is_empty()
     };

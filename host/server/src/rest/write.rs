@@ -21,7 +21,7 @@ fn options(exchange: &Exchange) -> Result<WriteOptions> {
     WriteOptions::parse(kind, &exchange.query, header(&exchange.head.headers, "user-agent"), body::is_apply(exchange))
 }
 
-pub async fn create(exchange: &Exchange, body: Body) -> Result<Response> {
+pub async fn create(exchange: &Exchange, body: &mut Body) -> Result<Response> {
     let Exchange { call, target, .. } = exchange;
     let bytes = body::read(body).await?;
     let options = options(exchange)?;
@@ -32,7 +32,7 @@ pub async fn create(exchange: &Exchange, body: Body) -> Result<Response> {
 }
 
 /// PUT, PATCH, and POST to a subresource.
-pub async fn update(exchange: &Exchange, body: Body) -> Result<Response> {
+pub async fn update(exchange: &Exchange, body: &mut Body) -> Result<Response> {
     let Exchange { call, target, .. } = exchange;
     let bytes = body::read(body).await?;
     let options = options(exchange)?;
@@ -60,7 +60,7 @@ pub async fn update(exchange: &Exchange, body: Body) -> Result<Response> {
     render::object(exchange, if written.created || call.verb == "create" { 201 } else { 200 }, &view).await
 }
 
-async fn delete_options(exchange: &Exchange, body: Body) -> Result<DeleteOptions> {
+async fn delete_options(exchange: &Exchange, body: &mut Body) -> Result<DeleteOptions> {
     let (bytes, described) = (body::read(body).await?, Type::named("DeleteOptions"));
     if bytes.is_empty() {
         return DeleteOptions::parse(&exchange.query, None);
@@ -75,7 +75,7 @@ async fn delete_options(exchange: &Exchange, body: Body) -> Result<DeleteOptions
     DeleteOptions::parse(&exchange.query, Some(&sent))
 }
 
-pub async fn delete(exchange: &Exchange, body: Body) -> Result<Response> {
+pub async fn delete(exchange: &Exchange, body: &mut Body) -> Result<Response> {
     let Exchange { call, target, .. } = exchange;
     let options = delete_options(exchange, body).await?;
     let deleted = pipeline::delete(call, target, &options).await?;
@@ -96,7 +96,7 @@ pub async fn delete(exchange: &Exchange, body: Body) -> Result<Response> {
     )
 }
 
-pub async fn delete_collection(exchange: &Exchange, body: Body) -> Result<Response> {
+pub async fn delete_collection(exchange: &Exchange, body: &mut Body) -> Result<Response> {
     let Exchange { call, target, .. } = exchange;
     let selection = ListOptions::parse(&exchange.query, false)?;
     let options = delete_options(exchange, body).await?;

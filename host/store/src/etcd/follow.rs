@@ -40,8 +40,7 @@ pub async fn run(shared: Arc<Shared>, follower: Arc<dyn Follower>, mut revision:
 async fn watch(shared: &Shared, client: Client, follower: &dyn Follower, revision: &mut Revision) -> Ending {
     // Starting at the revision already seen, not the next, shows up a compaction at exactly the next one,
     // which would drop that revision's deletes without a word.
-    let options =
-        WatchOptions::new().with_range(shared.key(BLOB_PREFIX)).with_start_revision(*revision);
+    let options = WatchOptions::new().with_range(shared.key(BLOB_PREFIX)).with_start_revision(*revision);
     let Ok(mut stream) =
         client.watch_client().max_decoding_message_size(usize::MAX).watch(shared.key(""), Some(options)).await
     else {

@@ -54,10 +54,7 @@ impl Etcd {
     /// Fails with [`Error::Unavailable`] while etcd is away, so that the caller can wait and try again.
     pub async fn connect(settings: &Settings) -> Result<Self> {
         let endpoints = Endpoints::connect(&settings.endpoints, &settings.tls).await?;
-        let shared = Arc::new(Shared {
-            endpoints,
-            prefix: format!("{}/", settings.prefix.trim_end_matches('/')),
-        });
+        let shared = Arc::new(Shared { endpoints, prefix: format!("{}/", settings.prefix.trim_end_matches('/')) });
         let (barriers, waiting) = mpsc::unbounded_channel();
         tokio::spawn(serve_barriers(shared.clone(), waiting));
         let store = Self { shared, barriers, leases: tokio::sync::Mutex::default() };
@@ -70,7 +67,10 @@ impl Etcd {
 
     async fn read_format(&self) -> Result<()> {
         let Some(entry) = self.get(FORMAT_KEY).await? else {
-            return match self.commit(Write::put(FORMAT_KEY, serde_json::json!(Format { version: FORMAT_VERSION }).to_string(), 0)).await {
+            return match self
+                .commit(Write::put(FORMAT_KEY, serde_json::json!(Format { version: FORMAT_VERSION }).to_string(), 0))
+                .await
+            {
                 Err(Error::Conflict) => Box::pin(self.read_format()).await,
                 outcome => outcome.map(drop),
             };
@@ -180,7 +180,9 @@ impl Store for Etcd {
 
     async fn commit(&self, write: Write) -> Result<Revision> {
         let (key, expected) = (self.shared.key(&write.key), write.expected);
- if write.value.is_none() && expected == 0 { return Err(Error::Conflict); }
+        if write.value.is_none() && expected == 0 {
+            return Err(Error::Conflict);
+        }
         let operation = match (write.value, write.ttl) {
             (None, _) => TxnOp::delete(key.clone(), None),
             (Some(value), None) => TxnOp::put(key.clone(), value, None),
@@ -208,8 +210,7 @@ impl Store for Etcd {
     }
 
     async fn blobs(&self) -> Result<Vec<(String, Revision)>> {
-        let entries =
-            self.shared.range(BLOB_PREFIX, END, GetOptions::new().with_keys_only(), 0).await?;
+        let entries = self.shared.range(BLOB_PREFIX, END, GetOptions::new().with_keys_only(), 0).await?;
         Ok(entries.into_iter().map(|entry| (entry.key, entry.revision)).collect())
     }
 }
