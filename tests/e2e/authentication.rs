@@ -58,6 +58,30 @@ fn only_a_current_certificate_from_a_trusted_ca_gets_in_and_only_a_proxy_is_beli
 }
 
 #[test]
+fn given_certificates_are_chosen_by_name_and_admin_kubeconfig_follows_a_renewal() {
+    let mut server = Server::prepare(
+        "--tls-cert-file main.crt --tls-private-key-file main.key --tls-sni-cert-key named.crt,named.key",
+    );
+    let make = |server: &Server, name: &str, names: &str| {
+        openssl(
+            server.dir.path(),
+            &format!(
+                "req -x509 -newkey rsa:2048 -nodes -keyout {name}.key -out {name}.crt -subj /CN={name} -addext subjectAltName={names}"
+            ),
+        );
+    };
+    make(&server, "main", "IP:127.0.0.1");
+    make(&server, "named", "DNS:*.example.com");
+    server.launch().unwrap();
+    server.kubectl("version --tls-server-name a.example.com --certificate-authority named.crt").unwrap();
+    server.plugin("list").unwrap();
+    let before = server.read("data/admin.kubeconfig");
+    make(&server, "main", "IP:127.0.0.1");
+    eventually("the kubeconfig to follow", || server.read("data/admin.kubeconfig") != before);
+    server.kubectl("version").unwrap();
+}
+
+#[test]
 fn no_credentials_or_a_wrong_token_gets_no_data_and_a_token_file_reloads() {
     let server = Server::start("");
     server.anonymous().get("/api/v1/secrets").is(403);
@@ -94,6 +118,25 @@ fn a_malformed_file_stops_the_start_with_its_name_and_line() {
         says(&message, "error: bad: ");
         says(&message, "line 2");
     }
+}
+
+#[test]
+fn admission_judges_token_requests_and_fails_closed_when_its_plugin_cannot_be_decrypted() {
+    let mut server = Server::prepare("--encryption-provider-config keys");
+    let keys = |name: &str| {
+        format!(
+            "resources: [{{resources: [plugins.wasm-apiserver.io], providers: [{{aesgcm: {{keys: [{{name: {name}, secret: {}w==}}]}}}}]}}]",
+            name.repeat(21)
+        )
+    };
+    server.write("keys", keys("a"));
+    server.launch().unwrap();
+    server.kubectl("create serviceaccount robot").unwrap();
+    server.install_probe(&crate::harness::probe::policy(), "--set always=admit.deny").unwrap();
+    says(server.kubectl("create token robot").unwrap_err(), "the probe says no");
+    server.write("keys", keys("b"));
+    server.launch().unwrap();
+    server.post("/api/v1/namespaces/default/configmaps", "metadata: {name: a}").refused(503, "encrypted with a key");
 }
 
 #[test]

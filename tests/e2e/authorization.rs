@@ -54,6 +54,21 @@ fn no_route_is_open_that_should_not_be() {
 }
 
 #[test]
+fn every_right_in_one_namespace_reaches_no_cluster_scoped_object() {
+    let server = Server::start("");
+    bind(&server, "bob", "cluster-admin");
+    let paths = [
+        "/api/v1/namespaces/default/namespaces",
+        "/api/v1/namespaces/default/namespaces/kube-node-lease",
+        &format!("{RBAC}/namespaces/default/clusterroles/view"),
+    ];
+    for (path, method) in paths.iter().flat_map(|path| ["GET", "POST", "DELETE"].map(|method| (path, method))) {
+        server.token("bob").send(method, path, &serde_json::Value::Null).is(404);
+    }
+    server.token("bob").get("/api/v1/namespaces/default").is(200);
+}
+
+#[test]
 fn roles_hold_from_the_next_request_and_nobody_escalates() {
     let (server, secrets) = (Server::start(""), "/api/v1/namespaces/default/secrets");
     let (alice, bob) = (server.token("alice"), server.token("bob"));

@@ -37,6 +37,18 @@ fn dependents_are_collected_orphaned_or_waited_for() {
 }
 
 #[test]
+fn a_cycle_of_owners_is_deleted_in_the_foreground() {
+    let server = Server::start("");
+    let first = server.post(MAPS, "metadata: {name: a}").is(201);
+    let last = owned(&server, "c", &owned(&server, "b", &first, ""), "");
+    let reference =
+        format!("{{apiVersion: v1, kind: ConfigMap, name: c, uid: '{}', blockOwnerDeletion: true}}", last.uid());
+    server.merge(&format!("{MAPS}/a"), &format!("metadata: {{ownerReferences: [{reference}]}}")).is(200);
+    server.delete(&format!("{MAPS}/a?propagationPolicy=Foreground")).is(200);
+    ["a", "b", "c"].iter().for_each(|name| server.gone(&format!("{MAPS}/{name}")));
+}
+
+#[test]
 fn an_owner_whose_plugin_is_absent_is_unknown_not_gone() {
     let mut server = Server::with_plugins(&["wardle"]);
     let mut owner = crate::wardle::flunder(&server, "v1beta1", "owner", "{}").is(201);

@@ -66,6 +66,17 @@ pub struct AdmissionRule {
 }
 
 impl AdmissionRule {
+    pub fn everything() -> Self {
+        let all = || vec!["*".to_owned()];
+        Self {
+            operations: all(),
+            api_groups: all(),
+            api_versions: all(),
+            resources: vec!["*/*".into()],
+            ..Self::default()
+        }
+    }
+
     /// Whether the rule names this write, in whatever version.
     pub fn matches(
         &self,

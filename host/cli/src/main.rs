@@ -58,7 +58,7 @@ fn main() -> ExitCode {
     };
     outcome.map_or_else(
         |error| {
-            eprintln!("error: {}", terminal::harmless(&format!("{error:#}")));
+            terminal::complain(format!("error: {error:#}"));
             ExitCode::FAILURE
         },
         |()| ExitCode::SUCCESS,

@@ -13,6 +13,11 @@ pub fn say(line: impl std::fmt::Display) {
     let _ = writeln!(std::io::stdout(), "{}", harmless(&line.to_string()));
 }
 
+/// As [`say`], on standard error.
+pub fn complain(line: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stderr(), "{}", harmless(&line.to_string()));
+}
+
 /// Replaces the progress line, on a terminal. An empty one clears it.
 pub fn progress(line: &str) {
     if std::io::stderr().is_terminal() {

@@ -122,6 +122,15 @@ impl Target {
         Self { subresource: subresource.into(), ..self }
     }
 
+    /// The group, version and kind of the request's body, where that is not the resource's own.
+    pub fn body_kind(&self) -> Option<[&'static str; 3]> {
+        match self.subresource.as_str() {
+            "scale" => Some(["autoscaling", "v1", "Scale"]),
+            "token" if self.served.resource.native.is_some() => Some(["authentication.k8s.io", "v1", "TokenRequest"]),
+            _ => None,
+        }
+    }
+
     pub fn key(&self) -> String {
         store::cache::object_key(&self.namespace, &self.name)
     }

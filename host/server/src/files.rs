@@ -27,7 +27,7 @@ pub fn reloading<T: Send + Sync + 'static, const N: usize>(
     parse: impl Fn([&[u8]; N]) -> Result<T, String> + Send + 'static,
 ) -> Result<Reloading<T>, SetupError> {
     let names = paths.map(|path| path.display().to_string()).join(" and ");
-    let paths = paths.map(PathBuf::from);
+    let (paths, shown) = (paths.map(PathBuf::from), names.clone());
     let read_all = move || paths.iter().map(|path| read(path).map_err(|error| error.0)).collect::<Result<Vec<_>, _>>();
     let load = move |contents: &Result<Vec<Vec<u8>>, String>| {
         let contents = contents.as_ref().map_err(|error| SetupError(error.clone()))?;
@@ -46,7 +46,10 @@ pub fn reloading<T: Send + Sync + 'static, const N: usize>(
             let now = read_all();
             if std::mem::replace(&mut previous, now.clone()) == now && std::mem::replace(&mut seen, now) != seen {
                 match load(&seen) {
-                    Ok(fresh) => slot.store(Arc::new(fresh)),
+                    Ok(fresh) => {
+                        slot.store(Arc::new(fresh));
+                        tracing::info!(file = shown, "reloaded");
+                    }
                     Err(error) => tracing::warn!(cause = error.0, "cannot reload a file; keeping what it held before"),
                 }
             }

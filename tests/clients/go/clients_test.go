@@ -1,13 +1,11 @@
 package clients
 
 import (
-	"io"
-	"log"
-	"net/http/httptest"
+	"os"
+	"regexp"
 	"strings"
 	"testing"
 
-	"github.com/google/go-containerregistry/pkg/registry"
 	"golang.org/x/net/websocket"
 	core "k8s.io/api/core/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -75,13 +73,17 @@ func TestAKopfOperatorRunsOnFlunders(t *testing.T) {
 }
 
 func TestAPluginIsPushedToAndInstalledFromARegistry(t *testing.T) {
-	s, hub := start(t), httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
-	reference := strings.Replace(hub.URL, "http", "oci", 1) + "/ban-flunder:1"
+	s := start(t)
+	must(0, os.WriteFile(s.dir+"/registry.yaml", []byte("{version: 0.1, storage: {inmemory: {}}, http: {addr: '127.0.0.1:0'}}"), 0o600))
+	hub, listening := s.command(tool("docker-registry"), "serve", "registry.yaml"), regexp.MustCompile(`listening on (127\.0\.0\.1:\d+)`)
+	log := s.follow(hub)
+	eventually(t, "the registry", func() bool { return listening.MatchString(log()) })
+	reference := "oci://" + listening.FindStringSubmatch(log())[1] + "/ban-flunder:1"
 	s.run(binary, "plugin push "+root+"/target/plugins/ban-flunder.wasm "+reference)
 	says(t, s.run(binary, "plugin install --grant "+reference), "is being served")
 	says(t, s.kubectl("apply -f -", "{apiVersion: wasm-apiserver.io/v1alpha1, kind: Plugin, metadata: {name: second}, spec: {grants: [{group: '*', resource: fischers}], source: {url: '"+reference+"'}}}"), "created")
 	s.run(tool("kubectl"), "wait plugin second --for condition=Ready")
-	hub.Close()
+	must(0, hub.Process.Kill())
 	s.kubectl("patch plugin second --type merge -p {\"spec\":{\"admission\":{\"monitor\":true}}}", "")
 	s.shows("get plugin second", "monitor")
 }

@@ -58,7 +58,11 @@ func (s *server) command(program string, words ...string) *exec.Cmd {
 
 // background runs a program until the test ends, and returns a reader of its output.
 func (s *server) background(program string, words ...string) func() string {
-	command, log := s.command(program, words...), must(os.CreateTemp(s.dir, "log"))
+	return s.follow(s.command(program, words...))
+}
+
+func (s *server) follow(command *exec.Cmd) func() string {
+	log := must(os.CreateTemp(s.dir, "log"))
 	command.Stdout, command.Stderr = log, log
 	must(0, command.Start())
 	read := func() string { return string(must(os.ReadFile(log.Name()))) }

@@ -20,7 +20,7 @@ pub enum Command {
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
     },
-    /// Show a component's resources, hooks, grants and size
+    /// Show a local component's resources, hooks, grants and size
     Inspect { file: PathBuf },
 }
 

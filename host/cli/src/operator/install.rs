@@ -83,6 +83,9 @@ impl Install {
     /// Sends a local file to the server. Returns the part of a spec that says where the component is.
     async fn upload(&self, client: &Client) -> Result<Value> {
         if self.source.contains("://") {
+            if !["https://", "oci://"].iter().any(|scheme| self.source.starts_with(scheme)) {
+                bail!("{}: a source is a file, or starts with https:// or oci://", self.source);
+            }
             let mut origin = json!({ "source": { "url": self.source } });
             if let Some(secret) = &self.pull_secret {
                 let (namespace, name) = secret.split_once('/').context("--pull-secret must be NAMESPACE/NAME")?;
@@ -127,10 +130,13 @@ async fn deploy(client: &Client, name: &str, before: &Value, mut spec: Value, ca
         return Err(refusal(name, &report["problems"]));
     }
     let manifest = &report["manifest"];
-    api::encoding::typed::<Vec<Grant>>(&manifest["grants"])
-        .iter()
-        .flatten()
-        .for_each(|grant| say(format!("{name} reads {grant}")));
+    api::encoding::typed::<Vec<Grant>>(&manifest["grants"]).iter().flatten().for_each(|grant| {
+        say(format!(
+            "{name} reads {grant}{}",
+            if grant.covers("", "secrets") { ", which includes every Secret" } else { "" }
+        ))
+    });
+    report["warnings"].texts().for_each(|warning| say(format!("warning: {warning}")));
     api::encoding::typed::<Vec<AdmissionRule>>(&manifest["admission"])
         .iter()
         .flatten()
@@ -140,7 +146,7 @@ async fn deploy(client: &Client, name: &str, before: &Value, mut spec: Value, ca
     }
     if !report["dataProblems"].is_null() && !caution.force {
         bail!(
-            "{}\nMend or delete these objects, or pass --force to go ahead all the same.",
+            "{}\nChange the plugin or these objects, or pass --force to go ahead all the same.",
             refusal(name, &report["dataProblems"])
         );
     }
@@ -160,6 +166,9 @@ async fn deploy(client: &Client, name: &str, before: &Value, mut spec: Value, ca
         plugin["status"]["active"]["version"].text(),
         report["digest"].text()
     ));
+    if plugin["spec"]["admission"]["monitor"].is_true() {
+        say(format!("{name} is in monitor mode: its admission changes and refuses nothing."));
+    }
     Ok(())
 }
 

@@ -7,6 +7,15 @@ use crate::strategy::{CREATE, DELETE, Write};
 
 const IMMORTAL: [&str; 3] = ["default", "kube-system", "kube-public"];
 
+fn withdrawn(write: &Write<'_>) -> Option<api::Status> {
+    let (catalog, served) = (write.call.server.catalog(), &write.target.served);
+    let is_going = match catalog.resource(served.group(), served.plural()) {
+        Some(resource) => resource.origin == (crate::catalog::Origin::Crd { is_deleting: true }),
+        None => catalog.absence(served.group(), served.plural()).is_none(),
+    };
+    is_going.then(api::Status::no_route)
+}
+
 pub fn check(write: &Write<'_>) -> Result<()> {
     let (target, namespace) = (write.target, write.target.namespace.as_str());
     if write.operation == DELETE
@@ -32,11 +41,13 @@ pub fn check(write: &Write<'_>) -> Result<()> {
     }
 }
 
-/// If the namespace began to go while the object was on its way to the store, its controller may already have found
-/// it empty. The create is then undone, so that nothing outlives its namespace.
+/// If the namespace or the resource began to go while the object was on its way to the store, their controller may
+/// already have found them empty. The create is then undone, so that nothing outlives them.
 pub async fn confirm_create(write: &Write<'_>) -> Result<()> {
-    let Some(refusal) =
-        check(write).err().filter(|_| !super::is_exempt(write) && super::is_enabled(write, super::LIFECYCLE))
+    let Some(refusal) = check(write)
+        .err()
+        .filter(|_| !super::is_exempt(write) && super::is_enabled(write, super::LIFECYCLE))
+        .or_else(|| withdrawn(write))
     else {
         return Ok(());
     };

@@ -79,7 +79,7 @@ pub fn version<'r>(
 
 /// The object as a hook on `served` is to see it.
 pub async fn shown<'v>(write: &Write<'_>, served: &Served, object: &'v Value) -> Result<Cow<'v, Value>> {
-    if object.is_null() || write.target.subresource == "scale" || object["apiVersion"] == served.api_version() {
+    if object.is_null() || write.target.body_kind().is_some() || object["apiVersion"] == served.api_version() {
         return Ok(Cow::Borrowed(object));
     }
     Box::pin(served.resource.convert(object.clone(), served.api_version())).await.map(Cow::Owned)
@@ -87,7 +87,7 @@ pub async fn shown<'v>(write: &Write<'_>, served: &Served, object: &'v Value) ->
 
 /// A changed object, back in the request's version.
 pub async fn taken_back(write: &Write<'_>, served: &Served, mut changed: Value) -> Result<Value> {
-    if write.target.subresource == "scale" {
+    if write.target.body_kind().is_some() {
         return Ok(changed);
     }
     served

@@ -55,15 +55,18 @@ impl Webhooks {
         if current.0 == changed_at {
             return current.1.clone();
         }
-        let hooks: Hooks = collection
-            .snapshot()
-            .all()
-            .flat_map(|stored| stored.value()["webhooks"].items().to_vec())
-            .map(Webhook::new)
-            .collect();
+        let hooks: Hooks = collection.snapshot().all().flat_map(|stored| declared(stored)).map(Webhook::new).collect();
         known.store(Arc::new((changed_at, hooks.clone())));
         hooks
     }
+}
+
+/// A configuration that cannot be read may have judged anything, so it stands as a webhook that fails every write.
+fn declared(stored: &store::cache::Object) -> Vec<Value> {
+    let unreadable = |cause| json!({ "name": format!("{}, which cannot be read: {cause}", stored.name()), "rules": [AdmissionRule::everything()] });
+    stored
+        .parse()
+        .map_or_else(|cause| vec![unreadable(cause)], |configuration| configuration["webhooks"].items().to_vec())
 }
 
 pub async fn mutate(write: &Write<'_>, hooks: &[Webhook], object: &mut Value) -> Result<bool> {
@@ -199,11 +202,11 @@ fn patched(object: &Value, encoded: &str) -> Result<Value, String> {
 fn request(write: &Write<'_>, served: &Served, object: &Value, old: &Value) -> Value {
     let target = write.target;
     let kind = |served: &Served| {
-        api::discovery::kind_json(if target.subresource == "scale" {
-            ["autoscaling", "v1", "Scale"]
-        } else {
-            [served.group(), &served.declared().name, served.kind()]
-        })
+        api::discovery::kind_json(target.body_kind().unwrap_or([
+            served.group(),
+            &served.declared().name,
+            served.kind(),
+        ]))
     };
     let resource = |served: &Served| json!({ "group": served.group(), "version": served.declared().name, "resource": served.plural() });
     let options = match write.operation {

@@ -14,6 +14,7 @@ impl TokenFile {
     pub fn parse([bytes]: [&[u8]; 1]) -> Result<Self, String> {
         let mut users = HashMap::new();
         let text = std::str::from_utf8(bytes).map_err(|_| "line 1: the file is not UTF-8 text")?;
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
         for (line, number) in text
             .lines()
             .map(str::trim)

@@ -26,6 +26,8 @@ struct Defined {
     identity: String,
     resource: Option<Arc<Resource>>,
     is_undecided: bool,
+    /// Why it cannot be read, if it cannot.
+    failure: Option<String>,
 }
 
 pub struct Registry {
@@ -108,14 +110,14 @@ impl Registry {
             .all()
             .map(|object| (object.key.clone(), define(server, object, defined.remove(&object.key))))
             .collect();
-        for name in defined.iter().filter(|(_, defined)| defined.is_undecided).map(|(name, _)| name) {
+        for (name, undecided) in defined.iter().filter(|(_, defined)| defined.is_undecided) {
             let resources =
                 name.split_once('.').map(|(plural, group)| (group.to_owned(), plural.to_owned())).into_iter().collect();
             absences.push(Absence {
                 owner: format!("CustomResourceDefinition {name:?}"),
                 resources,
                 rules: Vec::new(),
-                failure: None,
+                failure: undecided.failure.clone(),
             });
         }
         let mut catalog = Catalog { stamp, absences, switches: self.switches.clone(), ..Catalog::default() };
@@ -170,6 +172,7 @@ fn define(server: &Server, object: &Object, known: Option<Defined>) -> Defined {
         revision: object.revision,
         identity,
         resource,
-        is_undecided: definition.is_object() && condition(&definition, "Established").is_null(),
+        is_undecided: condition(&definition, "Established").is_null(),
+        failure: object.parse().err(),
     }
 }

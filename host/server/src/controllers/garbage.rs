@@ -198,6 +198,20 @@ async fn attend(server: &Arc<Server>, graph: &Graph, item: &Item) -> Result<()> 
     }
     let propagation = (states.contains(&Owner::Waiting) && graph.dependents.contains_key(object.uid()))
         .then_some(Propagation::Foreground);
+    // A dependent that is already waiting may be waiting for this object, through a cycle of owners.
+    let is_waiting = |item: &Item| matches!(locate(&call, item), Ok(Some((_, dependent))) if dependent.meta("finalizers").has_text(FOREGROUND_FINALIZER) && dependent.is_deleting());
+    let is_blocking = owners(&object).iter().any(|owner| owner["blockOwnerDeletion"].is_true());
+    if propagation.is_some() && is_blocking && graph.dependents.get(object.uid()).into_iter().flatten().any(is_waiting)
+    {
+        let unblock = |latest: &mut Value| {
+            latest
+                .at("metadata")
+                .items_at("ownerReferences")
+                .iter_mut()
+                .for_each(|owner| owner.set("blockOwnerDeletion", false))
+        };
+        return pipeline::edit(&call, &target, unblock).await;
+    }
     let options = DeleteOptions {
         propagation,
         uid: Some(object.uid().into()),

@@ -96,8 +96,13 @@ pub async fn collect_components(server: Arc<Server>) {
             [&plugin["spec"], &plugin["status"]["active"], &plugin["status"]["previous"]]
                 .map(|holder| holder["digest"].text().to_owned())
         };
-        let wanted: Vec<String> =
-            server.registry.plugins.snapshot().all().flat_map(|plugin| digests(plugin.value())).collect();
+        // A plugin that cannot be read may want any of them.
+        let Ok(plugins) =
+            server.registry.plugins.snapshot().all().map(|plugin| plugin.parse()).collect::<Result<Vec<_>, _>>()
+        else {
+            continue;
+        };
+        let wanted: Vec<String> = plugins.into_iter().flat_map(digests).collect();
         server.plugins.runtime.trim_cache(&wanted, COLLECT_INTERVAL);
         unused = chunks::collect(&server.storage, &wanted, &unused).await.unwrap_or_default();
     }

@@ -96,7 +96,7 @@ async fn activate(server: &Arc<Server>, target: &Target, plugin: &Value) -> Resu
         }
     })
     .await?;
-    if active["digest"] != *candidate.digest {
+    if active["digest"] != *candidate.digest || active["spec"]["config"] != plugin["spec"]["config"] {
         let (reason, version) =
             (if active.is_null() { "Installed" } else { "Upgraded" }, &candidate.hooks.manifest.version);
         tracing::info!(plugin = plugin.name(), version, digest = candidate.digest, "serving a plugin");

@@ -14,10 +14,13 @@ use crate::state::Server;
 
 pub async fn run(server: Arc<Server>) {
     let roles = server.storage.cache.resource(GROUP, "clusterroles");
+    let outage = crate::state::Outage::of("the aggregation of ClusterRoles");
     loop {
         let seen = roles.changed_at();
         let all: Vec<Value> = roles.snapshot().all().map(|role| role.value()).collect();
-        match aggregate(&server, &all).await {
+        let outcome = aggregate(&server, &all).await;
+        outage.note(&outcome);
+        match outcome {
             Ok(()) => roles.change_after(seen).await,
             Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,
         }
@@ -25,6 +28,8 @@ pub async fn run(server: Arc<Server>) {
 }
 
 async fn aggregate(server: &Arc<Server>, all: &[Value]) -> Result<()> {
+    // One role that cannot be written must not keep a revocation from reaching the others.
+    let mut outcome = Ok(());
     for role in all {
         let mut rules: Vec<Value> = Vec::new();
         for selector in role["aggregationRule"]["clusterRoleSelectors"].items().iter().map(LabelSelector::from_object) {
@@ -42,11 +47,9 @@ async fn aggregate(server: &Arc<Server>, all: &[Value]) -> Result<()> {
             && (held.len() != rules.len() || !rules.iter().all(|rule| held.contains(rule)))
         {
             let call = Call::bookkeeping(server);
-            pipeline::edit(&call, &call.builtin(GROUP, "clusterroles", "", role.name())?, |latest| {
-                latest.set("rules", rules.clone())
-            })
-            .await?;
+            let target = call.builtin(GROUP, "clusterroles", "", role.name())?;
+            outcome = pipeline::edit(&call, &target, |latest| latest.set("rules", rules.clone())).await.and(outcome);
         }
     }
-    Ok(())
+    outcome
 }

@@ -54,6 +54,13 @@ impl Change<'_> {
             _ if target.subresource == "scale" => Box::pin(scale::propose(write, self, options)).await?,
             Self::Apply(config) => ownership::apply(target, options, write.old, &config.value).await?,
             Self::Custom(body) => {
+                let mut body = body.clone();
+                // A body with a kind of its own is what the request creates, and so is what admission judges.
+                if let Some(body) = body.as_mut().filter(|body| body.is_object() && target.body_kind().is_some()) {
+                    let create = Write { operation: crate::strategy::CREATE, old: None, ..*write };
+                    crate::admission::mutate(&create, body).await?;
+                    crate::admission::validate(&create, body).await?;
+                }
                 outcome = target
                     .served
                     .strategy()

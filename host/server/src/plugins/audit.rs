@@ -12,11 +12,13 @@ use crate::strategy::{CREATE, UPDATE, Write};
 const MOST_SHOWN: usize = 1000;
 
 pub async fn answer(call: &Call, mut question: Value) -> Result<Value> {
-    let plugin = call
-        .server
-        .plugins
-        .loaded(question.name())
-        .ok_or_else(|| Status::new(404, format!("plugin {:?} is not running", question.name())))?;
+    let plugin =
+        call.server.plugins.loaded(question.name()).ok_or_else(|| {
+            Status::new(404, format!("plugin {:?} is not installed, or not running", question.name()))
+        })?;
+    if plugin.hooks.manifest.admission.is_empty() {
+        return Err(Status::bad_request(format!("plugin {:?} has no admission rules", question.name())));
+    }
     let (mut checked, mut refusals) = (0, Vec::new());
     for resource in call.catalog.resources().cloned().collect::<Vec<_>>() {
         let served = resource.cheapest();

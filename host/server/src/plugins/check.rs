@@ -21,6 +21,7 @@ pub struct Report {
     manifest: Value,
     pub missing_grants: Vec<Grant>,
     changes: Vec<String>,
+    warnings: Vec<String>,
     pub problems: Vec<String>,
     pub data_problems: Vec<String>,
 }
@@ -106,6 +107,19 @@ pub async fn examine(server: &Arc<Server>, candidate: &Loaded) -> Report {
         problems: candidate.resources.iter().filter_map(|resource| clash(&call.catalog, resource)).collect(),
         ..Report::default()
     };
+    for (group, plural) in manifest.admission.iter().flat_map(|rule| {
+        rule.api_groups.iter().flat_map(|group| {
+            rule.resources.iter().map(move |resource| (group, resource.split('/').next().unwrap_or_default()))
+        })
+    }) {
+        let is_own = manifest.resources.iter().any(|own| own.group == *group && own.names.plural == plural);
+        if group != "*" && plural != "*" && !is_own && call.catalog.resource(group, plural).is_none() {
+            report.warnings.push(format!(
+                "its admission rules name {}, which is not served",
+                api::status::qualified(plural, group)
+            ));
+        }
+    }
     let (before, after) = (current.as_deref().map(surface).unwrap_or_default(), surface(candidate));
     report.changes = before
         .difference(&after)
@@ -136,7 +150,7 @@ pub async fn examine(server: &Arc<Server>, candidate: &Loaded) -> Report {
     for dropped in current.iter().flat_map(|current| &current.resources).filter(|old| !old.collection.is_empty()) {
         if !candidate.resources.iter().any(|new| Arc::ptr_eq(&new.collection, &dropped.collection)) {
             report.data_problems.push(format!(
-                "{} would no longer be served, and has {} objects",
+                "{} would no longer be served, and has objects ({})",
                 dropped.definition.full_name(),
                 dropped.collection.snapshot().len()
             ));
@@ -170,7 +184,7 @@ pub fn clash(catalog: &Catalog, resource: &Resource) -> Option<String> {
     let taken = catalog.in_group(&definition.group).filter(|other| !is_itself(other)).find_map(|other| {
         let word = words(&other.definition.names).intersection(&words(&definition.names)).next().cloned()?;
         Some(format!(
-            "{word:?} is already in use by {}, which {} serves: remove that first",
+            "{word:?} is already in use by {}, which {} serves: choose another group, or remove that first",
             other.definition.full_name(),
             other.origin
         ))

@@ -123,6 +123,16 @@ impl Loader {
                 (slot.revision, slot.status) = (plugin.revision, plugin.value().unset("status"));
                 slot.wanted = identity(&slot.status);
             }
+            // One that cannot be read may have judged anything.
+            if let Some(Err(cause)) = slot.status.is_null().then(|| plugin.parse()) {
+                let rules = if server.options.disable_plugins { Vec::new() } else { vec![AdmissionRule::everything()] };
+                absences.push(Absence {
+                    owner: format!("plugin {name:?}"),
+                    resources: Vec::new(),
+                    rules,
+                    failure: Some(cause),
+                });
+            }
             if slot.status["active"].is_null() {
                 slot.loaded = None;
                 continue;

@@ -64,7 +64,9 @@ fn resolve(call: &Call, action: &Action) -> Result<Target> {
     } else {
         !namespace.is_empty()
     };
-    if is_misplaced || action.has_tail {
+    // Otherwise a role in one namespace would reach every other Namespace object.
+    let is_in_another = is_namespace && !action.namespace.is_empty() && action.namespace != action.name;
+    if is_misplaced || is_in_another || action.has_tail {
         return Err(Status::no_route());
     }
     let verb = action.verb.as_str();

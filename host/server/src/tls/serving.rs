@@ -84,8 +84,13 @@ impl Certificates {
     }
 
     pub async fn keep_renewing(self: Arc<Self>) {
+        let given = || self.given.as_ref().map(|(_, identity)| identity.load().cert.clone());
         loop {
-            tokio::time::sleep(RENEWAL_INTERVAL).await;
+            // `admin.kubeconfig` trusts a given certificate itself, so it must follow when that is replaced.
+            let (before, began) = (given(), tokio::time::Instant::now());
+            while given() == before && began.elapsed() < RENEWAL_INTERVAL {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
             if let Err(error) = self.renew() {
                 tracing::error!(%error, "cannot renew our certificates");
             }

@@ -67,7 +67,9 @@ var works = []struct {
 		return objects
 	}},
 	{"List of 3,000", func(s *server, namespace string) int {
-		parallel(10, 1, func(int) { s.expect("GET", flunders("v1alpha1", namespace)+"?resourceVersion=0", "", 200, `"uid"`, objects) })
+		parallel(10, 1, func(int) {
+			s.expect("GET", flunders("v1alpha1", namespace)+"?resourceVersion=0", "", 200, `"uid"`, objects)
+		})
 		return 10
 	}},
 	{"Apply that changes one field", func(s *server, namespace string) int {
@@ -96,7 +98,7 @@ var works = []struct {
 	}},
 }
 
-// churn installs and removes a plugin a thousand times.
+// churn installs and removes a plugin a thousand times. Events and history, which are meant to stay, expire at once.
 func churn(s *server) {
 	for cycle := range 1001 {
 		if cycle%250 == 0 {
@@ -116,7 +118,7 @@ func main() {
 		}
 		_ = os.RemoveAll(scratch)
 	}()
-	servers := []*server{startPeer(scratch), startOurs(scratch, "Embedded", false), startOurs(scratch, "On etcd", true)}
+	servers := []*server{startPeer(scratch), startOurs(scratch, "Embedded", false, ""), startOurs(scratch, "On etcd", true, "")}
 	var rows []string
 	figures := map[string][3][]float64{}
 	each := func(row string, measure func(s *server) float64) {
@@ -167,5 +169,5 @@ func main() {
 		}
 		fmt.Println(line)
 	}
-	churn(servers[1])
+	churn(startOurs(scratch, "Churn", false, " --event-ttl=1s --watch-history=1s"))
 }

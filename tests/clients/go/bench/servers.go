@@ -91,12 +91,12 @@ func (s *server) restart() time.Duration {
 	return time.Since(began)
 }
 
-func startOurs(scratch, name string, onEtcd bool) *server {
+func startOurs(scratch, name string, onEtcd bool, more string) *server {
 	s, flags := newServer(scratch, name), fmt.Sprintf("serve --plugin %s/wardle.wasm --plugin %[1]s/ban-flunder.wasm", root+"/target/plugins")
 	if onEtcd {
 		flags += s.spawnEtcd()
 	}
-	s.launch(binary, flags)
+	s.launch(binary, flags+more)
 	return s
 }
 
@@ -162,4 +162,6 @@ func (s *server) sum(pattern string, field int) (total float64) {
 }
 
 func (s *server) cpuMicroseconds() float64 { return s.sum("task/*/schedstat", 0) / 1e3 }
-func (s *server) residentMiB() float64     { return s.sum("statm", 1) * float64(os.Getpagesize()) / (1 << 20) }
+func (s *server) residentMiB() float64 {
+	return s.sum("statm", 1) * float64(os.Getpagesize()) / (1 << 20)
+}
