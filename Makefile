@@ -1,7 +1,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help run build test lint test-clients test-long bench dist debug-plugins
+.PHONY: help run build test lint test-clients test-long fuzz bench dist debug-plugins
 
 PLUGINS := plugins/wardle plugins/ban-flunder plugins/liens
 PORT ?= 8443
@@ -43,6 +43,9 @@ test-clients: debug-plugins ## Lint and test with Go, Python and Helm
 
 test-long: debug-plugins ## Run the end-to-end tests again on etcd, with longer generated runs
 	$(WITH_PROTOC) && TEST_STORE=etcd TEST_ROUNDS=20 cargo test $(EVERYTHING) --test e2e -- $(TEST)
+
+fuzz: ## Fuzz our parsers for a minute. It needs nightly Rust and cargo-fuzz
+	cargo +nightly fuzz run --fuzz-dir tests/fuzz --dev --sanitizer none parsers -- -max_total_time=60
 
 bench: build ## Compare with kube-apiserver
 	cd tests/clients/go && go run ./bench

@@ -29,6 +29,27 @@ fn each_limit_is_named_in_its_refusal() {
 }
 
 #[test]
+fn a_tightened_schema_spares_unchanged_values_and_a_runaway_rule_is_stopped() {
+    let (server, crds, xs) =
+        (Server::start(""), "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", "/apis/example.com/v1/xs");
+    let versions = |more: &str| {
+        format!(
+            "[{{name: v1, served: true, storage: true, schema: {{openAPIV3Schema: {{type: object, properties: {{a: {{type: integer, {more}}}, b: {{type: integer}}}}}}}}}}]"
+        )
+    };
+    let redefine = |more: &str| {
+        server.merge(&format!("{crds}/xs.example.com"), &format!("spec: {{versions: {}}}", versions(more))).is(200)
+    };
+    server.post(crds, &format!("{{metadata: {{name: xs.example.com}}, spec: {{group: example.com, scope: Cluster, names: {{plural: xs, kind: X}}, versions: {}}}}}", versions(""))).is(201);
+    server.post(xs, "{apiVersion: example.com/v1, kind: X, metadata: {name: x}, a: 9}").is(201);
+    redefine("maximum: 5, x-kubernetes-validations: [{rule: self < 5}]");
+    server.merge(&format!("{xs}/x"), "b: 1").is(200);
+    server.merge(&format!("{xs}/x"), "a: 8").refused(422, "less than or equal to 5");
+    redefine("x-kubernetes-validations: [{rule: 'lists.range(self).all(x, lists.range(self).all(z, true))'}]");
+    server.merge(&format!("{xs}/x"), "a: 100000").refused(422, "exceeds limit");
+}
+
+#[test]
 fn a_revision_expires_with_410_and_a_future_one_is_504() {
     let server = Server::start("--watch-history 1s");
     let old = server.post(MAPS, "metadata: {name: a}").is(201).meta("resourceVersion").text().to_owned();
