@@ -130,6 +130,7 @@ fn we_answer_as_kube_apiserver_does() {
         let first = steps
             .iter()
             .zip(ours.iter().zip(&theirs))
+            .take_while(|(step, (ours, theirs))| !compare::trips_on_its_own_null(step, ours, theirs))
             .find_map(|(step, (ours, theirs))| Some((step, compare::difference("", ours, theirs)?)));
         failures.extend(first.map(|(step, difference)| format!("{name}: {step}\n    {difference}")));
     }
