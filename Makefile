@@ -3,7 +3,7 @@ SHELL := bash
 .NOTPARALLEL:
 .PHONY: help run build test lint test-clients test-long fuzz bench dist debug-plugins
 
-PLUGINS := plugins/wardle plugins/ban-flunder plugins/liens
+PLUGINS := plugins/wardle plugins/ban-flunder plugins/liens plugins/certificates
 PORT ?= 8443
 # The etcd client's build needs protoc. Where that cannot be had, `make run` does without etcd.
 WITH_PROTOC := PROTOC=$$(scripts/tool protoc) && export PROTOC

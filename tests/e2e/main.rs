@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod authentication;
+mod authoring;
 mod authorization;
 mod containment;
 mod controllers;

@@ -1,7 +1,8 @@
 //! `serve`.
 
 use clap::Args;
-use tokio::signal::unix::{SignalKind, signal};
+use server::Running;
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -22,40 +23,70 @@ pub struct Serve {
 
 impl Serve {
     pub async fn run(self) -> anyhow::Result<()> {
-        // Libraries stay quiet at every level: their debug lines can hold headers.
-        let filter = Targets::new()
-            .with_default(Level::ERROR)
-            .with_target("wasm_apiserver", if self.verbosity >= 3 { Level::DEBUG } else { Level::INFO });
-        let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
-        tracing_subscriber::registry()
-            .with(if self.logging_format == "json" { lines.json().boxed() } else { lines.boxed() })
-            .with(filter)
-            .init();
-
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let mut signalled = async || tokio::select! { _ = terminate.recv() => {} _ = interrupt.recv() => {} };
+        log_to_stderr(self.verbosity, self.logging_format == "json");
+        let mut signals = Signals::new()?;
         let running = tokio::select! {
             running = server::start(self.options) => running?,
-            () = signalled() => return Ok(()),
+            () = signals.next() => return Ok(()),
         };
         tracing::info!(url = running.url, "ready");
-        let path = std::path::absolute(&running.kubeconfig)?.display().to_string();
-        let kubectl = std::env::var("KUBECTL").unwrap_or("kubectl".into());
-        say(format!(
-            "Serving on {}. In another terminal, try:\n\n    {} --kubeconfig {} api-resources\n",
-            running.url,
-            quoted(&kubectl),
-            quoted(&path)
-        ));
-        signalled().await;
+        announce(&running)?;
+        signals.next().await;
         tracing::info!("stopping");
         // A second signal does not wait.
         tokio::select! {
             () = running.stop() => {}
-            () = signalled() => {}
+            () = signals.next() => {}
         }
         Ok(())
     }
+}
+
+/// SIGTERM and Ctrl-C.
+pub struct Signals([Signal; 2]);
+
+impl Signals {
+    pub fn new() -> std::io::Result<Self> {
+        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+    }
+
+    pub async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}
+
+pub fn log_to_stderr(verbosity: u8, as_json: bool) {
+    // Libraries stay quiet at every level: their debug lines can hold headers.
+    let filter = Targets::new()
+        .with_default(Level::ERROR)
+        .with_target("wasm_apiserver", if verbosity >= 3 { Level::DEBUG } else { Level::INFO });
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    tracing_subscriber::registry().with(if as_json { lines.json().boxed() } else { lines.boxed() }).with(filter).init();
+}
+
+/// What plugins log or print, and nothing of the server's own.
+pub fn log_plugins_to_stderr() {
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).without_time();
+    tracing_subscriber::registry()
+        .with(lines)
+        .with(Targets::new().with_target("wasm_apiserver_runtime::log", Level::DEBUG))
+        .init();
+}
+
+pub fn announce(running: &Running) -> std::io::Result<()> {
+    let path = std::path::absolute(&running.kubeconfig)?.display().to_string();
+    let kubectl = std::env::var("KUBECTL").unwrap_or("kubectl".into());
+    say(format!(
+        "Serving on {}. In another terminal, try:\n\n    {} --kubeconfig {} api-resources\n",
+        running.url,
+        quoted(&kubectl),
+        quoted(&path)
+    ));
+    Ok(())
 }
 
 /// A word that can be pasted into a shell.

@@ -15,6 +15,7 @@ mod metrics;
 mod options;
 mod pipeline;
 pub mod plugins;
+pub mod rehearsal;
 mod rest;
 mod start;
 mod state;

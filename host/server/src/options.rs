@@ -66,6 +66,13 @@ pub struct Options {
     /// Which requests to audit: an audit.k8s.io/v1 Policy
     #[arg(long, value_name = "FILE", requires = "audit_log_path")]
     pub audit_policy_file: Option<PathBuf>,
+    /// For the author's commands: where compiled code is kept, if not in the data directory.
+    #[arg(skip)]
+    pub compile_cache: Option<PathBuf>,
+    /// For `plugin test`, whose objects may name owners that do not exist.
+    #[arg(skip)]
+    pub keeps_garbage: bool,
+
     #[command(flatten)]
     pub storage: StorageOptions,
     #[command(flatten)]

@@ -27,7 +27,7 @@ const GRACE: Duration = Duration::from_secs(10);
 pub struct Running {
     pub url: String,
     pub kubeconfig: PathBuf,
-    server: Arc<Server>,
+    pub(crate) server: Arc<Server>,
     front: Arc<Front>,
     _lock: std::fs::File,
 }
@@ -66,7 +66,7 @@ pub async fn start(options: Options) -> Result<Running, SetupError> {
             builtins::resources(&storage.cache, &options).map_err(SetupError)?,
             switches,
         ),
-        plugins: Loader::new(options.storage.data_dir.join("compiled"))?,
+        plugins: Loader::new(options.compile_cache.clone().unwrap_or(options.storage.data_dir.join("compiled")))?,
         authenticator: Authenticator {
             sources,
             service_accounts: ServiceAccounts::open(&storage, &options.authentication).await?,

@@ -64,7 +64,10 @@ impl<Hub: Resource> Kind for Api<Hub> {
     fn manifest(&self) -> Value {
         json!({
             "group": self.group, "scope": if Hub::NAMESPACED { "Namespaced" } else { "Cluster" },
-            "names": { "kind": Hub::KIND, "plural": Hub::PLURAL, "shortNames": Hub::SHORT_NAMES },
+            "names": {
+                "kind": Hub::KIND, "plural": Hub::PLURAL, "singular": Hub::SINGULAR,
+                "shortNames": Hub::SHORT_NAMES, "categories": Hub::CATEGORIES,
+            },
             "versions": self.versions.iter().map(|version| version.hooks.manifest(self.stored)).collect::<Value>(),
         })
     }
@@ -137,12 +140,14 @@ impl<R: Resource> Hooks for Typed<R> {
             .iter()
             .filter(|name| ["defaults", "prepare", "validate", "validate_delete"].contains(name));
         json!({
-            "name": R::VERSION, "served": true, "storage": R::VERSION == stored,
+            "name": R::VERSION, "served": R::SERVED, "storage": R::VERSION == stored,
             "deprecated": R::DEPRECATED.is_some(), "deprecationWarning": R::DEPRECATED,
             "schema": { "openAPIV3Schema": schema::of::<R>() },
             "subresources": {
                 "status": R::STATUS_SUBRESOURCE.then(|| json!({})), "custom": R::SUBRESOURCES,
-                "scale": R::SCALE.map(|(spec, status)| json!({ "specReplicasPath": spec, "statusReplicasPath": status })),
+                "scale": R::SCALE.map(|(spec, status)| {
+                    json!({ "specReplicasPath": spec, "statusReplicasPath": status, "labelSelectorPath": R::SCALE_SELECTOR })
+                }),
             },
             "additionalPrinterColumns": R::COLUMNS, "selectableFields": R::SELECTABLE,
             "hooks": hooks.map(|name| name.replace('_', "-")).collect::<Value>(),

@@ -41,6 +41,7 @@ mod error;
 pub mod guest;
 mod metadata;
 mod objects;
+mod path;
 mod plugin;
 mod policy;
 mod request;
@@ -53,6 +54,7 @@ pub use api::Api;
 pub use error::{Error, Errors, ReadError, Result};
 pub use metadata::{AnyObject, Metadata};
 pub use objects::{Objects, Query};
+pub use path::FieldPath;
 pub use plugin::{NoConfig, Plugin};
 pub use policy::{Operation, Policy, Rule};
 pub use request::Request;
@@ -71,8 +73,8 @@ pub mod prelude {
     pub use serde::{Deserialize, Serialize};
 
     pub use crate::{
-        AnyObject, Api, Column, Error, Errors, Metadata, NoConfig, Objects, Operation, Plugin, Policy, Query, Request,
-        Resource, Result, Rule, Selectable, Subresource, Value, export, hooks, json, plugin,
+        AnyObject, Api, Column, Error, Errors, FieldPath, Metadata, NoConfig, Objects, Operation, Plugin, Policy,
+        Query, Request, Resource, Result, Rule, Selectable, Subresource, Value, export, hooks, json, plugin,
     };
 }
 

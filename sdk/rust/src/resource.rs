@@ -21,10 +21,18 @@ pub trait Resource: Serialize + DeserializeOwned + JsonSchema + 'static {
     const NAMESPACED: bool = true;
     /// Other names that kubectl accepts.
     const SHORT_NAMES: &[&str] = &[];
+    /// By default, the kind in lower case.
+    const SINGULAR: &str = "";
+    /// Groups of kinds that kubectl can get at once, such as `all`.
+    const CATEGORIES: &[&str] = &[];
+    /// False for a version that only stored objects still have.
+    const SERVED: bool = true;
     /// Whether `status` is written through `/status`, and only there.
     const STATUS_SUBRESOURCE: bool = false;
     /// The paths of the desired and the observed replica count, to serve `/scale`.
     const SCALE: Option<(&str, &str)> = None;
+    /// The path of the label selector that `/scale` shows.
+    const SCALE_SELECTOR: Option<&str> = None;
     /// The warning to send with every request, if this version is deprecated.
     const DEPRECATED: Option<&str> = None;
     /// What `kubectl get` prints after the name.
@@ -80,6 +88,7 @@ pub struct Column {
     kind: &'static str,
     pub(crate) json_path: &'static str,
     priority: u8,
+    description: &'static str,
 }
 
 impl Column {
@@ -88,7 +97,17 @@ impl Column {
 
     /// A column of text.
     pub const fn string(name: &'static str) -> Self {
-        Self { name, kind: "string", json_path: "", priority: 0 }
+        Self { name, kind: "string", json_path: "", priority: 0, description: "" }
+    }
+
+    /// A column of any numbers.
+    pub const fn number(name: &'static str) -> Self {
+        Self { kind: "number", ..Self::string(name) }
+    }
+
+    /// A column of `true` and `false`.
+    pub const fn boolean(name: &'static str) -> Self {
+        Self { kind: "boolean", ..Self::string(name) }
     }
 
     /// A column of whole numbers.
@@ -104,6 +123,11 @@ impl Column {
     /// Takes its cells from a JSONPath, such as `.spec.size`.
     pub const fn at(self, json_path: &'static str) -> Self {
         Self { json_path, ..self }
+    }
+
+    /// Says what it holds.
+    pub const fn described(self, description: &'static str) -> Self {
+        Self { description, ..self }
     }
 
     /// Shows only with `-o wide`.

@@ -22,13 +22,16 @@ const COPIED: [&str; 15] = [
     "maxProperties",
 ];
 
+/// `#[schemars(extend("x-verbatim" = {…}))]` is a merge patch on the finished schema, for what no type can say.
+const VERBATIM: &str = "x-verbatim";
+
 pub fn of<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::draft2020_12().with(|settings| {
         settings.inline_subschemas = true;
         settings.definitions_path = "/definitions".into();
     });
     let source = settings.into_generator().into_root_schema_for::<T>().to_value();
-    let mut schema = structural(&source);
+    let mut schema = derived(&source);
     let mut definitions: Map<_, _> =
         entries(&source["definitions"]).map(|(name, inner)| (name.clone(), structural(inner))).collect();
     if source.to_string().contains(r##""$ref":"#""##) {
@@ -41,7 +44,18 @@ pub fn of<T: JsonSchema>() -> Value {
     for key in ["apiVersion", "kind", "metadata"] {
         schema.get_mut("properties").and_then(Value::as_object_mut).map(|properties| properties.remove(key));
     }
+    patch(&mut schema, &source[VERBATIM]);
     schema
+}
+
+fn patch(schema: &mut Value, changes: &Value) {
+    for (key, change) in entries(changes) {
+        match change {
+            Value::Null => drop(schema.as_object_mut().map(|schema| schema.remove(key))),
+            Value::Object(_) if schema[key].is_object() => patch(&mut schema[key], change),
+            _ => schema[key] = change.clone(),
+        }
+    }
 }
 
 fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
@@ -53,6 +67,12 @@ fn items(value: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn structural(source: &Value) -> Value {
+    let mut schema = derived(source);
+    patch(&mut schema, &source[VERBATIM]);
+    schema
+}
+
+fn derived(source: &Value) -> Value {
     let branches =
         ["anyOf", "oneOf"].iter().flat_map(|key| items(&source[key])).filter(|branch| branch["type"] != "null");
     let mut schema = branches.map(structural).reduce(either).unwrap_or(json!({}));

@@ -2,6 +2,7 @@
 
 mod coerce;
 mod formats;
+pub mod generate;
 mod lists;
 pub mod pattern;
 mod ratchet;

@@ -9,31 +9,39 @@ use serde_json::Value;
 
 use crate::terminal::{during, say};
 
-/// A component's manifest under an empty config, checked as a server would check it, and its optional exports.
-pub async fn describe(bytes: &[u8]) -> Result<(Manifest, Vec<&'static str>)> {
-    let scratch = tempfile::tempdir()?;
-    let (runtime, digest) = (runtime::Runtime::new(scratch.path().into())?, server::plugins::digest(bytes));
+/// Compiled code that has not been made again for this long is deleted.
+const CACHE_LIFE: std::time::Duration = std::time::Duration::from_secs(3600);
+
+/// A component's manifest under an empty config, checked as a server would check it.
+pub async fn describe(bytes: &[u8]) -> Result<Manifest> {
+    let (runtime, digest) = (runtime::Runtime::new(super::scratch::compile_cache()?)?, server::plugins::digest(bytes));
+    runtime.trim_cache(std::slice::from_ref(&digest), CACHE_LIFE);
     let component = during("Compiling", runtime.compile(&digest, bytes)).await?;
-    let manifest =
-        runtime::Plugin::new("", component.clone(), &Value::Null, runtime::Limits::default()).manifest().await;
-    Ok((manifest.map_err(anyhow::Error::msg)?, component.exports()))
+    let manifest = runtime::Plugin::new("", component, &Value::Null, runtime::Limits::default()).manifest().await;
+    manifest.map_err(anyhow::Error::msg)
 }
 
 pub async fn run(file: &Path) -> Result<()> {
     let bytes = std::fs::read(file).with_context(|| file.display().to_string())?;
-    let (manifest, exports) = describe(&bytes).await.with_context(|| file.display().to_string())?;
+    let manifest = describe(&bytes).await.with_context(|| file.display().to_string())?;
     let line = |label: &str, text: String| say(format!("{label:11}{text}"));
     line("Name:", format!("{} {}", manifest.name, manifest.version));
     line("Size:", format!("{} KiB", bytes.len() / 1024));
     line("Digest:", server::plugins::digest(&bytes));
-    line("Exports:", exports.join(", "));
+
     for definition in &manifest.resources {
         line("Resource:", format!("{} ({}, {})", definition.full_name(), definition.names.kind, definition.scope));
         for version in &definition.versions {
             let hooks = version.hooks.iter().map(|hook| serde_json::json!(hook).text().to_owned());
             let subresources = version.subresources.custom.iter().map(|custom| format!("/{}", custom.name));
-            let facts: Vec<String> =
-                version.storage.then(|| "stored".into()).into_iter().chain(hooks).chain(subresources).collect();
+            let columns = version
+                .additional_printer_columns
+                .iter()
+                .filter(|column| column.json_path.is_empty())
+                .map(|column| format!("column {}", column.name));
+            let fields = version.selectable_fields.iter().map(|field| format!("selector {}", field.label()));
+            let stored = version.storage.then(|| "stored".into()).into_iter();
+            let facts: Vec<String> = stored.chain(hooks).chain(subresources).chain(columns).chain(fields).collect();
             line("", format!("  {}  {}", version.name, facts.join(", ")));
         }
     }

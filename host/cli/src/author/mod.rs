@@ -1,18 +1,34 @@
 //! The commands for plugin authors. They need no server.
 
 mod build;
+mod cases;
+mod dev;
+mod from_crd;
 mod inspect;
+mod language;
 mod scaffold;
+mod scratch;
+mod sources;
+mod test;
 
 use std::path::PathBuf;
 
 use clap::Subcommand;
 
+use self::language::Language;
+
 #[derive(Subcommand)]
 pub enum Command {
-    /// Write a small working Rust plugin, named and grouped after DIR
-    New { dir: PathBuf },
-    /// Build a Rust plugin into a component, and check its manifest
+    /// Write a small working plugin, named and grouped after DIR
+    New {
+        dir: PathBuf,
+        #[arg(long, default_value = "rust")]
+        lang: Language,
+        /// Serve the same API as this CustomResourceDefinition, or as the several in this file
+        #[arg(long, value_name = "FILE")]
+        from_crd: Option<PathBuf>,
+    },
+    /// Build a plugin into a component, and check its manifest
     Build {
         #[arg(default_value = ".")]
         dir: PathBuf,
@@ -20,16 +36,22 @@ pub enum Command {
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
     },
+    /// Build a plugin, run the cases in DIR/tests/*.yaml, and check its defaults and conversions on generated objects
+    Test(test::Test),
     /// Show a local component's resources, hooks, grants and size
     Inspect { file: PathBuf },
+    /// Serve a plugin on a scratch server, and rebuild and swap it whenever a file is saved
+    Dev(dev::Dev),
 }
 
 impl Command {
     pub async fn run(self) -> anyhow::Result<()> {
         match self {
-            Self::New { dir } => scaffold::run(&dir),
+            Self::New { dir, lang, from_crd } => scaffold::run(&dir, lang, from_crd.as_deref()),
             Self::Build { dir, output } => build::run(&dir, output).await,
+            Self::Test(test) => test.run().await,
             Self::Inspect { file } => inspect::run(&file).await,
+            Self::Dev(dev) => dev.run().await,
         }
     }
 }

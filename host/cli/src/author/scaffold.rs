@@ -1,24 +1,30 @@
-//! `plugin new`. The SDK is in no registry, so this binary carries it.
+//! `plugin new`.
 
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
+use super::from_crd;
+use super::language::Language;
 use crate::terminal::say;
 
-macro_rules! files {
-    ($root:literal: $($path:literal),*) => { [$(($path, include_str!(concat!($root, $path)))),*] };
+const IGNORED: &str = "/.build\n/.dev\n/data\n/target\n*.wasm\n__pycache__\nnode_modules\n";
+
+/// Makes the folders on the way, and leaves alone a file that is right already.
+pub fn write(path: &Path, contents: &[u8]) -> Result<()> {
+    if std::fs::read(path).is_ok_and(|present| present == contents) {
+        return Ok(());
+    }
+    path.parent()
+        .map(std::fs::create_dir_all)
+        .transpose()
+        .and_then(|_| std::fs::write(path, contents))
+        .with_context(|| path.display().to_string())
 }
 
-const SDK: [(&str, &str); 17] = files!("../../../../sdk/rust/":
-    "Cargo.toml", "wit/plugin.wit", "macros/Cargo.toml", "macros/src/lib.rs", "src/lib.rs", "src/api.rs", "src/edit.rs", "src/error.rs",
-    "src/guest.rs", "src/metadata.rs", "src/objects.rs", "src/plugin.rs", "src/policy.rs", "src/request.rs", "src/resource.rs", "src/schema.rs", "src/testing.rs"
-);
-const TEMPLATE: [(&str, &str); 4] =
-    files!("../../template/": "Cargo.toml.in", "README.md", "example.yaml", "src/lib.rs");
-
-pub fn run(dir: &Path) -> Result<()> {
-    let name = dir
+pub fn run(dir: &Path, language: Language, crds: Option<&Path>) -> Result<()> {
+    let folder = dir.canonicalize().unwrap_or(dir.into());
+    let name = folder
         .file_name()
         .context("the directory needs a name")?
         .to_string_lossy()
@@ -27,20 +33,24 @@ pub fn run(dir: &Path) -> Result<()> {
     if let Some(problem) = api::names::dns_1035_label(&name).first() {
         bail!("{name:?} cannot name a plugin: {problem}");
     }
-    if dir.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+    if dir.read_dir().is_ok_and(|mut entries| entries.any(|entry| entry.is_ok_and(|entry| entry.file_name() != ".git")))
+    {
         bail!("{} is not empty", dir.display());
     }
-    let own = TEMPLATE
-        .iter()
-        .map(|(path, text)| (dir.join(path.trim_end_matches(".in")), text.replace("PLUGIN-NAME", &name)));
-    let sdk = SDK.iter().map(|(path, text)| (dir.join("sdk").join(path), (*text).to_owned()));
-    for (path, text) in own.chain(sdk).chain([(dir.join(".gitignore"), "/target\n*.wasm\n".into())]) {
-        path.parent()
-            .map(std::fs::create_dir_all)
-            .transpose()
-            .and_then(|_| std::fs::write(&path, text))
-            .with_context(|| path.display().to_string())?;
+    let generated = crds
+        .map(|path| from_crd::files(path, language, &name).with_context(|| path.display().to_string()))
+        .transpose()?;
+
+    let fill = |text: &str| text.replace("PLUGIN-NAME", &name).replace("SOURCE-FILE", language.source());
+    let template = language.template().map(|(path, text)| (path.trim_end_matches(".in"), fill(text)));
+    for (path, text) in template.chain([(".gitignore", IGNORED.into())]).chain(generated.into_iter().flatten()) {
+        write(&dir.join(path), text.as_bytes())?;
     }
-    say(format!("Wrote {0}. Next: wasm-apiserver plugin build {0}", dir.display()));
+    language.write_sdk(dir)?;
+    say(format!(
+        "Wrote {0}, with its code in {1}. Next: wasm-apiserver plugin test {0}",
+        dir.display(),
+        language.source()
+    ));
     Ok(())
 }

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use server::client::{Client, Method};
 use server::plugins::{API_VERSION, PURGE_FINALIZER};
 
+pub use self::settings::read_file;
 use crate::terminal::{self, say};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(25);

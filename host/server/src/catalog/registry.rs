@@ -38,6 +38,8 @@ pub struct Registry {
     pub plugins: Arc<Collection>,
     /// Also held throughout a rebuild.
     defined: Mutex<HashMap<Arc<str>, Defined>>,
+    /// Kinds that a plugin's test cases use, and nothing serves.
+    stand_ins: Mutex<Vec<Arc<Resource>>>,
     swapped: Notify,
 }
 
@@ -51,8 +53,14 @@ impl Registry {
             crds,
             plugins,
             defined: Mutex::default(),
+            stand_ins: Mutex::default(),
             swapped: Notify::new(),
         }
+    }
+
+    pub fn add_stand_in(&self, server: &Arc<Server>, resource: Arc<Resource>) {
+        self.stand_ins.lock().push(resource);
+        self.rebuild(server, &mut self.defined.lock());
     }
 
     fn stamp(&self, server: &Server) -> [i64; 3] {
@@ -125,7 +133,7 @@ impl Registry {
             .iter()
             .flat_map(|plugin| &plugin.resources)
             .chain(defined.values().flat_map(|defined| &defined.resource));
-        for resource in self.builtins.iter().chain(custom) {
+        for resource in self.builtins.iter().chain(custom).chain(&*self.stand_ins.lock()) {
             let group = catalog.resources.entry(resource.definition.group.clone()).or_default();
             group.entry(resource.definition.names.plural.clone()).or_insert_with(|| resource.clone());
         }

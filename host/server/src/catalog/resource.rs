@@ -19,8 +19,12 @@ use crate::strategy::{Habits, Strategy};
 #[derive(Debug, Clone, PartialEq)]
 pub enum Origin {
     Builtin,
-    Crd { is_deleting: bool },
+    Crd {
+        is_deleting: bool,
+    },
     Plugin(String),
+    /// Another server's resource, of which we know only the names.
+    Foreign,
 }
 
 impl std::fmt::Display for Origin {
@@ -28,6 +32,7 @@ impl std::fmt::Display for Origin {
         match self {
             Self::Builtin => f.write_str("the server itself"),
             Self::Crd { .. } => f.write_str("a CustomResourceDefinition"),
+            Self::Foreign => f.write_str("the cluster"),
             Self::Plugin(name) => write!(f, "plugin {name:?}"),
         }
     }
@@ -111,6 +116,28 @@ impl Resource {
             versions,
             fingerprint,
         })
+    }
+
+    /// A resource with one version, no schema and no hooks.
+    pub fn foreign(
+        [api_version, plural, kind]: [&str; 3],
+        namespaced: bool,
+        collection: Arc<Collection>,
+    ) -> Result<Arc<Self>> {
+        struct Plain;
+        impl Strategy for Plain {}
+        let (group, version) = split_api_version(api_version);
+        let schema =
+            serde_json::json!({ "openAPIV3Schema": { "type": "object", api::schema::PRESERVE_UNKNOWN: true } });
+        let spec = serde_json::json!({
+            "group": group,
+            "names": { "plural": plural, "kind": kind },
+            "scope": if namespaced { "Namespaced" } else { "Cluster" },
+            "versions": [{ "name": version, "served": true, "storage": true, "schema": schema }],
+        });
+        let resource = Definition::from_spec(&spec)
+            .and_then(|definition| Self::new(definition, None, Arc::new(Plain), collection, Origin::Foreign));
+        resource.map(Arc::new).map_err(Status::internal)
     }
 
     pub fn all_versions(self: &Arc<Self>) -> impl Iterator<Item = Served> {

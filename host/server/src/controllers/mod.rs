@@ -30,7 +30,9 @@ pub fn start(server: &Arc<Server>) {
         tasks.spawn(driver::run(server.clone(), server.namespaces.clone(), |server, namespace| {
             Box::pin(namespaces::reconcile(server, namespace))
         }));
-        tasks.spawn(garbage::run(server.clone(), feed.clone()));
+        if !server.options.keeps_garbage {
+            tasks.spawn(garbage::run(server.clone(), feed.clone()));
+        }
         tasks.spawn(roles::run(server.clone()));
         tasks.spawn(housekeeping::collect_components(server.clone()));
         tasks

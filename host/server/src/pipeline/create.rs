@@ -54,6 +54,20 @@ pub async fn ensure(call: &Call, target: &Target, mut object: Value) -> Result<(
     }
 }
 
+/// Stores an object for a test to start from. It is pruned and defaulted, and nothing judges it.
+pub async fn plant(call: &Call, target: &Target, mut object: Value) -> Result<()> {
+    if target.name.is_empty() {
+        return Err(Status::bad_request("it needs a metadata.name"));
+    }
+    conform(call, target, &mut object, &[], FieldValidation::Strict).await?;
+    let metadata = object.at("metadata");
+    metadata.set_default("uid", uuid::Uuid::new_v4().to_string());
+    metadata.set_default("creationTimestamp", api::time::seconds(call.time));
+    metadata.set_default("generation", target.served.resource.habits.counts_generations.then_some(1));
+    let write = Write { call, target, operation: CREATE, old: None, dry_run: false };
+    commit(&write, object, target.stored().as_ref(), true).await.map(drop)
+}
+
 /// None if the name is taken.
 pub(super) async fn attempt_create(
     call: &Call,

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 pub use change::Change;
 pub use conform::{conform, keep_identity};
-pub use create::{create, ensure};
+pub use create::{create, ensure, plant};
 pub use delete::{delete, delete_all};
 pub use update::{edit, rewrite, update};
 

@@ -93,7 +93,9 @@ async fn check_batch(call: &Call, served: &Served, stored: Vec<(Arc<Object>, Val
                 Err(format!("its scope would change to {}", served.resource.definition.scope))
             }
             _ if !lost.is_empty() => Err(format!("these fields would vanish: {}", lost.join(", "))),
-            Ok(defaulted) => validate(call, served, &object, &defaulted).await.map(|()| defaulted),
+            Ok(defaulted) => {
+                validate(call, served, &object, &defaulted).await.map(|()| defaulted).map_err(|status| status.message)
+            }
             Err(status) => Err(status.message),
         };
         match outcome {
@@ -104,35 +106,62 @@ async fn check_batch(call: &Call, served: &Served, stored: Vec<(Arc<Object>, Val
             Err(problem) => found.push((object.key.clone(), problem)),
         }
     }
+    let problems = round_trips(served, &sound).await.into_iter();
+    found.extend(problems.map(|(index, problem)| (objects[index].key.clone(), problem)));
+    found
+}
+
+/// The objects, by index, that do not come back the same from another version, and why.
+pub async fn round_trips(served: &Served, objects: &[Value]) -> Vec<(usize, String)> {
+    let mut found = Vec::new();
     for other in
         served.resource.all_versions().filter(|other| other.api_version() != served.api_version()).collect::<Vec<_>>()
     {
-        let there = served.resource.convert_all(sound.clone(), other.api_version()).await;
+        let there = served.resource.convert_all(objects.to_vec(), other.api_version()).await;
         let mut back = served.bring(other.api_version(), there.iter().flatten().cloned().collect()).await.into_iter();
-        for ((object, original), there) in objects.iter().zip(&sound).zip(there) {
-            let problem = match there
-                .and_then(|_| back.next().transpose())
-                .map(|back| differences(original, &back.unwrap_or_default()))
-            {
+        for (index, (original, there)) in objects.iter().zip(there).enumerate() {
+            let changes = |back: Option<Value>| {
+                differences(&without_empties(original), &without_empties(&back.unwrap_or_default()))
+            };
+            let problem = match there.and_then(|_| back.next().transpose()).map(changes) {
                 Ok(changed) if changed.is_empty() => continue,
                 Ok(changed) => format!("a round trip through {} changes {}", other.api_version(), changed.join(", ")),
                 Err(status) => format!("it does not convert to {}: {status}", other.api_version()),
             };
-            found.push((object.key.clone(), problem));
+            found.push((index, problem));
         }
     }
     found
 }
 
+/// As for Go's clients, a field that is an empty string, list or map is the same as none.
+fn without_empties(value: &Value) -> Value {
+    let is_empty = |value: &Value| {
+        *value == ""
+            || value.as_array().is_some_and(Vec::is_empty)
+            || value.as_object().is_some_and(serde_json::Map::is_empty)
+    };
+    match value {
+        Value::Object(map) => Value::Object(
+            map.iter()
+                .map(|(key, inner)| (key.clone(), without_empties(inner)))
+                .filter(|(_, inner)| !is_empty(inner))
+                .collect(),
+        ),
+        Value::Array(items) => items.iter().map(without_empties).collect(),
+        other => other.clone(),
+    }
+}
+
 /// As an update that changes nothing, but with no allowance for what was already wrong.
-async fn validate(call: &Call, served: &Served, stored: &Object, object: &Value) -> Result<(), String> {
+pub async fn validate(call: &Call, served: &Served, stored: &Object, object: &Value) -> Result<()> {
     let (call, target, mut errors) =
         (call.fork(), Target::new(served.clone(), stored.namespace(), stored.name()), FieldErrors::default());
     served.schema().validate(object, None, &mut errors);
     served.schema().validate_rules(object, None, &mut errors);
     if errors.is_empty() {
         let write = Write { call: &call, target: &target, operation: UPDATE, old: Some(object), dry_run: true };
-        served.strategy().validate(&write, object, &mut errors).await.map_err(|status| status.message)?;
+        served.strategy().validate(&write, object, &mut errors).await?;
     }
-    if errors.is_empty() { Ok(()) } else { Err(errors.to_string()) }
+    if errors.is_empty() { Ok(()) } else { Err(api::Status::new(422, errors)) }
 }

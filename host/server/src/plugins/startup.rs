@@ -35,7 +35,9 @@ pub async fn install(server: &Arc<Server>, components: Vec<(PathBuf, Vec<u8>)>) 
     for (path, bytes) in components.into_iter().filter(|_| !server.options.disable_plugins) {
         let hash = api::sha256(&bytes);
         if server.storage.record(APPLIED, &hash).is_null() {
-            let name = install_one(server, &bytes).await.map_err(|error| SetupError::about(path.display(), error))?;
+            let name = install_one(server, &bytes, &Value::Null)
+                .await
+                .map_err(|error| SetupError::about(path.display(), error))?;
             server.storage.edit_record(APPLIED, &hash, |record| *record = json!({ "plugin": name })).await?;
         }
     }
@@ -54,7 +56,8 @@ pub async fn install(server: &Arc<Server>, components: Vec<(PathBuf, Vec<u8>)>) 
     }
 }
 
-async fn install_one(server: &Arc<Server>, bytes: &[u8]) -> Result<String, SetupError> {
+/// Installs a component with the grants that it asks for, and returns its name. `settings` go into its spec.
+pub async fn install_one(server: &Arc<Server>, bytes: &[u8], settings: &Value) -> Result<String, SetupError> {
     let digest = chunks::store_component(&server.storage, bytes).await?;
     let mut spec = json!({ "digest": digest });
     let read = |spec: &Value| Spec::read(spec).map_err(SetupError);
@@ -73,9 +76,10 @@ async fn install_one(server: &Arc<Server>, bytes: &[u8]) -> Result<String, Setup
     {
         spec.set_default(key, value.clone());
     }
+    settings.entries().iter().for_each(|(key, value)| spec.set(key, value.clone()));
     let candidate = check::load(server, &name, &read(&spec)?).await.map_err(SetupError)?;
     let report = check::examine(server, &candidate).await;
-    let problems = [report.problems, report.data_problems].concat();
+    let problems = [report.problems, if spec["force"] == digest { Vec::new() } else { report.data_problems }].concat();
     if !problems.is_empty() {
         return Err(SetupError(problems.join("; ")));
     }

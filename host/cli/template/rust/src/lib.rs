@@ -19,9 +19,12 @@ impl Resource for Widget {
     const VERSION: &str = "v1";
     const COLUMNS: &[Column] = &[Column::integer("Size").at(".spec.size"), Column::AGE];
 
-    fn validate(&self, old: Option<&Self>, _: &Request, errors: &mut Errors) -> Result {
+    fn validate(&self, old: Option<&Self>, request: &Request, errors: &mut Errors) -> Result {
         if old.is_some_and(|old| self.spec.size < old.spec.size) {
             errors.invalid("spec.size", self.spec.size, "may not shrink");
+        }
+        if self.spec.size == 0 {
+            request.warn("this widget is empty");
         }
         Ok(())
     }

@@ -1,0 +1,175 @@
+//! An author's test cases, and how one is judged. `docs/testing-plugins.md` describes the format.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use api::encoding::{media, yaml};
+use api::{Json, Status};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use server::rehearsal::{Rehearsal, Request, Verb};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Case {
+    pub name: String,
+    #[serde(default)]
+    pub config: Value,
+    #[serde(default)]
+    pub existing: Vec<Value>,
+    pub request: Request,
+    #[serde(default)]
+    expect: Expected,
+}
+
+/// With no `error`, the request must succeed.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Expected {
+    error: Option<ExpectedError>,
+    warnings: Option<Vec<String>>,
+    reply: Option<Value>,
+    object: Option<Value>,
+    cells: Option<Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ExpectedError {
+    code: Option<u16>,
+    message: Option<String>,
+    fields: Option<Vec<String>>,
+}
+
+/// A file holds a list of cases, or one case in each document.
+pub fn read(path: &Path) -> Result<Vec<Case>> {
+    let documents = yaml::parse_all(&std::fs::read(path)?).map_err(anyhow::Error::msg)?;
+    if let Some(key) = documents.iter().flat_map(|document| &document.duplicates).next() {
+        bail!("{key} is given twice");
+    }
+    let listed = documents
+        .iter()
+        .flat_map(|document| document.value.as_array().map_or(std::slice::from_ref(&document.value), Vec::as_slice));
+    let read = |(case, number): (&Value, usize)| {
+        api::encoding::typed(case)
+            .map_err(anyhow::Error::msg)
+            .with_context(|| format!("case {number} ({})", case["name"].as_str().unwrap_or("unnamed")))
+    };
+    listed.zip(1..).map(read).collect()
+}
+
+/// The parts of `actual` that `expected` speaks of. A list is compared whole, and null stands for absent.
+fn project(actual: &Value, expected: &Value) -> Value {
+    match (actual, expected) {
+        (Value::Object(_) | Value::Null, Value::Object(wanted)) if !wanted.is_empty() => {
+            Value::Object(wanted.iter().map(|(key, inner)| (key.clone(), project(&actual[key], inner))).collect())
+        }
+        (Value::Object(_), Value::Object(_)) => json!({}),
+        (Value::Array(items), Value::Array(wanted)) => items
+            .iter()
+            .enumerate()
+            .map(|(index, item)| project(item, wanted.get(index).or(wanted.last()).unwrap_or(&Value::Null)))
+            .collect(),
+        _ => actual.clone(),
+    }
+}
+
+/// A text that holds the part that was expected counts as that part.
+fn containing(actual: &str, part: Option<&String>) -> String {
+    part.filter(|part| actual.contains(*part)).map_or(actual, String::as_str).into()
+}
+
+fn describe(status: &Status) -> Value {
+    let mut fields: Vec<&str> = status
+        .details
+        .iter()
+        .flat_map(|details| &details.causes)
+        .map(|cause| cause.field.as_str())
+        .filter(|field| !field.is_empty())
+        .collect();
+    fields.sort_unstable();
+    json!({ "code": status.code, "message": status.message, "fields": fields })
+}
+
+impl ExpectedError {
+    /// What was expected and what happened. Where nothing was said, whatever happened will do, short of a crash.
+    fn compare(&self, status: &Status) -> [Value; 2] {
+        let mut actual = describe(status);
+        actual.set("message", containing(&status.message, self.message.as_ref()));
+        let mut expected = actual.clone();
+        let code = self.code.map(Value::from).or((status.code >= 500).then(|| "from 400 to 499".into()));
+        let fields = self.fields.clone().map(|mut fields| {
+            fields.sort();
+            json!(fields)
+        });
+        for (key, value) in [("code", code), ("message", self.message.clone().map(Value::from)), ("fields", fields)] {
+            value.into_iter().for_each(|value| expected.set(key, value));
+        }
+        [expected, actual]
+    }
+}
+
+impl Case {
+    /// Returns the difference between what was expected and what happened, if there is any.
+    pub async fn run(&self, rehearsal: &mut Rehearsal) -> Result<Option<String>> {
+        for (index, object) in self.existing.iter().enumerate() {
+            rehearsal.store(object).await.with_context(|| format!("existing[{index}]"))?;
+        }
+        let reply = rehearsal.send(&self.request, media::JSON).await.context("request.object")?;
+        let (mut expected, mut actual) = (json!({}), json!({}));
+        let mut note = |key: &str, [wanted, got]: [Value; 2]| {
+            expected.set(key, wanted);
+            actual.set(key, got);
+        };
+        match (&self.expect.error, &reply.outcome) {
+            (Some(wanted), Err(status)) => note("error", wanted.compare(status)),
+            (Some(_), Ok(_)) => note("outcome", ["refused".into(), "accepted".into()]),
+            (None, Err(status)) => note("error", [Value::Null, describe(status)]),
+            (None, Ok(_)) => {}
+        }
+        if let Some(wanted) = &self.expect.warnings {
+            let got = reply.warnings.iter().enumerate().map(|(index, warning)| containing(warning, wanted.get(index)));
+            note("warnings", [json!(wanted), got.collect()]);
+        }
+        let body = reply.outcome.unwrap_or_default();
+        let (object, cells) = self.look(rehearsal, &body).await?;
+        for (key, wanted, got) in [
+            ("reply", &self.expect.reply, body),
+            ("object", &self.expect.object, object),
+            ("cells", &self.expect.cells, cells),
+        ] {
+            wanted.iter().for_each(|wanted| note(key, [wanted.clone(), project(&got, wanted)]));
+        }
+        let text = |value: &Value| yaml::encode(value).unwrap_or_default().replace("{}\n", "");
+        let diff = || {
+            similar::TextDiff::from_lines(&text(&expected), &text(&actual))
+                .unified_diff()
+                .context_radius(8)
+                .header("expected", "actual")
+                .to_string()
+        };
+        Ok((expected != actual).then(diff))
+    }
+
+    /// The object as it now stands, in the version that is expected, and its row in `kubectl get`.
+    async fn look(&self, rehearsal: &mut Rehearsal, reply: &Value) -> Result<(Value, Value)> {
+        let mut get = Request { verb: Verb::Get, object: self.request.object.clone(), ..Request::default() };
+        get.object.at("metadata").set_default("name", reply.name());
+        let mut cells = json!({});
+        if self.expect.cells.is_some() {
+            let table = rehearsal
+                .send(&get, "application/json;as=Table;v=v1;g=meta.k8s.io")
+                .await?
+                .outcome
+                .context("expect.cells")?;
+            let row = table["columnDefinitions"].items().iter().zip(table["rows"][0]["cells"].items());
+            row.for_each(|(column, cell)| cells.set(column["name"].text(), cell.clone()));
+        }
+        let Some(wanted) = &self.expect.object else { return Ok((Value::Null, cells)) };
+        get.object.set("apiVersion", wanted.get("apiVersion").unwrap_or(&self.request.object["apiVersion"]).clone());
+        match rehearsal.send(&get, media::JSON).await.context("expect.object")?.outcome {
+            Ok(object) => Ok((object, cells)),
+            Err(status) => Ok((status.message.into(), cells)),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! `plugin dev`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::Value;
+use server::rehearsal::Rehearsal;
+
+use super::language::Language;
+use super::{build, scratch, sources};
+use crate::terminal::{complain, say};
+use crate::{operator, serve};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+const DATA_DIR: &str = ".dev";
+/// Other files are left out, so that a log in the folder does not set off builds without end.
+const SOURCES: [&str; 9] = ["rs", "toml", "py", "txt", "ts", "js", "mjs", "json", "wit"];
+
+#[derive(Args)]
+pub struct Dev {
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+    /// The HTTPS port. By default, a free one
+    #[arg(long, default_value_t = 0, hide_default_value = true)]
+    secure_port: u16,
+    /// The plugin's config, in YAML or JSON. It is watched too
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Install this component too
+    #[arg(long, value_name = "FILE")]
+    with: Vec<PathBuf>,
+}
+
+impl Dev {
+    pub async fn run(self) -> Result<()> {
+        Language::of(&self.dir)?;
+        serve::log_to_stderr(0, false);
+        let rehearsal =
+            Rehearsal::start(scratch::options(&self.dir.join(DATA_DIR), self.secure_port, &self.with)?).await?;
+        serve::announce(&rehearsal.running)?;
+        let mut signals = serve::Signals::new()?;
+        tokio::select! {
+            () = self.follow(&rehearsal) => {}
+            () = signals.next() => {}
+        }
+        rehearsal.running.stop().await;
+        Ok(())
+    }
+
+    fn stamps(&self) -> sources::Stamps {
+        let mut stamps = sources::stamps(&self.dir);
+        stamps.retain(|(path, _)| path.extension().is_some_and(|own| SOURCES.iter().any(|source| own == *source)));
+        stamps.extend(self.config.clone().map(sources::stamp));
+        stamps
+    }
+
+    async fn follow(&self, rehearsal: &Rehearsal) {
+        loop {
+            let built = self.stamps();
+            match self.swap(rehearsal).await {
+                Ok(name) => say(format!("{name} is being served. Waiting for changes.")),
+                Err(error) => complain(format!("error: {error:#}\nNothing was swapped. Waiting for changes.")),
+            }
+            while self.stamps() == built {
+                tokio::time::sleep(POLL_INTERVAL).await;
+            }
+            // An editor may save in several steps.
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    async fn swap(&self, rehearsal: &Rehearsal) -> Result<String> {
+        let config = self.config.as_deref().map_or(Ok(Value::Null), operator::read_file)?;
+        Ok(rehearsal.install(&build::component(&self.dir).await?.0, &config).await?)
+    }
+}

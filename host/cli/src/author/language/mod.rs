@@ -1,0 +1,135 @@
+//! What differs between the languages: the files of a new plugin, and how it becomes a component.
+//! The SDKs are in no registry, so this binary carries them.
+
+/// Paths, and the contents of the files at them under a root.
+macro_rules! files {
+    ($root:literal: $($path:literal),*) => { &[$(($path, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), $root, $path)))),*] };
+}
+
+mod js;
+mod python;
+mod rust;
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail};
+
+use super::scaffold::write;
+use super::sources;
+
+pub type Files = &'static [(&'static str, &'static str)];
+
+/// In a plugin's folder: its tools, the SDK and whatever is built. It can be deleted at any time.
+pub const BUILD_DIR: &str = ".build";
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Language {
+    Rust,
+    Python,
+    /// TypeScript or JavaScript
+    #[value(aliases = ["ts", "javascript", "typescript"])]
+    Js,
+}
+
+impl Language {
+    pub fn of(dir: &Path) -> Result<Self> {
+        let marks =
+            [("Cargo.toml", Self::Rust), ("plugin.py", Self::Python), ("plugin.ts", Self::Js), ("plugin.js", Self::Js)];
+        let found = marks.into_iter().find(|(file, _)| dir.join(file).is_file()).map(|(_, language)| language);
+        found.with_context(|| {
+            format!("{} has no Cargo.toml, plugin.py, plugin.ts or plugin.js: start a plugin with `wasm-apiserver plugin new DIR`", dir.display())
+        })
+    }
+
+    /// The file that the author edits.
+    pub fn source(self) -> &'static str {
+        match self {
+            Self::Rust => "src/lib.rs",
+            Self::Python => "plugin.py",
+            Self::Js => "plugin.ts",
+        }
+    }
+
+    pub fn template(self) -> impl Iterator<Item = &'static (&'static str, &'static str)> {
+        const SHARED: Files = files!("/template/": "README.md", "example.yaml", "tests/cases.yaml");
+        SHARED.iter().chain(match self {
+            Self::Rust => rust::TEMPLATE,
+            Self::Python => python::TEMPLATE,
+            Self::Js => js::TEMPLATE,
+        })
+    }
+
+    /// A Rust plugin keeps its copy of the SDK, so that cargo works in a fresh clone. The others get it at each build.
+    pub fn write_sdk(self, dir: &Path) -> Result<()> {
+        let (files, place) = match self {
+            Self::Rust => (rust::SDK, dir.join("sdk")),
+            Self::Python => (python::SDK, dir.join(BUILD_DIR).join("sdk/wasm_apiserver")),
+            Self::Js => (js::SDK, dir.join(BUILD_DIR).join("sdk")),
+        };
+        let wit = (self != Self::Rust)
+            .then(|| (dir.join(BUILD_DIR).join("wit/plugin.wit"), include_str!("../../../../../wit/plugin.wit")));
+        files
+            .iter()
+            .map(|(path, text)| (place.join(path), *text))
+            .chain(wit)
+            .try_for_each(|(path, text)| write(&path, text.as_bytes()))
+    }
+
+    /// `dir` is absolute.
+    pub fn build(self, dir: &Path) -> Result<Vec<u8>> {
+        let componentize = match self {
+            Self::Rust => return rust::build(dir),
+            Self::Python => python::build,
+            Self::Js => js::build,
+        };
+        self.write_sdk(dir)?;
+        let output = dir.join(BUILD_DIR).join("component.wasm");
+        componentize(dir, &output)?;
+        Ok(std::fs::read(output)?)
+    }
+}
+
+/// Runs a tool, with all that it prints going to standard error. `hint` says how to get it.
+fn run(command: &mut Command, hint: &str, failure: &str) -> Result<()> {
+    let program = command.get_program().to_string_lossy().into_owned();
+    match command.stdin(Stdio::null()).stdout(std::io::stderr()).status() {
+        Ok(status) if status.success() => Ok(()),
+        Ok(_) => bail!("{failure}"),
+        Err(error) => bail!("cannot run {program} ({error}): {hint}"),
+    }
+}
+
+/// Runs `make` unless what is at `product` was made from the same `inputs`.
+fn make_once(product: &Path, inputs: &str, make: impl FnOnce() -> Result<()>) -> Result<()> {
+    let (stamp, hash) = (product.with_extension("stamp"), api::sha256(inputs.as_bytes()));
+    if product.exists() && std::fs::read_to_string(&stamp).is_ok_and(|made_from| made_from == hash) {
+        return Ok(());
+    }
+    write(&stamp, b"").and_then(|()| make()).and_then(|()| write(&stamp, hash.as_bytes()))
+}
+
+fn install_once(place: &Path, wanted: &str, install: impl FnOnce() -> Result<()>) -> Result<()> {
+    make_once(place, wanted, || {
+        crate::terminal::complain(format!("Installing into {}", place.display()));
+        if place.exists() {
+            std::fs::remove_dir_all(place)?;
+        }
+        std::fs::create_dir_all(place)?;
+        install()
+    })
+}
+
+/// No two builds give the same bytes, and new bytes must be compiled again, so a component that is current is kept.
+fn componentize_once(
+    dir: &Path,
+    output: &Path,
+    inputs: &str,
+    command: &mut Command,
+    hint: &str,
+    source: &str,
+) -> Result<()> {
+    let fixed = ["sdk", "wit", "tools.stamp"].map(|name| dir.join(BUILD_DIR).join(name));
+    let stamps = fixed.map(|path| (sources::stamps(&path), sources::stamp(path)));
+    make_once(output, &format!("{inputs} {stamps:?}"), || run(command, hint, &format!("{source} does not load")))
+}

@@ -1,0 +1,31 @@
+//! What the author's commands keep outside the plugin: compiled code, and a server of their own.
+
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use server::Options;
+
+/// Shared between the commands, since a Python or JavaScript component takes many seconds to compile.
+/// Its code is run unchecked, so only this user may write there.
+pub fn compile_cache() -> Result<PathBuf> {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let shared = variable("XDG_CACHE_HOME").or_else(|| std::env::home_dir().map(|home| home.join(".cache")));
+    let own = variable("WASM_APISERVER_CACHE").or(shared.map(|shared| shared.join("wasm-apiserver")));
+    let dir =
+        std::path::absolute(own.context("there is no home directory: set WASM_APISERVER_CACHE")?.join("compiled"))?;
+    let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&dir);
+    made.with_context(|| {
+        format!("cannot make {}: set WASM_APISERVER_CACHE to a directory of your own", dir.display())
+    })?;
+    Ok(dir)
+}
+
+/// A server on loopback, with `others` installed.
+pub fn options(data_dir: &Path, port: u16, others: &[PathBuf]) -> Result<Options> {
+    let mut options = Options::try_parse_from(["serve"])?;
+    (options.storage.data_dir, options.secure_port, options.plugins) = (data_dir.into(), port, others.into());
+    options.compile_cache = Some(compile_cache()?);
+    Ok(options)
+}

@@ -1,0 +1,113 @@
+//! `plugin test`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use serde_json::Value;
+use server::rehearsal::{Findings, Rehearsal};
+
+use super::cases::{self, Case};
+use super::{build, scratch};
+use crate::terminal::say;
+
+#[derive(Args)]
+pub struct Test {
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+    /// Test this component, and build nothing
+    #[arg(long, value_name = "FILE")]
+    component: Option<PathBuf>,
+    /// Install this component too, such as the one whose resources a policy is about
+    #[arg(long, value_name = "FILE")]
+    with: Vec<PathBuf>,
+    /// Run only the cases whose names contain this
+    #[arg(long, value_name = "TEXT")]
+    only: Option<String>,
+}
+
+fn read_cases(dir: &Path) -> Result<Vec<Case>> {
+    let is_yaml = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml");
+    let mut paths: Vec<PathBuf> = std::fs::read_dir(dir.join("tests"))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(is_yaml)
+        .collect();
+    paths.sort();
+    let files = paths.iter().map(|path| cases::read(path).with_context(|| path.display().to_string()));
+    Ok(files.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+}
+
+/// Prints one result, and returns whether it is a pass.
+fn report(name: &str, failure: Option<String>) -> bool {
+    say(format!("{} {name}", if failure.is_some() { "FAIL" } else { "ok  " }));
+    failure.iter().flat_map(|text| text.lines()).for_each(|line| say(format!("       {line}")));
+    failure.is_none()
+}
+
+fn report_findings(Findings { subject, generated, valid, failure }: Findings) -> bool {
+    let name = match valid {
+        _ if failure.is_some() => format!("{subject}: generated objects"),
+        0 => format!(
+            "{subject}: defaults are stable. No object was valid, so conversion is unchecked: add a case with one"
+        ),
+        _ => {
+            format!("{subject}: defaults are stable, and conversions round-trip ({valid} valid objects of {generated})")
+        }
+    };
+    report(
+        &name,
+        failure.map(|(problem, object)| {
+            format!("{problem}\n{}", api::encoding::yaml::encode(&object).unwrap_or_default())
+        }),
+    )
+}
+
+impl Test {
+    pub async fn run(self) -> Result<()> {
+        let mut cases = read_cases(&self.dir)?;
+        if let Some(part) = &self.only {
+            cases.retain(|case| case.name.contains(part));
+            anyhow::ensure!(!cases.is_empty(), "no case's name contains {part:?}");
+        }
+        let component = match &self.component {
+            Some(path) => std::fs::read(path).with_context(|| path.display().to_string())?,
+            None => build::component(&self.dir).await?.0,
+        };
+        crate::serve::log_plugins_to_stderr();
+        let data_dir = tempfile::tempdir()?;
+        let mut options = scratch::options(data_dir.path(), 0, &self.with)?;
+        options.keeps_garbage = true;
+        let mut rehearsal = Rehearsal::start(options).await?;
+
+        let (mut passes, mut installed) = (Vec::new(), None);
+        for case in &cases {
+            let outcome = async {
+                if installed.take() != Some(&case.config) {
+                    rehearsal.install(&component, &case.config).await.context("config")?;
+                }
+                installed = Some(&case.config);
+                case.run(&mut rehearsal).await
+            };
+            passes.push(report(&case.name, outcome.await.unwrap_or_else(|error| Some(format!("{error:#}")))));
+            rehearsal.clear().await?;
+        }
+        if self.only.is_none() {
+            let name = rehearsal.install(&component, &Value::Null).await?;
+            let samples: Vec<Value> =
+                cases.iter().flat_map(|case| case.existing.iter().chain([&case.request.object])).cloned().collect();
+            passes.extend(rehearsal.check_properties(&name, &samples).await?.into_iter().map(report_findings));
+        }
+        rehearsal.running.stop().await;
+        match passes.iter().filter(|passed| !**passed).count() {
+            _ if passes.is_empty() => {
+                bail!("there is nothing to test: put cases in {}", self.dir.join("tests/cases.yaml").display())
+            }
+            0 => say(format!("All {} passed.", passes.len())),
+            failed => bail!("{failed} of {} failed", passes.len()),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,91 @@
+//! What must hold for any object: defaulting it again changes nothing, and it survives a trip through every version.
+
+use std::sync::Arc;
+
+use api::schema::generate::Generator;
+use api::{Json, Result, Status};
+use serde_json::{Value, json};
+use store::cache::Object;
+
+use super::Rehearsal;
+use crate::call::Call;
+use crate::catalog::Served;
+use crate::plugins::{data, differences};
+
+const GENERATED: usize = 200;
+const BATCH: usize = 20;
+
+/// The outcome for one version of one resource.
+pub struct Findings {
+    pub subject: String,
+    pub generated: usize,
+    /// Those that the schema and the plugin accept. Only they need survive conversion.
+    pub valid: usize,
+    /// What went wrong with the smallest object that fails, and that object.
+    pub failure: Option<(String, Value)>,
+}
+
+impl Rehearsal {
+    /// `samples` are the author's own objects. They are checked too, and lend their strings to the generated ones.
+    pub async fn check_properties(&self, plugin: &str, samples: &[Value]) -> Result<Vec<Findings>> {
+        let loaded =
+            self.server().plugins.loaded(plugin).ok_or_else(|| Status::internal("the plugin is not running"))?;
+        let (call, mut all) = (Call::bookkeeping(self.server()), Vec::new());
+        for served in loaded.resources.iter().flat_map(|resource| resource.all_versions()) {
+            let mut generator = Generator::new(&served.declared().schema.source, samples, 1);
+            let own = samples
+                .iter()
+                .filter(|sample| sample["apiVersion"] == served.api_version() && sample["kind"] == served.kind());
+            let mut objects: Vec<Value> = own.cloned().chain((0..GENERATED).map(|_| generator.object())).collect();
+            objects.sort_by_cached_key(|object| object.to_string().len());
+            let subject = format!("{} {}", served.resource.definition.full_name(), served.declared().name);
+            let mut findings = Findings { subject, generated: objects.len(), valid: 0, failure: None };
+            for batch in objects.chunks(BATCH) {
+                findings.failure = check(&call, &served, batch, &mut findings.valid).await.err();
+                if findings.failure.is_some() {
+                    break;
+                }
+            }
+            all.push(findings);
+        }
+        Ok(all)
+    }
+}
+
+async fn check(call: &Call, served: &Served, batch: &[Value], valid: &mut usize) -> Result<(), (String, Value)> {
+    let namespace = if served.is_namespaced() { "default" } else { "" };
+    let stored = Arc::new(Object::new(&store::cache::object_key(namespace, "generated"), 1, b"{}"));
+    let identify = |mut object: Value| {
+        object.set("apiVersion", served.api_version());
+        object.set("kind", served.kind());
+        object.set("metadata", json!({ "name": stored.name() }));
+        object.set_meta("namespace", served.is_namespaced().then_some(namespace));
+        let mut errors = api::FieldErrors::default();
+        served.schema().apply_defaults(&mut object);
+        served.schema().validate(&object, None, &mut errors);
+        errors.is_empty().then_some(object)
+    };
+    let sent: Vec<Value> = batch.iter().cloned().filter_map(identify).collect();
+    let default_all = async |objects: &[Value]| {
+        let results = served.bring(served.api_version(), objects.to_vec()).await.into_iter().zip(objects);
+        results
+            .map(|(result, object)| result.map_err(|status| (status.message, object.clone())))
+            .collect::<Result<Vec<_>, _>>()
+    };
+    let once = default_all(&sent).await?;
+    let twice = default_all(&once).await?;
+    let mut accepted = Vec::new();
+    for (once, twice) in once.into_iter().zip(twice) {
+        if once != twice {
+            return Err((format!("defaulting it again changes {}", differences(&once, &twice).join(", ")), once));
+        }
+        match data::validate(call, served, &stored, &once).await {
+            Ok(()) => accepted.push(once),
+            Err(status) if status.code == 500 => return Err((status.message, once)),
+            Err(_) => {}
+        }
+    }
+    *valid += accepted.len();
+    let problem = data::round_trips(served, &accepted).await.into_iter().next();
+    problem.map_or(Ok(()), |(index, problem)| Err((problem, accepted.swap_remove(index))))
+}

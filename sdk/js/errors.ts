@@ -1,0 +1,60 @@
+// How a hook refuses. Anything else that it throws fails the request with a 500, and is logged with its stack.
+
+export interface FieldError {
+  field: string;
+  reason: string;
+  detail: string;
+  value?: string;
+}
+
+/** What is wrong with an object's fields. A field is named by its path, such as `spec.ports[0].name`. */
+export class Errors {
+  readonly found: FieldError[] = [];
+
+  /** The value is wrong. */
+  invalid(field: string, value: unknown, detail: string): void {
+    this.found.push({ field, reason: "FieldValueInvalid", detail, value: JSON.stringify(value) });
+  }
+
+  /** The field must be set. */
+  required(field: string, detail = ""): void {
+    this.found.push({ field, reason: "FieldValueRequired", detail });
+  }
+
+  /** The field may not be set, or not be changed. */
+  forbidden(field: string, detail: string): void {
+    this.found.push({ field, reason: "FieldValueForbidden", detail });
+  }
+
+  /** The value is there twice. */
+  duplicate(field: string, value: unknown): void {
+    this.found.push({ field, reason: "FieldValueDuplicate", detail: "", value: JSON.stringify(value) });
+  }
+}
+
+/** A 422, from a hook that is not handed an {@link Errors}. */
+export class Invalid extends Error {
+  constructor(readonly errors: Errors) {
+    super(errors.found.map((error) => error.field).join(", "));
+  }
+}
+
+/** A refusal, with an HTTP status from 400 to 499. */
+export class Denied extends Error {
+  constructor(
+    message: string,
+    readonly code = 403,
+  ) {
+    super(message);
+  }
+}
+
+/** Other objects could not be read. `not-served` is not the same as there being no objects. */
+export class ReadError extends Error {
+  constructor(
+    readonly problem: "not-served" | "forbidden" | "invalid" | "unavailable",
+    message: string,
+  ) {
+    super(message);
+  }
+}

@@ -1,0 +1,13 @@
+/**
+ * Write a Kubernetes API, or an admission policy, as a wasm-apiserver plugin.
+ *
+ * A plugin is a module, `plugin.ts` or `plugin.js`, whose default export is a {@link Plugin}. Objects are plain data,
+ * so a hook never drops a field that its type does not know. Hooks are synchronous.
+ */
+export { Denied, Errors, Invalid, ReadError } from "./errors.ts";
+export { log, Objects, type Query } from "./host.ts";
+export { Plugin, type Policy, type Rule } from "./plugin.ts";
+export type { Column, KubeObject, Metadata, ObjectOf, Request, Subresource, VersionOptions } from "./resource.ts";
+export { Api } from "./resource.ts";
+export * as s from "./schema.ts";
+export type { Infer } from "./schema.ts";

@@ -1,0 +1,172 @@
+// A kind's versions, and their hooks.
+
+import type { Errors } from "./errors.ts";
+import type { Infer, Schema } from "./schema.ts";
+
+export interface Metadata {
+  name: string;
+  namespace?: string;
+  uid?: string;
+  generation?: number;
+  creationTimestamp?: string;
+  deletionTimestamp?: string;
+  labels?: Record<string, string>;
+  annotations?: Record<string, string>;
+  finalizers?: string[];
+}
+
+/** An object of any kind. */
+export interface KubeObject {
+  apiVersion: string;
+  kind: string;
+  metadata: Metadata;
+}
+
+/** The objects that a schema describes. */
+export type ObjectOf<S> = Infer<S> & KubeObject;
+
+/** The request that a hook is serving. */
+export interface Request {
+  user: string;
+  userUid: string;
+  groups: string[];
+  extra: Record<string, string[]>;
+  /** The verb that was authorized, such as `patch`. */
+  verb: string;
+  operation: "CREATE" | "UPDATE" | "DELETE" | "CONNECT";
+  group: string;
+  version: string;
+  plural: string;
+  kind: string;
+  subresource: string;
+  namespace: string;
+  name: string;
+  dryRun: boolean;
+  /** When the request arrived, in RFC 3339. */
+  time: string;
+  /** Sends the client a warning, whether or not the request succeeds. */
+  warn(message: string): void;
+}
+
+/** A column of `kubectl get`. `cell` is a JSONPath, such as `.spec.size`, or computes the cell. */
+export interface Column<T> {
+  name: string;
+  type: "string" | "integer" | "number" | "boolean" | "date";
+  cell: string | ((object: T) => unknown);
+  description?: string;
+  /** Shows only with `-o wide`. */
+  wide?: boolean;
+}
+
+export interface Subresource<T> {
+  /** By default, `create`. */
+  verbs?: ("get" | "create" | "update")[];
+  description?: string;
+  /** A change to the object is validated and stored. If it returns nothing, the client gets the object. */
+  handle(object: T, body: unknown, request: Request): unknown;
+}
+
+export interface VersionOptions<Body, T = Body & KubeObject> {
+  version: string;
+  schema: Schema<Body>;
+  /** Whether `status` is written through `/status`, and only there. */
+  status?: boolean;
+  scale?: { specReplicasPath: string; statusReplicasPath: string; labelSelectorPath?: string };
+  /** The warning to send with every request. */
+  deprecated?: string;
+  served?: boolean;
+  columns?: Column<T>[];
+  /** Fields that selectors may name: paths, or names with what computes their values. */
+  selectable?: (string | { name: string; values(object: T): string[] })[];
+  subresources?: Record<string, Subresource<T>>;
+  /** Fills in defaults, in requests and in stored objects as they are read. It cannot read other objects. */
+  defaults?(object: T): void;
+  /** Sets what the server, not the client, decides. There is no `old` on a create. */
+  prepare?(object: T, old: T | undefined, request: Request): void;
+  /** Checks a create or an update. Everything added to `errors` goes to the client together. */
+  validate?(object: T, old: T | undefined, request: Request, errors: Errors): void;
+  /** May refuse a delete, by throwing `Denied`. */
+  validateDelete?(object: T, request: Request): void;
+}
+
+export interface Names {
+  group: string;
+  kind: string;
+  plural: string;
+  singular?: string;
+  /** False for a cluster-scoped kind. */
+  namespaced?: boolean;
+  shortNames?: string[];
+  categories?: string[];
+}
+
+export interface Conversion<Body, Hub> {
+  toHub(object: Body & KubeObject): Hub;
+  fromHub(object: Hub & KubeObject): Body;
+  /** Stores objects in this version, not in the hub. */
+  stored?: boolean;
+}
+
+export type Version = VersionOptions<object> & Partial<Conversion<object, object>>;
+
+/** A kind in all its versions. The first is the hub, which the others convert to and from. */
+export class Api<Hub extends object> {
+  readonly versions: Version[];
+
+  constructor(readonly names: Names & VersionOptions<Hub>) {
+    this.versions = [names as unknown as Version];
+  }
+
+  /** Serves another version. */
+  version<Body extends object>(options: VersionOptions<Body> & Conversion<NoInfer<Body>, Hub>): this {
+    this.versions.push(options as unknown as Version);
+    return this;
+  }
+
+  manifest(): unknown {
+    const { group, kind, plural, singular, shortNames, categories, namespaced = true } = this.names;
+    const hasSpokeStored = this.versions.some((version) => version.stored);
+    return {
+      group,
+      scope: namespaced ? "Namespaced" : "Cluster",
+      names: { kind, plural, singular, shortNames, categories },
+      versions: this.versions.map((version, index) =>
+        describe(version, hasSpokeStored ? !!version.stored : index === 0),
+      ),
+    };
+  }
+}
+
+function describe(own: Version, storage: boolean): unknown {
+  const hooks = {
+    defaults: own.defaults,
+    prepare: own.prepare,
+    validate: own.validate,
+    "validate-delete": own.validateDelete,
+  };
+  const custom = Object.entries(own.subresources ?? {}).map(([name, { verbs = ["create"], description }]) => ({
+    name,
+    verbs,
+    description,
+  }));
+  return {
+    name: own.version,
+    served: own.served ?? true,
+    storage,
+    deprecated: own.deprecated !== undefined,
+    deprecationWarning: own.deprecated,
+    schema: { openAPIV3Schema: own.schema.json },
+    subresources: { status: own.status ? {} : undefined, scale: own.scale, custom },
+    additionalPrinterColumns: own.columns?.map(({ name, type, cell, description, wide }) => ({
+      name,
+      type,
+      description,
+      jsonPath: typeof cell === "string" ? cell : "",
+      priority: wide ? 1 : 0,
+    })),
+    selectableFields: own.selectable?.map((field) =>
+      typeof field === "string" ? { jsonPath: field } : { name: field.name },
+    ),
+    hooks: Object.entries(hooks).flatMap(([name, hook]) => (hook ? [name] : [])),
+  };
+}

@@ -1,0 +1,31 @@
+"""Write a Kubernetes API, or an admission policy, as a wasm-apiserver plugin.
+
+A plugin is a module `plugin.py` with a `Plugin` named `plugin`. Objects are plain dictionaries, described by
+`TypedDict`s, so a hook never drops a field that its type does not know.
+"""
+
+from .errors import Denied, Errors, Invalid, ReadError
+from .host import Objects, log
+from .plugin import Plugin
+from .policy import Policy, Rule
+from .request import Request
+from .resource import Column, Version
+from .schema import Field, Metadata, Object
+
+__all__ = [
+    "Column",
+    "Denied",
+    "Errors",
+    "Field",
+    "Invalid",
+    "Metadata",
+    "Object",
+    "Objects",
+    "Plugin",
+    "Policy",
+    "ReadError",
+    "Request",
+    "Rule",
+    "Version",
+    "log",
+]

@@ -1,0 +1,67 @@
+"""How a hook refuses. Any other exception fails the request with a 500, and is logged with its traceback."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class FieldError:
+    field: str
+    reason: str
+    detail: str
+    value: str | None = None
+
+
+@dataclass
+class Errors:
+    """What is wrong with an object's fields. A field is named by its path, such as `spec.ports[0].name`."""
+
+    found: list[FieldError] = field(default_factory=list)
+
+    def invalid(self, path: str, value: object, why: str) -> None:
+        """The value is wrong."""
+        self.found.append(FieldError(path, "FieldValueInvalid", why, json.dumps(value)))
+
+    def required(self, path: str, why: str = "") -> None:
+        """The field must be set."""
+        self.found.append(FieldError(path, "FieldValueRequired", why))
+
+    def forbidden(self, path: str, why: str) -> None:
+        """The field may not be set, or not be changed."""
+        self.found.append(FieldError(path, "FieldValueForbidden", why))
+
+    def duplicate(self, path: str, value: object) -> None:
+        """The value is there twice."""
+        self.found.append(FieldError(path, "FieldValueDuplicate", "", json.dumps(value)))
+
+    def fields(self) -> list[str]:
+        """The paths that have errors, in order."""
+        return [error.field for error in self.found]
+
+
+class Invalid(Exception):
+    """A 422, from a hook that is not handed an `Errors`."""
+
+    def __init__(self, errors: Errors) -> None:
+        super().__init__(", ".join(errors.fields()))
+        self.errors = errors
+
+
+class Denied(Exception):
+    """A refusal, with an HTTP status from 400 to 499."""
+
+    def __init__(self, message: str, code: int = 403) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+ReadProblem = Literal["not-served", "forbidden", "invalid", "unavailable"]
+
+
+class ReadError(Exception):
+    """Other objects could not be read. `not-served` is not the same as there being no objects."""
+
+    def __init__(self, problem: ReadProblem, message: str) -> None:
+        super().__init__(message)
+        self.problem = problem

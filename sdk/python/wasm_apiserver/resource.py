@@ -1,0 +1,172 @@
+"""A kind's versions, and their hooks."""
+
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, TypedDict, TypeVar, Unpack
+
+from . import schema
+from .errors import Errors
+from .request import Request
+
+T = TypeVar("T")
+V = TypeVar("V")
+
+ColumnType = Literal["string", "integer", "number", "boolean", "date"]
+Subresource = Callable[[T, Any, Request], Any]
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of `kubectl get`, whose cells are at a JSONPath such as `.spec.size`."""
+
+    name: str
+    type: ColumnType
+    path: str
+    wide: bool = False
+    description: str = ""
+
+    def manifest(self) -> dict[str, Any]:
+        told = {"name": self.name, "type": self.type, "description": self.description}
+        return {**told, "jsonPath": self.path, "priority": int(self.wide)}
+
+
+class Options(TypedDict, total=False):
+    """What a version may have besides its type."""
+
+    status: bool
+    """Whether `status` is written through `/status`, and only there."""
+    scale: dict[str, str]
+    """A CRD's `subresources.scale`."""
+    columns: Sequence[Column]
+    selectable: Sequence[str]
+    """Paths that field selectors may name."""
+    deprecated: str
+    """The warning to send with every request."""
+    served: bool
+    schema: schema.Schema
+    """Merged into the type's schema."""
+
+
+@dataclass
+class Kind:
+    group: str
+    scope: str
+    names: dict[str, Any]
+    stored: str
+    versions: "dict[str, Version[Any]]" = field(default_factory=dict)
+
+    def manifest(self) -> dict[str, Any]:
+        versions = [version.manifest() for version in self.versions.values()]
+        return {"group": self.group, "scope": self.scope, "names": self.names, "versions": versions}
+
+
+class Version(Generic[T]):
+    """One version of a kind. Its methods are decorators, which return the function as it is."""
+
+    def __init__(self, kind: Kind, name: str, shape: type[T], options: Options) -> None:
+        if name in kind.versions:
+            raise ValueError(f"{kind.names['kind']} already has a version {name}")
+        kind.versions[name] = self
+        self.kind, self.name, self.options = kind, name, options
+        self.schema = schema.merge(schema.of_resource(shape), options.get("schema", {}))
+        self.to_hub: Callable[[Any], Any] = lambda same: same
+        self.from_hub: Callable[[Any], Any] = lambda same: same
+        self.hooks: dict[str, list[Callable[..., None]]] = {}
+        self.subresources: dict[str, tuple[Sequence[str], Subresource[T]]] = {}
+        self.cells: dict[Column, Callable[[T], object]] = {}
+        self.fields: dict[str, Callable[[T], Iterable[str]]] = {}
+
+    def version(
+        self,
+        name: str,
+        shape: type[V],
+        *,
+        to_hub: Callable[[V], T],
+        from_hub: Callable[[T], V],
+        stored: bool = False,
+        **options: Unpack[Options],
+    ) -> "Version[V]":
+        """Serves another version, which converts to and from this one. `stored` stores objects in it."""
+        other = Version(self.kind, name, shape, options)
+        other.to_hub = lambda own: self.to_hub(to_hub(own))
+        other.from_hub = lambda hub: from_hub(self.from_hub(hub))
+        if stored:
+            self.kind.stored = name
+        return other
+
+    def defaults(self, hook: Callable[[T], None]) -> Callable[[T], None]:
+        """Fills in defaults, in requests and in stored objects as they are read. It cannot read other objects."""
+        self.hooks.setdefault("defaults", []).append(hook)
+        return hook
+
+    def prepare(self, hook: Callable[[T, T | None, Request], None]) -> Callable[[T, T | None, Request], None]:
+        """Sets what the server, not the client, decides. The old object is `None` on a create."""
+        self.hooks.setdefault("prepare", []).append(hook)
+        return hook
+
+    def validate(
+        self, hook: Callable[[T, T | None, Request, Errors], None]
+    ) -> Callable[[T, T | None, Request, Errors], None]:
+        """Checks a create or an update. Everything added to the errors goes to the client together."""
+        self.hooks.setdefault("validate", []).append(hook)
+        return hook
+
+    def validate_delete(self, hook: Callable[[T, Request], None]) -> Callable[[T, Request], None]:
+        """May refuse a delete, by raising `Denied`."""
+        self.hooks.setdefault("validate-delete", []).append(hook)
+        return hook
+
+    def subresource(self, name: str, *verbs: Literal["get", "create", "update"]) -> Callable[[Subresource[T]], Any]:
+        """Serves `/name`, by default for `create`. The hook gets the object, the body and the request.
+
+        A change to the object is validated and stored. If the hook returns `None`, the client gets the object.
+        """
+
+        def register(hook: Subresource[T]) -> Subresource[T]:
+            self.subresources[name] = (verbs or ("create",), hook)
+            return hook
+
+        return register
+
+    def column(self, name: str, type: ColumnType = "string", wide: bool = False) -> Callable[[Callable[[T], Any]], Any]:
+        """Computes a column of `kubectl get`."""
+
+        def register(hook: Callable[[T], object]) -> Callable[[T], object]:
+            self.cells[Column(name, type, "", wide, inspect.getdoc(hook) or "")] = hook
+            return hook
+
+        return register
+
+    def selectable(self, name: str) -> Callable[[Callable[[T], Iterable[str]]], Any]:
+        """Computes the values of a field that selectors may name. The host indexes them."""
+
+        def register(hook: Callable[[T], Iterable[str]]) -> Callable[[T], Iterable[str]]:
+            self.fields[name] = hook
+            return hook
+
+        return register
+
+    def manifest(self) -> dict[str, Any]:
+        options = self.options
+        custom = [
+            {"name": name, "verbs": verbs, "description": inspect.getdoc(hook) or ""}
+            for name, (verbs, hook) in self.subresources.items()
+        ]
+        by_path = [{"jsonPath": path} for path in options.get("selectable", ())]
+        return {
+            "name": self.name,
+            "served": options.get("served", True),
+            "storage": self.name == self.kind.stored,
+            "deprecated": "deprecated" in options,
+            "deprecationWarning": options.get("deprecated"),
+            "schema": {"openAPIV3Schema": self.schema},
+            "subresources": {
+                "status": {} if options.get("status") else None,
+                "scale": options.get("scale"),
+                "custom": custom,
+            },
+            "additionalPrinterColumns": [column.manifest() for column in (*self.cells, *options.get("columns", ()))],
+            "selectableFields": by_path + [{"name": name} for name in self.fields],
+            "hooks": list(self.hooks),
+        }
