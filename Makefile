@@ -1,10 +1,9 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help run build test lint test-clients test-long fuzz bench dist debug-plugins
+.PHONY: help run run-aggregated build test lint test-clients test-long long-etcd long-faults long-wit long-install fuzz bench dist debug-plugins
 
 PLUGINS := plugins/wardle plugins/ban-flunder plugins/liens plugins/certificates
-PORT ?= 8443
 # The etcd client's build needs protoc. Where that cannot be had, `make run` does without etcd.
 WITH_PROTOC := PROTOC=$$(scripts/tool protoc) && export PROTOC
 EVERYTHING := --locked --workspace --all-features
@@ -14,11 +13,14 @@ components = RUSTC=$$(scripts/tool wasm-rustc) && export RUSTC && for dir in $(2
 	CARGO_TARGET_DIR="$(CURDIR)/target/guest" $(1) plugin build $$dir --output target/plugins/$${dir\#\#*/}.wasm; done
 
 help: ## List the tasks
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s%s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s%s\n", $$1, $$2 }' Makefile
 
 run: build ## Build, and serve wardle and ban-flunder on port 8443 (or PORT=N)
-	@KUBECTL=$$(scripts/tool kubectl || echo kubectl) exec target/release/wasm-apiserver serve --secure-port $(PORT) \
+	@KUBECTL=$$(scripts/tool kubectl || echo kubectl) exec target/release/wasm-apiserver serve --secure-port $(or $(PORT),8443) \
 		--plugin target/plugins/wardle.wasm --plugin target/plugins/ban-flunder.wasm
+
+run-aggregated: build ## Build, and run behind a kube-apiserver on port 6443 (or PORT=N)
+	@scripts/run-aggregated target/release/wasm-apiserver target/aggregated
 
 build: ## Build target/release/wasm-apiserver and target/plugins/*.wasm
 	@echo "Building the server. The first build takes some minutes."
@@ -35,14 +37,26 @@ debug-plugins:
 	@$(call components,target/debug/wasm-apiserver,$(PLUGINS) tests/plugins/probe)
 
 test: lint debug-plugins ## Lint, and test with real kubectl, etcd and kube-apiserver (or only TEST=name)
-	@for tool in kubectl etcd kube-apiserver openssl; do scripts/tool $$tool >/dev/null; done
+	@for tool in kubectl etcd kube-apiserver kube-controller-manager openssl; do scripts/tool $$tool >/dev/null; done
 	$(WITH_PROTOC) && cargo test $(EVERYTHING) -- $(TEST)
 
-test-clients: debug-plugins ## Lint and test with Go, Python and Helm
-	tests/clients/run
+test-clients: debug-plugins ## Lint and test with Go, Python, Node.js, Helm and nginx
+	$(WITH_PROTOC) && tests/clients/run
 
-test-long: debug-plugins ## Run the end-to-end tests again on etcd, with longer generated runs
-	$(WITH_PROTOC) && TEST_STORE=etcd TEST_ROUNDS=20 cargo test $(EVERYTHING) --test e2e -- $(TEST)
+test-long: long-etcd long-faults long-wit long-install fuzz ## Run all that is too slow for CI, about an hour
+
+long-etcd: debug-plugins ## Run the end-to-end tests again on etcd 3.6, with longer generated runs
+	@scripts/tool etcd-3.6 >/dev/null
+	$(WITH_PROTOC) && TEST_STORE=etcd TEST_ETCD=etcd-3.6 TEST_ROUNDS=20 cargo test $(EVERYTHING) --test e2e -- --skip authoring $(TEST)
+
+long-faults: debug-plugins ## Check linearizability through 80 faults
+	cd tests/clients/go && TEST_ROUNDS=10 go test -count=1 -timeout 30m -v -run Linearizable .
+
+long-wit: debug-plugins ## Load the first WIT's component in a host whose WIT has grown
+	$(WITH_PROTOC) && tests/long/grown-wit
+
+long-install: dist ## Follow the tutorial with the binaries from `cargo install` and from the archive
+	tests/long/install
 
 fuzz: ## Fuzz our parsers for a minute. It needs nightly Rust and cargo-fuzz
 	cargo +nightly fuzz run --fuzz-dir tests/fuzz --dev --sanitizer none parsers -- -max_total_time=60

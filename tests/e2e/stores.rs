@@ -1,4 +1,4 @@
-//! One suite for every `Store`, and replicas that share an etcd.
+//! One suite for every `Store`.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,9 +6,8 @@ use std::time::Duration;
 use store::cache::{Cache, Delivery, Scope};
 use store::{Error, Store, Write};
 
+use crate::harness::eventually;
 use crate::harness::peers::Etcd;
-use crate::harness::{Server, eventually};
-use crate::wardle::{flunder, flunders};
 
 const OBJECT: &str = r#"{"metadata":{}}"#;
 
@@ -41,6 +40,8 @@ async fn suite(store: &dyn Store) {
     assert_eq!(store.blobs().await.unwrap(), [("~g/r/blob".to_owned(), blob)]);
     assert_eq!(store.get("~g/r/blob").await.unwrap().unwrap().value, "bytes");
     assert!(cache.collection("~g/r").is_empty());
+    let (revision, entries) = store.dump().await.unwrap();
+    assert!(revision >= blob && entries.iter().map(|entry| &entry.key).eq(["g/r/early"]));
     cache.compact(updated);
     assert!(collection.snapshot_at(created).is_err() && collection.snapshot_at(updated).is_ok());
 
@@ -75,24 +76,4 @@ fn etcd_passes_the_store_suite_behind_a_dead_endpoint() {
         compaction_interval: Duration::ZERO,
     };
     run(async { suite(&store::etcd::Etcd::connect(&settings).await.unwrap()).await });
-}
-
-#[test]
-fn replicas_agree_and_recover_from_an_outage() {
-    let mut etcd = Etcd::start();
-    let [first, second] = [(); 2].map(|()| Server::start(&format!("--etcd-servers {}", etcd.url)));
-    second.plugin("install @wardle").unwrap();
-    let path = flunders("v1alpha1");
-    for (index, (writer, reader)) in [(&first, &second), (&second, &first)].into_iter().cycle().take(20).enumerate() {
-        flunder(writer, "v1beta1", &format!("f{index}"), "{}").is(201);
-        reader.get(&format!("{path}/f{index}")).is(200);
-    }
-    let mut watch = first.watch(&format!("{path}?fieldSelector=metadata.name=later"));
-    etcd.process = None;
-    first.get(&format!("{path}/missing")).is(503);
-    assert_eq!([first.get("/readyz").code, first.get("/livez").code], [500, 200]);
-    etcd.launch();
-    eventually("recovery", || [&first, &second].iter().all(|server| server.get("/readyz").code == 200));
-    flunder(&second, "v1beta1", "later", "{}").is(201);
-    assert_eq!(watch.next().unwrap()["type"], "ADDED");
 }

@@ -1,6 +1,7 @@
 //! The `wasm-apiserver` command.
 
 mod author;
+mod backup;
 mod operator;
 mod serve;
 mod terminal;
@@ -24,6 +25,10 @@ enum Command {
     /// Write, install and operate plugins
     #[command(subcommand)]
     Plugin(Plugin),
+    /// Save everything that a running server stores, plugins included
+    Backup(backup::Backup),
+    /// Load a backup into an empty data directory or etcd prefix
+    Restore(backup::Restore),
     /// Print a shell's completion script
     Completion { shell: clap_complete::Shell },
     #[command(name = runtime::COMPILE_COMMAND, hide = true)]
@@ -50,6 +55,8 @@ fn main() -> ExitCode {
         Command::Serve(serve) => block_on(serve.run()),
         Command::Plugin(Plugin::Operator(command)) => block_on(command.run()),
         Command::Plugin(Plugin::Author(command)) => block_on(command.run()),
+        Command::Backup(backup) => block_on(backup.run()),
+        Command::Restore(restore) => block_on(restore.run()),
         Command::Compile { output } => runtime::compile_in_this_process(&output).map_err(anyhow::Error::msg),
         Command::Completion { shell } => {
             clap_complete::generate(shell, &mut Command::command(), "wasm-apiserver", &mut std::io::stdout());

@@ -14,8 +14,11 @@ use crate::catalog::{Catalog, Registry};
 use crate::http::FlowControl;
 use crate::metrics::Metrics;
 use crate::options::Options;
+use crate::parent::Parent;
 use crate::plugins::Loader;
+use crate::replicas::forward::Peering;
 use crate::storage::Storage;
+use crate::tls::Certificates;
 
 pub struct Server {
     pub options: Options,
@@ -30,7 +33,14 @@ pub struct Server {
     pub audit: Option<AuditLog>,
     pub flow: FlowControl,
     pub metrics: Arc<Metrics>,
+    pub certificates: Arc<Certificates>,
+    /// Set if requests may be forwarded to other replicas.
+    pub peering: Option<Peering>,
+    /// Set in aggregated mode.
+    pub parent: Option<Arc<Parent>>,
+    /// Our own, or a mirror of the parent's.
     pub namespaces: Arc<Collection>,
+    pub leases: Arc<Collection>,
     /// Held while a plugin or a CRD claims a resource, so that two never claim the same one.
     pub claims: tokio::sync::Mutex<()>,
     pub lifecycle: Arc<Lifecycle>,

@@ -20,11 +20,16 @@ use crate::state::Outage;
 
 /// How long a request waits for the cache to catch up with a revision.
 const CATCH_UP: Duration = Duration::from_secs(3);
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
+/// The cause of a write that may or may not have happened.
+const UNCONFIRMED: &str = "WriteUnconfirmed";
 /// The group under which the server keeps its own records. It is never served.
 pub const INTERNAL_GROUP: &str = "internal.wasm-apiserver.io";
 
 pub struct Storage {
     pub store: Arc<dyn Store>,
+    /// As `store`, less any encryption.
+    pub raw: Arc<dyn Store>,
     pub cache: Arc<Cache>,
     pub encrypted: Option<Arc<Encrypted>>,
     outage: Outage,
@@ -45,8 +50,17 @@ pub fn lock_data_dir(dir: &Path) -> Result<File, SetupError> {
     }
 }
 
+/// With an `outage` to note it in, this waits for as long as etcd is away.
+pub async fn open_store(options: &StorageOptions, outage: Option<&Outage>) -> Result<Arc<dyn Store>, SetupError> {
+    if options.is_shared() {
+        return open_etcd(options, outage).await;
+    }
+    let path = options.data_dir.join("store.db");
+    Ok(Arc::new(Sqlite::open(&path).map_err(|error| SetupError::about(path.display(), error))?))
+}
+
 #[cfg(feature = "etcd")]
-async fn open_etcd(options: &StorageOptions, outage: &Outage) -> Result<Arc<dyn Store>, SetupError> {
+async fn open_etcd(options: &StorageOptions, outage: Option<&Outage>) -> Result<Arc<dyn Store>, SetupError> {
     use store::etcd::{Etcd, Settings, Tls};
     if let Some(bad) = options
         .etcd_servers
@@ -66,28 +80,46 @@ async fn open_etcd(options: &StorageOptions, outage: &Outage) -> Result<Arc<dyn 
         tls,
         compaction_interval: options.etcd_compaction_interval,
     };
-    Ok(Arc::new(patiently(outage, || Etcd::connect(&settings)).await?))
+    Ok(Arc::new(await_store(outage, || Etcd::connect(&settings)).await?))
 }
 
 #[cfg(not(feature = "etcd"))]
-async fn open_etcd(_: &StorageOptions, _: &Outage) -> Result<Arc<dyn Store>, SetupError> {
+async fn open_etcd(_: &StorageOptions, _: Option<&Outage>) -> Result<Arc<dyn Store>, SetupError> {
     Err(SetupError(
         "--etcd-servers: this binary was built without etcd; install protoc, and build with `--features etcd`".into(),
     ))
 }
 
-async fn patiently<T, F: Future<Output = store::Result<T>>>(
-    outage: &Outage,
+async fn await_store<T, F: Future<Output = store::Result<T>>>(
+    outage: Option<&Outage>,
     attempt: impl Fn() -> F,
 ) -> Result<T, SetupError> {
     loop {
         let outcome = attempt().await;
-        if !matches!(outcome, Err(Error::Unavailable(_) | Error::Unconfirmed(_))) {
+        let Some(outage) = outage.filter(|_| matches!(outcome, Err(Error::Unavailable(_) | Error::Unconfirmed(_))))
+        else {
             return outcome.map_err(|error| SetupError(error.to_string()));
-        }
+        };
         outage.note(&outcome);
-        tokio::time::sleep(Duration::from_millis(250)).await;
+        tokio::time::sleep(RETRY_INTERVAL).await;
     }
+}
+
+/// Repeats a step of the start, which must be safe to repeat, for as long as the store is away.
+pub async fn patiently<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) -> Result<T> {
+    let outage = Outage::of("the store");
+    loop {
+        match attempt().await {
+            outcome if outcome.as_ref().is_err_and(is_outage) => outage.note(&outcome),
+            outcome => return outcome,
+        }
+        tokio::time::sleep(RETRY_INTERVAL).await;
+    }
+}
+
+fn is_outage(status: &Status) -> bool {
+    status.code == 503
+        || status.details.iter().flat_map(|details| &details.causes).any(|cause| cause.reason == UNCONFIRMED)
 }
 
 /// Only an error that rules out a commit may invite a retry: client-go repeats even a POST when it is invited.
@@ -96,30 +128,28 @@ pub fn to_status(error: Error) -> Status {
         Error::Conflict => Status::new(409, error),
         Error::Unavailable(_) => Status::try_later(error),
         Error::Full => Status { reason: "InternalError".into(), ..Status::new(507, error) },
-        Error::Unconfirmed(_) | Error::NewerFormat(_) => Status::internal(error),
+        Error::Unconfirmed(_) => {
+            Status::new(500, format!("Internal error occurred: {error}")).with_cause(UNCONFIRMED, error, "")
+        }
+        Error::NewerFormat(_) => Status::internal(error),
     }
 }
 
 impl Storage {
     /// Waits for as long as etcd is away.
     pub async fn open(options: &StorageOptions, keys: Option<Reloading<Keys>>) -> Result<Self, SetupError> {
-        let (outage, path, is_embedded) =
-            (Outage::of("the store"), options.data_dir.join("store.db"), options.etcd_servers.is_empty());
-        let about_file = |error| SetupError::about(path.display(), error);
-        let raw: Arc<dyn Store> = if is_embedded {
-            Arc::new(Sqlite::open(&path).map_err(about_file)?)
-        } else {
-            open_etcd(options, &outage).await?
-        };
+        let outage = Outage::of("the store");
+        let raw = open_store(options, Some(&outage)).await?;
         let encrypted = keys.map(|keys| Arc::new(Encrypted { inner: raw.clone(), keys }));
-        let store = encrypted.clone().map_or(raw, |encrypted| encrypted as Arc<dyn Store>);
-        let cache = Arc::new(Cache::default());
-        if is_embedded {
-            store.follow(cache.clone()).await.map_err(about_file)?;
-        } else {
-            patiently(&outage, || store.follow(cache.clone())).await?;
+        let store = encrypted.clone().map_or(raw.clone(), |encrypted| encrypted as Arc<dyn Store>);
+        let (cache, patience) = (Arc::new(Cache::default()), options.is_shared().then_some(&outage));
+        if await_store(patience, || raw.get(store::archive::RESTORING_KEY)).await?.is_some() {
+            return Err(SetupError(
+                "a restore into this store has not finished: run `wasm-apiserver restore` again".into(),
+            ));
         }
-        Ok(Self { store, cache, encrypted, outage })
+        await_store(patience, || store.follow(cache.clone())).await?;
+        Ok(Self { store, raw, cache, encrypted, outage })
     }
 
     /// Returns once the cache has every write that any replica had acknowledged.

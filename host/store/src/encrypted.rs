@@ -96,6 +96,10 @@ impl Keys {
         Ok([MARK.as_bytes(), key.name.as_bytes(), b":", &nonce, &sealed].concat().into())
     }
 
+    fn open_all(&self, entries: Vec<Entry>) -> Vec<Entry> {
+        entries.into_iter().map(|entry| Entry { value: self.open(&entry.key, entry.value), ..entry }).collect()
+    }
+
     /// A value that no key opens stays as it is. Reading its object then fails, and nothing is lost.
     fn open(&self, store_key: &str, value: Bytes) -> Bytes {
         let Some(marked) = value.strip_prefix(MARK.as_bytes()) else { return value };
@@ -137,11 +141,7 @@ struct Decrypting(Arc<dyn Follower>, Arc<ArcSwap<Keys>>);
 
 impl Follower for Decrypting {
     fn reset(&self, revision: Revision, entries: Vec<Entry>) {
-        let keys = self.1.load();
-        self.0.reset(
-            revision,
-            entries.into_iter().map(|entry| Entry { value: keys.open(&entry.key, entry.value), ..entry }).collect(),
-        );
+        self.0.reset(revision, self.1.load().open_all(entries));
     }
 
     fn apply(&self, revision: Revision, changes: Vec<Change>) {
@@ -168,6 +168,15 @@ impl Store for Encrypted {
 
     async fn get(&self, key: &str) -> Result<Option<Entry>> {
         Ok(self.inner.get(key).await?.map(|entry| Entry { value: self.keys.load().open(key, entry.value), ..entry }))
+    }
+
+    async fn dump(&self) -> Result<(Revision, Vec<Entry>)> {
+        let (revision, entries) = self.inner.dump().await?;
+        Ok((revision, self.keys.load().open_all(entries)))
+    }
+
+    async fn skip_to(&self, revision: Revision) -> Result<()> {
+        self.inner.skip_to(revision).await
     }
 
     async fn blobs(&self) -> Result<Vec<(String, Revision)>> {

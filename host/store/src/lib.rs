@@ -2,6 +2,7 @@
 //!
 //! Keys are `<group>/<resource>/[<namespace>/]<name>`. `docs/storage.md` describes the formats.
 
+pub mod archive;
 pub mod cache;
 pub mod encrypted;
 #[cfg(feature = "etcd")]
@@ -98,6 +99,12 @@ pub trait Store: Send + Sync {
     async fn barrier(&self) -> Result<Revision>;
 
     async fn get(&self, key: &str) -> Result<Option<Entry>>;
+
+    /// Every entry but the blobs, at one revision.
+    async fn dump(&self) -> Result<(Revision, Vec<Entry>)>;
+
+    /// Makes every later revision greater than this one. It is only for a store that no server is using.
+    async fn skip_to(&self, revision: Revision) -> Result<()>;
 
     /// Every blob's key and revision.
     async fn blobs(&self) -> Result<Vec<(String, Revision)>>;

@@ -1,6 +1,7 @@
 //! Starts servers, and talks to them.
 
 mod api;
+pub mod cluster;
 pub mod peers;
 pub mod probe;
 
@@ -39,6 +40,14 @@ pub fn output(command: &mut Command) -> Result<String, String> {
     let output = command.output().unwrap();
     let (out, err) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     if output.status.success() { Ok(out.into()) } else { Err(format!("{out}{err}")) }
+}
+
+/// `@name` stands for a built component.
+fn command_in(dir: &Path, kubeconfig: &str, program: &str, words: &str) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(dir).env("HOME", dir).env("KUBECONFIG", dir.join(kubeconfig));
+    command.args(words.split_whitespace().map(|word| word.strip_prefix('@').map_or(word.into(), component)));
+    command
 }
 
 #[track_caller]
@@ -86,7 +95,9 @@ pub struct Server {
     pub api: Api,
     pub flags: Vec<String>,
     pub dir: TempDir,
-    _etcd: Option<peers::Etcd>,
+    /// Shell commands to run first, in a mount namespace that the server then has to itself.
+    pub within: Option<String>,
+    pub etcd: Option<peers::Etcd>,
 }
 
 impl std::ops::Deref for Server {
@@ -100,14 +111,17 @@ impl std::ops::Deref for Server {
 impl Server {
     /// Not yet started, so that files can be put in its directory, which is also its working directory.
     pub fn prepare(flags: &str) -> Self {
-        let etcd = (std::env::var("TEST_STORE").is_ok_and(|store| store == "etcd") && !flags.contains("--etcd"))
+        let mut server = Self::prepare_embedded(flags);
+        server.etcd = (std::env::var("TEST_STORE").is_ok_and(|store| store == "etcd") && !flags.contains("--etcd"))
             .then(peers::Etcd::start);
-        let flags = flags
-            .split_whitespace()
-            .map(String::from)
-            .chain(etcd.iter().map(|etcd| format!("--etcd-servers={}", etcd.url)))
-            .collect();
-        let server = Self { process: None, api: Api::new(""), flags, dir: TempDir::new().unwrap(), _etcd: etcd };
+        server
+    }
+
+    /// As [`Self::prepare`], whatever `TEST_STORE` says.
+    pub fn prepare_embedded(flags: &str) -> Self {
+        let flags = flags.split_whitespace().map(String::from).collect();
+        let server =
+            Self { process: None, api: Api::new(""), flags, dir: TempDir::new().unwrap(), within: None, etcd: None };
         server.write("tokens.csv", TOKENS);
         // Tests share compiled plugins, since compiling is most of what a start costs.
         let compiled = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled");
@@ -131,14 +145,36 @@ impl Server {
 
     /// Kills any earlier process, and starts another. Fails with its log if it exits.
     pub fn launch(&mut self) -> Result<(), String> {
+        self.spawn();
+        self.await_start()
+    }
+
+    /// As [`Self::launch`], without waiting. With a fixed port, it can be talked to at once.
+    pub fn spawn(&mut self) {
         self.process = None;
         self.write("log", "");
-        let mut command = Command::new(BINARY);
-        command
-            .current_dir(&self.dir)
-            .args(["serve", "--secure-port=0", "--token-auth-file=tokens.csv"])
-            .args(&self.flags);
-        let mut process = Process::spawn(&mut command, &self.path("log"));
+        let mut command = Command::new(if self.within.is_some() { "unshare" } else { BINARY });
+        if let Some(setup) = &self.within {
+            command.args(["--map-root-user", "--mount", "sh", "-ec", &format!("{setup}\nexec \"$@\""), "sh", BINARY]);
+        }
+        let has = |flag: &str| self.flags.iter().find_map(|own| own.strip_prefix(flag));
+        command.current_dir(&self.dir).arg("serve").args(&self.flags);
+        command.args(has("--kubeconfig").or(has("--api-service")).is_none().then_some("--token-auth-file=tokens.csv"));
+        command.args(
+            self.etcd
+                .iter()
+                .filter(|_| has("--etcd-servers").is_none())
+                .map(|etcd| format!("--etcd-servers={}", etcd.url)),
+        );
+        match has("--secure-port=") {
+            Some(port) => self.api = Api::new(&format!("https://127.0.0.1:{port}")),
+            None => drop(command.arg("--secure-port=0")),
+        }
+        self.process = Some(Process::spawn(&mut command, &self.path("log")));
+    }
+
+    pub fn await_start(&mut self) -> Result<(), String> {
+        let mut process = self.process.take().unwrap();
         eventually("the server to start", || {
             self.read("log").contains("api-resources") || process.0.try_wait().unwrap().is_some()
         });
@@ -146,6 +182,11 @@ impl Server {
         self.api = Api::new(log.split_once("Serving on ").ok_or(&log)?.1.split_once(". ").unwrap().0);
         self.process = Some(process);
         Ok(())
+    }
+
+    pub fn signal(&self, name: &str) {
+        output(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.process.as_ref().unwrap().0.id())]))
+            .unwrap();
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -161,20 +202,14 @@ impl Server {
     }
 
     pub fn command(&self, program: &str, words: &str) -> Command {
-        let mut command = Command::new(program);
-        command
-            .current_dir(&self.dir)
-            .env("HOME", self.dir.path())
-            .env("KUBECONFIG", self.path("data/admin.kubeconfig"));
-        command.args(words.split_whitespace().map(|word| word.strip_prefix('@').map_or(word.into(), component)));
-        command
+        command_in(self.dir.path(), "data/admin.kubeconfig", program, words)
     }
 
     pub fn kubectl(&self, words: &str) -> Result<String, String> {
         output(&mut self.command(&tool("kubectl"), words))
     }
 
-    /// Runs `wasm-apiserver plugin …`. `@name` stands for a built component.
+    /// Runs `wasm-apiserver plugin` with these words.
     pub fn plugin(&self, words: &str) -> Result<String, String> {
         output(&mut self.command(BINARY, &format!("plugin {words}")))
     }

@@ -1,15 +1,24 @@
 //! Real etcd and kube-apiserver, and certificates from real openssl.
 
+use std::collections::BTreeSet;
 use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
 
+use api::Json;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{Api, Process, TOKENS, eventually, output, tool};
 
+/// Below the range that the kernel hands out, so that no other socket takes it while its server is down.
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    static TAKEN: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(0);
+    let next = || {
+        20_000 + ((std::process::id() * 500 + TAKEN.fetch_add(1, std::sync::atomic::Ordering::Relaxed)) % 12_000) as u16
+    };
+    std::iter::repeat_with(next).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
 }
 
 pub fn openssl(dir: &Path, words: &str) {
@@ -19,55 +28,107 @@ pub fn openssl(dir: &Path, words: &str) {
 pub struct Etcd {
     pub url: String,
     pub process: Option<Process>,
-    peer: String,
+    flags: String,
     dir: TempDir,
 }
 
 impl Etcd {
     pub fn start() -> Self {
-        let [url, peer] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
-        let mut etcd = Self { url, peer, process: None, dir: TempDir::new().unwrap() };
+        Self::with("http", "")
+    }
+
+    pub fn with(scheme: &str, more: &str) -> Self {
+        let (url, peer) =
+            (format!("{scheme}://127.0.0.1:{}", free_port()), format!("http://127.0.0.1:{}", free_port()));
+        let flags = format!(
+            "--data-dir=data --listen-client-urls={url} --advertise-client-urls={url} --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer} {more}"
+        );
+        let mut etcd = Self { url, flags, process: None, dir: TempDir::new().unwrap() };
         etcd.launch();
         etcd
     }
 
+    /// `TEST_ETCD=etcd-3.6` picks that release.
     pub fn launch(&mut self) {
-        let (url, peer) = (&self.url, &self.peer);
-        let flags = format!(
-            "--listen-client-urls={url} --advertise-client-urls={url} --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"
-        );
+        let program = tool(&std::env::var("TEST_ETCD").unwrap_or("etcd".into()));
         self.process = Some(Process::spawn(
-            Command::new(tool("etcd")).current_dir(&self.dir).args(flags.split(' ')),
+            Command::new(program).current_dir(&self.dir).args(self.flags.split_whitespace()),
             &self.dir.path().join("log"),
         ));
-        let api = Api::new(url).anonymous();
-        eventually("etcd to start", || api.get("/health").body["health"] == "true");
+        let api = Api::new(&self.url).anonymous();
+        eventually("etcd to start", || self.url.starts_with("https") || api.get("/health").body["health"] == "true");
+    }
+
+    fn call(&self, method: &str, request: Value) -> Value {
+        Api::new(&self.url).anonymous().send("POST", &format!("/v3/kv/{method}"), &request).is(200)
+    }
+
+    pub fn put(&self, key: &str, value: &[u8]) {
+        self.call("put", json!({"key": BASE64_STANDARD.encode(key), "value": BASE64_STANDARD.encode(value)}));
+    }
+
+    pub fn keys(&self, prefix: &str) -> BTreeSet<String> {
+        let found = self.call("range", json!({"key": BASE64_STANDARD.encode(prefix), "range_end": BASE64_STANDARD.encode(format!("{prefix}\x7f")), "keys_only": true}));
+        found["kvs"]
+            .items()
+            .iter()
+            .map(|pair| String::from_utf8(BASE64_STANDARD.decode(pair["key"].text()).unwrap()).unwrap())
+            .collect()
+    }
+
+    pub fn compact(&self, revision: &str) {
+        self.call("compaction", json!({"revision": revision, "physical": true}));
+    }
+
+    /// A copy of its files. It must not be running.
+    pub fn copy(&self) -> TempDir {
+        let copy = TempDir::new().unwrap();
+        output(Command::new("cp").arg("-R").arg(self.dir.path().join("data")).arg(copy.path())).unwrap();
+        copy
+    }
+
+    pub fn go_back_to(&mut self, copy: TempDir) {
+        (self.process, self.dir) = (None, copy);
+        self.launch();
     }
 }
 
 pub struct KubeApiserver {
     pub api: Api,
-    _parts: (Process, Etcd, TempDir),
+    pub process: Option<Process>,
+    pub etcd: Etcd,
+    pub dir: TempDir,
+    flags: String,
 }
 
 impl KubeApiserver {
+    /// On old etcd, it serves `sendInitialEvents` only with its watch cache off.
     pub fn start() -> Self {
-        let (etcd, dir, port) = (Etcd::start(), TempDir::new().unwrap(), free_port());
+        Self::with(TempDir::new().unwrap(), "--watch-cache=false")
+    }
+
+    pub fn with(dir: TempDir, more: &str) -> Self {
+        let (etcd, port) = (Etcd::start(), free_port());
         std::fs::write(dir.path().join("tokens.csv"), TOKENS).unwrap();
         openssl(dir.path(), "genrsa -out sa.key 2048");
-        // On old etcd, it serves `sendInitialEvents` only with its watch cache off.
         let flags = format!(
             "--etcd-servers={} --secure-port={port} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --cert-dir=. \
-             --token-auth-file=tokens.csv --authorization-mode=RBAC --watch-cache=false --service-cluster-ip-range=10.0.0.0/24 \
-             --service-account-issuer=https://kubernetes.default.svc --service-account-key-file=sa.key --service-account-signing-key-file=sa.key",
+             --token-auth-file=tokens.csv --authorization-mode=RBAC --service-cluster-ip-range=10.0.0.0/24 \
+             --service-account-issuer=https://kubernetes.default.svc --service-account-key-file=sa.key --service-account-signing-key-file=sa.key {more}",
             etcd.url
         );
-        let process = Process::spawn(
-            Command::new(tool("kube-apiserver")).current_dir(&dir).args(flags.split_whitespace()),
-            &dir.path().join("log"),
-        );
-        let api = Api::new(&format!("https://127.0.0.1:{port}"));
-        eventually("kube-apiserver to start", || api.get("/readyz").code == 200);
-        Self { api, _parts: (process, etcd, dir) }
+        let mut server = Self { api: Api::new(&format!("https://127.0.0.1:{port}")), process: None, etcd, dir, flags };
+        server.launch();
+        server
+    }
+
+    pub fn launch(&mut self) {
+        self.process = None;
+        let mut command = Command::new(tool("kube-apiserver"));
+        self.process = Some(Process::spawn(
+            command.current_dir(&self.dir).args(self.flags.split_whitespace()),
+            &self.dir.path().join("log"),
+        ));
+        eventually("kube-apiserver to start", || self.api.get("/readyz").code == 200);
     }
 }

@@ -157,11 +157,7 @@ impl Case {
         get.object.at("metadata").set_default("name", reply.name());
         let mut cells = json!({});
         if self.expect.cells.is_some() {
-            let table = rehearsal
-                .send(&get, "application/json;as=Table;v=v1;g=meta.k8s.io")
-                .await?
-                .outcome
-                .context("expect.cells")?;
+            let table = rehearsal.send(&get, media::TABLE).await?.outcome.context("expect.cells")?;
             let row = table["columnDefinitions"].items().iter().zip(table["rows"][0]["cells"].items());
             row.for_each(|(column, cell)| cells.set(column["name"].text(), cell.clone()));
         }

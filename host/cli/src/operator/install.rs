@@ -161,6 +161,7 @@ async fn deploy(client: &Client, name: &str, before: &Value, mut spec: Value, ca
         return Ok(());
     }
     let plugin = terminal::during("Activating", commit(client, name, before, spec)).await?;
+    terminal::during("Waiting for the cluster", super::cluster::await_available(client, &plugin)).await?;
     say(format!(
         "{name} {} is being served ({}).",
         plugin["status"]["active"]["version"].text(),

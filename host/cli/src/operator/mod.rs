@@ -1,5 +1,6 @@
 //! The commands that act on a running server.
 
+mod cluster;
 mod install;
 mod settings;
 
@@ -86,7 +87,7 @@ impl Command {
 }
 
 impl Connection {
-    fn connect(&self) -> Result<Client> {
+    pub fn connect(&self) -> Result<Client> {
         Ok(Client::connect(self.kubeconfig.as_deref(), self.context.as_deref())?)
     }
 }
@@ -129,7 +130,7 @@ async fn settled(client: &Client, written: &Value) -> Result<Value> {
 }
 
 async fn list(client: &Client) -> Result<()> {
-    let table = client.table(&format!("/apis/{API_VERSION}/plugins")).await?;
+    let table = client.get_as(&format!("/apis/{API_VERSION}/plugins"), api::encoding::media::TABLE).await?;
     let columns = table["columnDefinitions"].items();
     let is_troubled = table["rows"].items().iter().any(|row| row["cells"][1] != "True");
     let shown = |cells: Vec<String>| {

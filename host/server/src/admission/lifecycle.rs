@@ -1,8 +1,9 @@
 //! Nothing is created in a namespace that is missing or going, and the system's namespaces stay.
 
-use api::Result;
 use api::status::Subject;
+use api::{Json, Result};
 
+use crate::state::Server;
 use crate::strategy::{CREATE, DELETE, Write};
 
 const IMMORTAL: [&str; 3] = ["default", "kube-system", "kube-public"];
@@ -16,7 +17,21 @@ fn withdrawn(write: &Write<'_>) -> Option<api::Status> {
     is_going.then(api::Status::no_route)
 }
 
-pub fn check(write: &Write<'_>) -> Result<()> {
+/// Whether a namespace is being deleted, or None if it does not exist.
+async fn is_deleting(server: &Server, namespace: &str) -> Result<Option<bool>> {
+    match (server.namespaces.get(namespace).map(|stored| stored.is_deleting), &server.parent) {
+        // Our copy of the parent's namespaces may be a moment behind, so no refusal rests on it.
+        (None | Some(true), Some(parent)) => {
+            Ok(Box::pin(parent.namespace_now(namespace)).await?.as_ref().map(Json::is_deleting))
+        }
+        (known, _) => Ok(known),
+    }
+}
+
+pub async fn check(write: &Write<'_>) -> Result<()> {
+    if super::is_exempt(write) || !super::is_enabled(&write.call.server.options, super::LIFECYCLE) {
+        return Ok(());
+    }
     let (target, namespace) = (write.target, write.target.namespace.as_str());
     if write.operation == DELETE
         && *target.served.resource.collection.name == *"core/namespaces"
@@ -27,9 +42,9 @@ pub fn check(write: &Write<'_>) -> Result<()> {
     if write.operation != CREATE || namespace.is_empty() {
         return Ok(());
     }
-    match write.call.server.namespaces.get(namespace) {
+    match is_deleting(&write.call.server, namespace).await? {
         None => Err(Subject { group: "", kind: "namespaces", name: namespace }.not_found()),
-        Some(stored) if stored.is_deleting => Err(target
+        Some(true) => Err(target
             .subject()
             .forbidden(format!("unable to create new content in namespace {namespace} because it is being terminated"))
             .with_cause(
@@ -37,18 +52,14 @@ pub fn check(write: &Write<'_>) -> Result<()> {
                 format!("namespace {namespace} is being terminated"),
                 "metadata.namespace",
             )),
-        Some(_) => Ok(()),
+        Some(false) => Ok(()),
     }
 }
 
 /// If the namespace or the resource began to go while the object was on its way to the store, their controller may
 /// already have found them empty. The create is then undone, so that nothing outlives them.
 pub async fn confirm_create(write: &Write<'_>) -> Result<()> {
-    let Some(refusal) = check(write)
-        .err()
-        .filter(|_| !super::is_exempt(write) && super::is_enabled(write, super::LIFECYCLE))
-        .or_else(|| withdrawn(write))
-    else {
+    let Some(refusal) = check(write).await.err().or_else(|| withdrawn(write)) else {
         return Ok(());
     };
     if let Some(stored) = write.target.stored() {

@@ -77,9 +77,14 @@ pub fn version<'r>(
     std::iter::once(&own.resource).chain(aliases).filter(|_| equivalent).flat_map(Resource::all_versions).find(is_named)
 }
 
+/// A subresource's own kind has no other versions, and the parent cluster converts its objects itself.
+fn has_one_form(write: &Write<'_>) -> bool {
+    write.target.body_kind().is_some() || write.target.served.resource.origin == Origin::Foreign
+}
+
 /// The object as a hook on `served` is to see it.
 pub async fn shown<'v>(write: &Write<'_>, served: &Served, object: &'v Value) -> Result<Cow<'v, Value>> {
-    if object.is_null() || write.target.body_kind().is_some() || object["apiVersion"] == served.api_version() {
+    if object.is_null() || has_one_form(write) || object["apiVersion"] == served.api_version() {
         return Ok(Cow::Borrowed(object));
     }
     Box::pin(served.resource.convert(object.clone(), served.api_version())).await.map(Cow::Owned)
@@ -87,7 +92,7 @@ pub async fn shown<'v>(write: &Write<'_>, served: &Served, object: &'v Value) ->
 
 /// A changed object, back in the request's version.
 pub async fn taken_back(write: &Write<'_>, served: &Served, mut changed: Value) -> Result<Value> {
-    if write.target.body_kind().is_some() {
+    if has_one_form(write) {
         return Ok(changed);
     }
     served

@@ -12,7 +12,7 @@ use api::manifest::{HOST_GROUP, Phase};
 use serde_json::Value;
 
 pub use review::Endpoint;
-pub use webhooks::{Webhooks, compile_condition};
+pub use webhooks::{CONFIGURATIONS, GROUP as WEBHOOK_GROUP, Webhooks, compile_condition};
 
 use crate::strategy::Write;
 use crate::{Options, SetupError};
@@ -26,8 +26,8 @@ fn is_exempt(write: &Write<'_>) -> bool {
     write.call.skips_admission || write.target.served.group() == HOST_GROUP
 }
 
-fn is_enabled(write: &Write<'_>, step: &str) -> bool {
-    !write.call.server.options.disable_admission_plugins.iter().any(|disabled| is_named(step, disabled))
+pub fn is_enabled(options: &Options, step: &str) -> bool {
+    !options.disable_admission_plugins.iter().any(|disabled| is_named(step, disabled))
 }
 
 /// The flags may spell the plugin `my-policy` as `MyPolicy`.
@@ -57,14 +57,12 @@ pub async fn mutate(write: &Write<'_>, object: &mut Value) -> Result<bool> {
     if is_exempt(write) {
         return Ok(false);
     }
-    if is_enabled(write, LIFECYCLE) {
-        lifecycle::check(write)?;
-    }
+    lifecycle::check(write).await?;
     plugins::require_present(write)?;
     let by_plugins = plugins::mutate(write, object).await?;
     let hooks = write.call.server.webhooks.configured(Phase::Mutate);
     let by_webhooks = !hooks.is_empty()
-        && is_enabled(write, MUTATING_WEBHOOKS)
+        && is_enabled(&write.call.server.options, MUTATING_WEBHOOKS)
         && Box::pin(webhooks::mutate(write, &hooks, object)).await?;
     Ok(by_plugins || by_webhooks)
 }
@@ -75,7 +73,7 @@ pub async fn validate(write: &Write<'_>, object: &Value) -> Result<()> {
     }
     plugins::validate(write, object).await?;
     let hooks = write.call.server.webhooks.configured(Phase::Validate);
-    if hooks.is_empty() || !is_enabled(write, VALIDATING_WEBHOOKS) {
+    if hooks.is_empty() || !is_enabled(&write.call.server.options, VALIDATING_WEBHOOKS) {
         Ok(())
     } else {
         Box::pin(webhooks::validate(write, &hooks, object)).await

@@ -82,12 +82,18 @@ fn settle(plugin: &Loaded, write: &Write<'_>, object: &Value, answer: Result<Opt
     }
 }
 
+/// What one plugin does with a write, under the operator's settings.
+pub async fn judge(plugin: &Loaded, phase: Phase, write: &Write<'_>, object: &Value) -> Result<Option<Value>> {
+    if !is_enabled(&write.call.server.options, &plugin.hooks.name) {
+        return Ok(None);
+    }
+    settle(plugin, write, object, consult(plugin, phase, write, object).await)
+}
+
 pub(super) async fn mutate(write: &Write<'_>, object: &mut Value) -> Result<bool> {
     let mut is_changed = false;
     for plugin in &write.call.catalog.policies {
-        if is_enabled(write, &plugin.hooks.name)
-            && let Some(changed) = settle(plugin, write, object, consult(plugin, Phase::Mutate, write, object).await)?
-        {
+        if let Some(changed) = judge(plugin, Phase::Mutate, write, object).await? {
             (*object, is_changed) = (changed, true);
         }
     }
@@ -96,9 +102,7 @@ pub(super) async fn mutate(write: &Write<'_>, object: &mut Value) -> Result<bool
 
 pub(super) async fn validate(write: &Write<'_>, object: &Value) -> Result<()> {
     for plugin in &write.call.catalog.policies {
-        if is_enabled(write, &plugin.hooks.name) {
-            settle(plugin, write, object, consult(plugin, Phase::Validate, write, object).await)?;
-        }
+        judge(plugin, Phase::Validate, write, object).await?;
     }
     Ok(())
 }

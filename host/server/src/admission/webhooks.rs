@@ -11,14 +11,18 @@ use arc_swap::ArcSwap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use store::Revision;
-use store::cache::{Cache, Collection};
+use store::cache::Collection;
 
 use super::Endpoint;
 use super::matching::{self, Selectors};
 use crate::catalog::Served;
+use crate::options::Service;
+use crate::parent::registration::is_ours;
 use crate::strategy::{CREATE, DELETE, Write};
 
 pub const GROUP: &str = "admissionregistration.k8s.io";
+/// In the order of the phases.
+pub const CONFIGURATIONS: [&str; 2] = ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"];
 const VARIABLES: [&str; 3] = ["object", "oldObject", "request"];
 
 type Hooks = Arc<[Webhook]>;
@@ -26,7 +30,11 @@ type Hooks = Arc<[Webhook]>;
 /// A collection of configurations, and the hooks that were read from it at some revision.
 type Configured = (Arc<Collection>, ArcSwap<(Revision, Hooks)>);
 
-pub struct Webhooks([Configured; 2]);
+pub struct Webhooks {
+    phases: [Configured; 2],
+    /// The webhooks that we register for this Service are our own plugins, which have already run.
+    service: Option<Service>,
+}
 
 pub struct Webhook {
     source: Value,
@@ -41,21 +49,27 @@ pub fn compile_condition(expression: &str) -> Result<Program, String> {
 }
 
 impl Webhooks {
-    pub fn new(cache: &Cache) -> Self {
-        Self(
-            ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"]
-                .map(|resource| (cache.resource(GROUP, resource), ArcSwap::default())),
-        )
+    pub fn new(collections: [Arc<Collection>; 2], service: Option<Service>) -> Self {
+        Self { phases: collections.map(|collection| (collection, ArcSwap::default())), service }
     }
 
     /// In the order of their configurations' names.
     pub fn configured(&self, phase: Phase) -> Hooks {
-        let (collection, known) = &self.0[phase as usize];
+        let (collection, known) = &self.phases[phase as usize];
         let (changed_at, current) = (collection.changed_at(), known.load());
         if current.0 == changed_at {
             return current.1.clone();
         }
-        let hooks: Hooks = collection.snapshot().all().flat_map(|stored| declared(stored)).map(Webhook::new).collect();
+        let is_foreign = |stored: &&Arc<store::cache::Object>| {
+            self.service.as_ref().is_none_or(|service| !is_ours(&stored.value(), service))
+        };
+        let hooks: Hooks = collection
+            .snapshot()
+            .all()
+            .filter(is_foreign)
+            .flat_map(|stored| declared(stored))
+            .map(Webhook::new)
+            .collect();
         known.store(Arc::new((changed_at, hooks.clone())));
         hooks
     }

@@ -8,7 +8,7 @@ use crate::http::{header, header_values};
 use crate::state::Server;
 
 /// The user to act as, if the request names one and its sender may assume every part of that identity.
-pub fn impersonated(server: &Server, sender: &User, headers: &HeaderMap) -> Result<Option<User>> {
+pub async fn impersonated(server: &Server, sender: &User, headers: &HeaderMap) -> Result<Option<User>> {
     if !headers.keys().any(|name| name.as_str().starts_with("impersonate-")) {
         return Ok(None);
     }
@@ -31,8 +31,8 @@ pub fn impersonated(server: &Server, sender: &User, headers: &HeaderMap) -> Resu
     needed.extend(user.extra.iter().flat_map(|(key, values)| {
         values.iter().map(move |value| on("authentication.k8s.io", &format!("userextras/{key}"), value))
     }));
-    if let Some(action) = needed.iter().find(|action| server.authorize(sender, action).is_none()) {
-        return Err(action.refusal(sender, ""));
+    for action in &needed {
+        server.authorize(sender, action).await?.enforce(sender, action)?;
     }
     if let Some(account) = account.filter(|_| user.groups.is_empty()) {
         user.groups = User::service_account(&account.namespace, &account.name).groups;

@@ -22,8 +22,9 @@ use self::oidc::Oidc;
 use self::token_file::TokenFile;
 use crate::files::{Reloading, reloading};
 use crate::http::{Connection, header};
+use crate::options::FrontProxyOptions;
 use crate::state::Server;
-use crate::tls::{Certificates, Trust};
+use crate::tls::Trust;
 use crate::{Options, SetupError};
 
 /// A browser cannot set headers on a WebSocket, so it offers its token as a subprotocol.
@@ -31,20 +32,20 @@ pub const WEBSOCKET_TOKEN_PREFIX: &str = "base64url.bearer.authorization.k8s.io.
 
 /// What is read from files, which happens before the store is opened so that a mistake shows at once.
 pub struct Sources {
-    certificates: Arc<Certificates>,
     client_cas: Option<Reloading<Trust>>,
     proxy_cas: Option<Reloading<Trust>>,
+    proxy_names: Arc<FrontProxyOptions>,
     tokens: Option<Reloading<TokenFile>>,
     oidc: Option<Oidc>,
 }
 
 impl Sources {
-    pub fn read(options: &Options, certificates: Arc<Certificates>) -> Result<Self, SetupError> {
+    pub fn read(options: &Options) -> Result<Self, SetupError> {
         let own = &options.authentication;
         let trust =
             |path: &Option<std::path::PathBuf>| path.as_deref().map(|path| reloading([path], Trust::parse)).transpose();
         Ok(Self {
-            certificates,
+            proxy_names: Arc::new(own.front_proxy.clone()),
             client_cas: trust(&own.client_ca_file)?,
             proxy_cas: trust(&own.requestheader_client_ca_file)?,
             tokens: own.token_auth_file.as_deref().map(|path| reloading([path], TokenFile::parse)).transpose()?,
@@ -65,13 +66,19 @@ impl Authenticator {
         connection: &Connection,
         headers: &HeaderMap,
     ) -> Result<Arc<User>> {
-        if let Some(user) =
-            certificate::authenticate(&self.sources, &server.options.authentication, connection, headers)
-        {
+        let delegation = server.parent.as_ref().map(|parent| &parent.delegation);
+        let knows_certificates = delegation.is_none_or(|delegation| delegation.knows_certificates());
+        if let Some(user) = certificate::authenticate(server, connection, headers, knows_certificates) {
             return Ok(user);
         }
         let user = match bearer_token(headers) {
-            Some(token) => self.review(server, &token, &self.service_accounts.audiences).await.map(|(user, _)| user),
+            Some(token) => match (self.review(server, &token, &self.service_accounts.audiences).await, delegation) {
+                (None, Some(delegation)) => Box::pin(delegation.review_token(&token)).await?,
+                (found, _) => found.map(|(user, _)| user),
+            },
+            None if !knows_certificates && !connection.certificates.is_empty() => {
+                return Err(Status::try_later("the parent cluster's CAs have not been read yet"));
+            }
             // Credentials that were shown and failed never fall back to anonymous.
             None if connection.certificates.is_empty() && server.options.authentication.anonymous_auth => {
                 Some(Arc::new(User::new(ANONYMOUS, &[]).authenticated()))

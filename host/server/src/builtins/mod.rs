@@ -22,6 +22,9 @@ use crate::Options;
 use crate::catalog::Resource;
 
 pub fn resources(cache: &Cache, options: &Options) -> Result<Vec<Arc<Resource>>, String> {
+    if options.parent.is_aggregated() {
+        return build(plugins::kinds(), cache);
+    }
     let singles = vec![namespaces::kind(), service_accounts::kind(), leases::kind(), crd::kind()];
     let kinds = [
         singles,
@@ -32,5 +35,9 @@ pub fn resources(cache: &Cache, options: &Options) -> Result<Vec<Arc<Resource>>,
         webhooks::kinds(),
         plugins::kinds(),
     ];
-    kinds.into_iter().flatten().map(|kind| kind.into_resource(cache).map(Arc::new)).collect()
+    build(kinds.into_iter().flatten().collect(), cache)
+}
+
+fn build(kinds: Vec<native::Kind>, cache: &Cache) -> Result<Vec<Arc<Resource>>, String> {
+    kinds.into_iter().map(|kind| kind.into_resource(cache).map(Arc::new)).collect()
 }

@@ -22,6 +22,8 @@ pub const AGE: ColumnRow = ("Age", "age", ".metadata.creationTimestamp");
 
 pub type Answer = for<'a> fn(&'a Write<'a>, Value) -> BoxFuture<'a, Result<Value>>;
 
+pub type Permit = for<'a> fn(&'a Write<'a>, &'a Value) -> BoxFuture<'a, Result<()>>;
+
 pub struct Kind {
     pub api_version: &'static str,
     pub kind: &'static str,
@@ -40,6 +42,8 @@ pub struct Kind {
     pub default: fn(&mut Value),
     pub prepare: fn(&Write<'_>, &mut Value),
     pub validate: fn(&Write<'_>, &Value, &mut FieldErrors) -> Result<()>,
+    /// Refuses a valid object that its writer lacks some further permission for.
+    pub permit: Option<Permit>,
     pub begin_delete: fn(&mut Value),
     pub holds: fn(&Value) -> bool,
     pub convert: fn(Value, &str) -> Value,
@@ -65,6 +69,7 @@ impl Kind {
             default: |_| {},
             prepare: |_, _| {},
             validate: |_, _, _| Ok(()),
+            permit: None,
             begin_delete: |_| {},
             holds: |_| false,
             convert: |object, _| object,
@@ -136,7 +141,11 @@ impl Strategy for Kind {
     }
 
     async fn validate(&self, write: &Write<'_>, object: &Value, errors: &mut FieldErrors) -> Result<()> {
-        (self.validate)(write, object, errors)
+        (self.validate)(write, object, errors)?;
+        match self.permit.filter(|_| errors.is_empty()) {
+            Some(permit) => permit(write, object).await,
+            None => Ok(()),
+        }
     }
 
     fn begin_delete(&self, object: &mut Value) {

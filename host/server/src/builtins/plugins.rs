@@ -27,6 +27,9 @@ pub fn kinds() -> Vec<Kind> {
         ],
         cells,
         validate,
+        permit: Some(|write, plugin| {
+            require_reads(write.call, &plugin["spec"], write.old.map_or(&Value::Null, |old| &old["spec"])).boxed()
+        }),
         ..Kind::cluster(API_VERSION, "Plugin")
     };
     vec![
@@ -59,14 +62,15 @@ fn validate(write: &Write<'_>, plugin: &Value, errors: &mut FieldErrors) -> Resu
     if write.target.subresource == "status" && !write.call.skips_admission {
         return Err(write.target.subject().forbidden("only the server writes a plugin's status"));
     }
-    let old = write.old.map_or(&Value::Null, |old| &old["spec"]);
-    if plugin["spec"] == *old { Ok(()) } else { validate_spec(write.call, &plugin["spec"], old, errors) }
+    if write.old.is_none_or(|old| old["spec"] != plugin["spec"]) {
+        Spec::read(&plugin["spec"]).map_err(Status::bad_request)?.validate(errors);
+    }
+    Ok(())
 }
 
 /// Nobody can grant what they cannot read. New code or config under old grants is a new use of them.
-fn validate_spec(call: &Call, source: &Value, old: &Value, errors: &mut FieldErrors) -> Result<()> {
+async fn require_reads(call: &Call, source: &Value, old: &Value) -> Result<()> {
     let spec = Spec::read(source).map_err(Status::bad_request)?;
-    spec.validate(errors);
     if ["source", "digest", "config", "grants"].iter().all(|key| source[key] == old[key]) {
         return Ok(());
     }
@@ -76,17 +80,19 @@ fn validate_spec(call: &Call, source: &Value, old: &Value, errors: &mut FieldErr
         .flat_map(|grant| ["get", "list"].map(|verb| Action::on(verb, &grant.group, &grant.resource, "", "")));
     let secret =
         spec.source.pull_secret.iter().map(|secret| Action::on("get", "", "secrets", &secret.namespace, &secret.name));
-    match reads.chain(secret).find(|action| !call.may(action)) {
-        Some(action) => Err(action.refusal(&call.user, "a plugin cannot be given what you cannot read yourself")),
-        None => Ok(()),
+    for action in reads.chain(secret).collect::<Vec<_>>() {
+        if !call.may(&action).await? {
+            return Err(action.refusal(&call.user, "a plugin cannot be given what you cannot read yourself"));
+        }
     }
+    Ok(())
 }
 
 async fn answer_review(write: &Write<'_>, mut review: Value) -> Result<Value> {
-    let mut errors = FieldErrors::default();
-    validate_spec(write.call, &review["spec"], &Value::Null, &mut errors)?;
+    let (spec, mut errors) = (Spec::read(&review["spec"]).map_err(Status::bad_request)?, FieldErrors::default());
+    spec.validate(&mut errors);
     errors.finish(write.target.served.invalid_subject(review.name()))?;
-    let spec = Spec::read(&review["spec"]).map_err(Status::bad_request)?;
+    require_reads(write.call, &review["spec"], &Value::Null).await?;
     let report = check::review(&write.call.server, review.name(), &spec).await?;
     review.set("status", json!(report));
     Ok(review)

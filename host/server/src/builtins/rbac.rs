@@ -112,7 +112,7 @@ fn validate_role(write: &Write<'_>, role: &Value, errors: &mut FieldErrors) -> R
     }
     let target = write.target;
     if only_collects_garbage(write, role)
-        || write.call.may(&Action::on("escalate", GROUP, target.served.plural(), &target.namespace, &target.name))
+        || may(write, &Action::on("escalate", GROUP, target.served.plural(), &target.namespace, &target.name))
     {
         return Ok(());
     }
@@ -121,6 +121,10 @@ fn validate_role(write: &Write<'_>, role: &Value, errors: &mut FieldErrors) -> R
         return Err(target.subject().forbidden("must have cluster-admin privileges to use the aggregationRule"));
     }
     require_held(write, &rules)
+}
+
+fn may(write: &Write<'_>, action: &Action) -> bool {
+    write.call.server.authorize_here(&write.call.user, action).is_allowed
 }
 
 /// Whether an update changes only owners and finalizers.
@@ -198,7 +202,7 @@ fn validate_binding(write: &Write<'_>, binding: &Value, errors: &mut FieldErrors
     let (resource, name) = (format!("{}s", reference["kind"].text().to_lowercase()), reference["name"].text());
     if !errors.is_empty()
         || only_collects_garbage(write, binding)
-        || write.call.may(&Action::on("bind", GROUP, &resource, namespace, name))
+        || may(write, &Action::on("bind", GROUP, &resource, namespace, name))
     {
         return Ok(());
     }

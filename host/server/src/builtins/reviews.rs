@@ -75,8 +75,8 @@ fn review_access(write: &Write<'_>, mut review: Value) -> Result<Value> {
         let resource = format!("{}/{}", on["resource"].as_str().unwrap_or("*"), on["subresource"].text());
         Action::on(on["verb"].text(), on["group"].text(), &resource, on["namespace"].text(), on["name"].text())
     };
-    let reason = write.call.server.authorize(user, &action);
-    review.set("status", json!({ "allowed": reason.is_some(), "reason": reason }));
+    let decision = write.call.server.authorize_here(user, &action);
+    review.set("status", json!({ "allowed": decision.is_allowed, "reason": decision.reason }));
     Ok(review)
 }
 

@@ -25,6 +25,8 @@ use crate::plugins::Loaded;
 /// A plugin or CRD that should be served here and is not. Requests that need it must not get a false answer.
 pub struct Absence {
     pub owner: String,
+    /// The owner's name, if it is a plugin.
+    pub plugin: Option<String>,
     /// Groups and plurals.
     pub resources: Vec<(String, String)>,
     /// The writes that may not go ahead without it.

@@ -33,7 +33,7 @@ struct Defined {
 pub struct Registry {
     current: ArcSwap<Catalog>,
     builtins: Vec<Arc<Resource>>,
-    switches: Switches,
+    pub switches: Switches,
     pub crds: Arc<Collection>,
     pub plugins: Arc<Collection>,
     /// Also held throughout a rebuild.
@@ -123,6 +123,7 @@ impl Registry {
                 name.split_once('.').map(|(plural, group)| (group.to_owned(), plural.to_owned())).into_iter().collect();
             absences.push(Absence {
                 owner: format!("CustomResourceDefinition {name:?}"),
+                plugin: None,
                 resources,
                 rules: Vec::new(),
                 failure: undecided.failure.clone(),

@@ -6,7 +6,7 @@ use api::Json;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::Client;
+use super::{Client, Token};
 use crate::tls::ClientTls;
 use crate::{SetupError, files};
 
@@ -93,10 +93,14 @@ pub fn connect(given: Option<&Path>, context: Option<&str>) -> Result<Client, Se
         server_name: cluster.0["tls-server-name"].as_str().map(String::from),
         trusts_anyone: cluster.0["insecure-skip-tls-verify"].is_true(),
     };
-    let from_file = user.data("tokenFile")?.map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned());
+    let fixed = executed["token"].as_str().or(user.0["token"].as_str()).map(|token| Token::Fixed(token.into()));
+    let file = user.0["tokenFile"].as_str().map(|path| user.1.join(path));
+    file.as_deref().map(files::read).transpose()?;
     Ok(Client {
         http: tls.build().map_err(|problem| SetupError::about("kubeconfig", problem))?,
         server: cluster.0["server"].text().trim_end_matches('/').into(),
-        token: executed["token"].as_str().or(user.0["token"].as_str()).map(String::from).or(from_file),
+        namespace: context["namespace"].as_str().unwrap_or("default").into(),
+        token: fixed.or(file.map(Token::File)).unwrap_or(Token::None),
+        timeout: None,
     })
 }

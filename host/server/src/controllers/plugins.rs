@@ -10,10 +10,13 @@ use serde_json::{Value, json};
 use store::cache::Object;
 
 use super::driver::Again;
-use super::{housekeeping, migration};
+use super::migration;
 use crate::call::{Call, Target};
+use crate::home::{EVENTS, Home};
+use crate::parent::{left_behind, registration};
 use crate::pipeline;
 use crate::plugins::{API_VERSION, Loaded, PURGE_FINALIZER, Spec, check, data};
+use crate::replicas::identity;
 use crate::state::Server;
 
 /// A refused plugin is tried again, since a registry may come back, or the objects in its way be mended.
@@ -37,11 +40,14 @@ pub async fn reconcile(server: Arc<Server>, stored: Arc<Object>) -> Result<Again
         || condition(&plugin, "Ready")["status"] != "True"
     {
         drop(call);
+        if awaits_replicas(&server, &plugin) {
+            return Ok(Some(REPLICA_INTERVAL / 8));
+        }
         let Err((reason, message)) = activate(&server, &target, &plugin).await? else { return Ok(None) };
         let call = Call::bookkeeping(&server);
         if condition(&plugin, "Ready")["message"] != message {
             tracing::warn!(plugin = plugin.name(), reason, cause = message, "a plugin was refused");
-            announce(&call, &plugin, "Warning", reason, &message).await?;
+            announce(&server, &plugin, "Warning", reason, &message).await;
         }
         let refuse = |latest: &mut Value| {
             latest.at("status").set("observedGeneration", plugin.meta("generation").clone());
@@ -51,12 +57,26 @@ pub async fn reconcile(server: Arc<Server>, stored: Arc<Object>) -> Result<Again
 
         return Ok(Some(RETRY_INTERVAL));
     }
-    let replicas = housekeeping::replicas(&server, plugin.name());
+    let describe = |replica: identity::Replica| {
+        let mut entry = json!({ "name": replica.name });
+        entry.set("digest", replica.digest(plugin.name()));
+        entry
+    };
+    let replicas: Vec<Value> = identity::live(&server).into_iter().map(describe).collect();
     if plugin["status"]["replicas"].items() != replicas {
         pipeline::edit(&call, &target, |latest| latest.at("status").set_list("replicas", replicas.clone())).await?;
     }
     let again = migration::step(&call, &target, &plugin).await?;
-    Ok(again.or((!server.options.storage.etcd_servers.is_empty()).then_some(REPLICA_INTERVAL)))
+    Ok(again.or(server.options.storage.is_shared().then_some(REPLICA_INTERVAL)))
+}
+
+/// A migration waits until no replica runs an older component, which might not read the version that it writes.
+fn awaits_replicas(server: &Server, plugin: &Value) -> bool {
+    let active = &plugin["status"]["active"];
+    let is_behind =
+        |replica: &identity::Replica| replica.digest(plugin.name()).is_some_and(|digest| active["digest"] != digest);
+    plugin["spec"]["storageVersions"] != active["spec"]["storageVersions"]
+        && identity::live(server).iter().any(is_behind)
 }
 
 async fn activate(server: &Arc<Server>, target: &Target, plugin: &Value) -> Result<Result<(), Refusal>> {
@@ -71,7 +91,10 @@ async fn activate(server: &Arc<Server>, target: &Target, plugin: &Value) -> Resu
         Err(problem) => return Ok(Err(("LoadFailed", problem))),
     };
     let _claim = server.claims.lock().await;
-    let report = check::examine(server, &candidate).await;
+    if let Some(parent) = server.parent.as_ref().filter(|_| !candidate.resources.is_empty()) {
+        left_behind::sweep(server, parent, true).await?;
+    }
+    let report = check::examine(server, &candidate).await?;
     let asked: Vec<String> =
         report.missing_grants.iter().map(|grant| format!("it asks to read {grant}: add that to spec.grants")).collect();
     let data_problems = if candidate.spec.force == candidate.digest { Vec::new() } else { report.data_problems };
@@ -87,7 +110,7 @@ async fn activate(server: &Arc<Server>, target: &Target, plugin: &Value) -> Resu
             .await?;
     }
     source.set("digest", candidate.digest.as_str());
-    let status = active_status(plugin, &candidate, source);
+    let status = active_status(plugin, &candidate, source, server.options.parent.api_service.is_some());
     server.plugins.stage(plugin.name(), &status, candidate.clone());
     let call = Call::bookkeeping(server);
     pipeline::edit(&call, target, |latest| {
@@ -100,15 +123,23 @@ async fn activate(server: &Arc<Server>, target: &Target, plugin: &Value) -> Resu
         let (reason, version) =
             (if active.is_null() { "Installed" } else { "Upgraded" }, &candidate.hooks.manifest.version);
         tracing::info!(plugin = plugin.name(), version, digest = candidate.digest, "serving a plugin");
-        announce(&call, plugin, "Normal", reason, &format!("Serving version {version:?}, {}", candidate.digest))
-            .await?;
+        announce(server, plugin, "Normal", reason, &format!("Serving version {version:?}, {}", candidate.digest)).await;
     }
     Ok(Ok(()))
 }
 
-fn active_status(plugin: &Value, candidate: &Loaded, spec: Value) -> Value {
+fn active_status(plugin: &Value, candidate: &Loaded, spec: Value, is_registered: bool) -> Value {
     let (mut updated, old) = (plugin.clone(), &plugin["status"]["active"]);
     set_condition(&mut updated, "Ready", true, "Serving", "");
+    if is_registered {
+        set_condition(
+            &mut updated,
+            registration::AVAILABLE,
+            false,
+            "Registering",
+            "it is being registered with the cluster",
+        );
+    }
     let mut status = updated.unset("status");
     if old["digest"] != spec["digest"] || old["spec"]["config"] != spec["config"] {
         status.set("previous", old.clone());
@@ -132,14 +163,17 @@ fn active_status(plugin: &Value, candidate: &Loaded, spec: Value) -> Value {
     status
 }
 
-async fn announce(call: &Call, plugin: &Value, kind: &str, reason: &str, message: &str) -> Result<()> {
-    let (now, name) = (api::time::now(), format!("{}.{:x}", plugin.name(), call.time.timestamp_micros()));
+async fn announce(server: &Arc<Server>, plugin: &Value, kind: &str, reason: &str, message: &str) {
+    let now = api::time::now();
     let event = json!({
+        "metadata": { "name": format!("{}.{:x}", plugin.name(), chrono::Utc::now().timestamp_micros()) },
         "involvedObject": { "apiVersion": API_VERSION, "kind": "Plugin", "name": plugin.name(), "uid": plugin.uid() },
         "type": kind, "reason": reason, "message": message, "source": { "component": "wasm-apiserver" },
         "firstTimestamp": now, "lastTimestamp": now, "count": 1,
     });
-    pipeline::ensure(call, &call.builtin("", "events", "default", &name)?, event).await
+    if let Err(status) = Home(server).create(EVENTS, "default", &event).await {
+        tracing::warn!(plugin = plugin.name(), cause = status.message, "cannot record an Event");
+    }
 }
 
 /// Deletes the objects of every resource that this plugin was the last to serve.

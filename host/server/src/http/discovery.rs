@@ -13,7 +13,7 @@ use super::{header, reply};
 use crate::catalog::Document;
 
 const AGGREGATED: [(&str, &str); 2] = [
-    ("v2", "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"),
+    ("v2", media::AGGREGATED_DISCOVERY),
     ("v2beta1", "application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList"),
 ];
 /// Clients ask for this with an `@` before the version, which they cannot parse in a reply.
@@ -33,15 +33,15 @@ fn respond(context: &Context, path: &str, headers: &HeaderMap) -> Result<Respons
     let steps: Vec<&str> = path.split('/').skip(1).collect();
     let document: Option<Arc<Document>> = match steps[..] {
         [root @ ("api" | "apis")] => {
-            let form =
-                media::offers(&context.accept).into_iter().filter(|offer| offer.takes_json()).find_map(|offer| {
-                    match offer.parameter("as") {
-                        "" => Some(None),
-                        kind => AGGREGATED
-                            .iter()
-                            .find(|(version, _)| kind == "APIGroupDiscoveryList" && *version == offer.parameter("v"))
-                            .map(Some),
-                    }
+            let form = media::offers(header(headers, "accept"))
+                .into_iter()
+                .filter(|offer| offer.takes_json())
+                .find_map(|offer| match offer.parameter("as") {
+                    "" => Some(None),
+                    kind => AGGREGATED
+                        .iter()
+                        .find(|(version, _)| kind == "APIGroupDiscoveryList" && *version == offer.parameter("v"))
+                        .map(Some),
                 });
             content_type = form.flatten().map_or(media::JSON, |form| form.1);
             catalog.root_document(root == "api", form.flatten().map(|form| form.0))
@@ -49,7 +49,7 @@ fn respond(context: &Context, path: &str, headers: &HeaderMap) -> Result<Respons
         ["api", version] => catalog.version_document("", version),
         ["apis", group] => catalog.group_document(group),
         ["apis", group, version] => catalog.version_document(group, version),
-        ["openapi", "v2"] if context.accept.starts_with("application/com.github.proto-openapi.spec.v2") => {
+        ["openapi", "v2"] if header(headers, "accept").starts_with("application/com.github.proto-openapi.spec.v2") => {
             content_type = OPENAPI_PROTOBUF;
             catalog.openapi_v2(true)
         }

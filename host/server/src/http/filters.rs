@@ -17,9 +17,11 @@ use axum::response::Response;
 use futures::FutureExt;
 use parking_lot::Mutex;
 
-use super::{Connection, Front, header, health, reply, routes};
+use super::{Connection, Front, health, reply, routes};
 use crate::call::{Call, Notes};
-use crate::catalog::Catalog;
+use crate::catalog::Absence;
+use crate::parent::webhook;
+use crate::replicas::forward;
 use crate::state::Server;
 use crate::{audit, authn, rest};
 
@@ -30,10 +32,10 @@ pub async fn handle(front: &Front, connection: &Connection, request: Request) ->
     let began = Instant::now();
     let id = request_id(&request);
     let asks_readiness = request.headers().contains_key("x-kubernetes-if-ready");
-    let is_ready = front.lifecycle.has_started();
+    let is_ready = front.lifecycle.has_started() && !(asks_readiness && front.lifecycle.draining.is_cancelled());
     let mut response = match front.server.get().filter(|_| is_ready || !asks_readiness) {
         Some(server) => observed(server, connection, request, &id, began).await,
-        None => health::before_start(request.uri().path()),
+        None => health::unready(&front.lifecycle, request.uri().path()),
     };
     let headers = response.headers_mut();
     headers.insert("audit-id", id);
@@ -68,7 +70,9 @@ async fn observed(
     began: Instant,
 ) -> Response {
     let query = Query::parse(request.uri().query().unwrap_or_default());
-    let action = Action::parse(request.method().as_str(), request.uri().path(), &query);
+    // The rest of a webhook's path is a secret, which must reach no log.
+    let path = Some(request.uri().path()).filter(|path| !path.starts_with(webhook::PREFIX)).unwrap_or(webhook::PREFIX);
+    let action = Action::parse(request.method().as_str(), path, &query);
     let mut passage = Passage { action: &action, id, notes: Arc::default(), audit: None };
     let limit = server.options.request_timeout;
     let (head, mut body) = request.into_parts();
@@ -105,6 +109,9 @@ async fn filter(
     let action = passage.action;
 
     let is_probe = health::is_probe(&action.path);
+    if action.path == webhook::PREFIX && server.options.parent.api_service.is_some() && server.lifecycle.has_started() {
+        return Box::pin(webhook::serve(server, head.uri.path(), body)).await;
+    }
 
     // From here on, everything sees every write that was acknowledged before this request began.
     let takes_any_revision = action.is_read() && action.is_resource() && query.text("resourceVersion") == "0";
@@ -118,7 +125,7 @@ async fn filter(
         passage.audit = log.begin(passage.id, connection, &head, action, user, &mut passage.notes.lock());
     }
     let mut user = authenticated?;
-    if let Some(assumed) = authn::impersonated(server, &user, &head.headers)? {
+    if let Some(assumed) = authn::impersonated(server, &user, &head.headers).await? {
         passage.audit.iter_mut().for_each(|entry| entry.impersonate(&assumed));
         user = Arc::new(assumed);
     }
@@ -129,48 +136,52 @@ async fn filter(
         Some(server.flow.enter(&user.name, action.is_read()).await?)
     };
 
-    authorize(server, &user, action, &passage.notes)?;
+    authorize(server, &user, action, &passage.notes).await?;
+    if let Some(peer) = better_replica(server, action, &head) {
+        return Box::pin(forward::forward(server, &peer, &user, &head, body)).await;
+    }
 
     // Plugin objects stay within reach, so that an admin can repair a bad start.
     if !server.lifecycle.has_started() && !is_probe && action.group != HOST_GROUP {
         return Err(Status::try_later("the server is starting"));
     }
-    let catalog = server.registry.awaiting(server, |catalog| is_probe || has_enough(catalog, action)).await;
+    let catalog = server
+        .registry
+        .awaiting(server, |catalog| is_probe || !catalog.loading().any(|absence| needs(action, absence)))
+        .await;
 
     let call = Call::new(server, catalog, user, &action.verb, passage.notes.clone());
     if action.is_resource() {
         return rest::handle(call, action, query, head, body).await;
     }
-    head.extensions.insert(routes::Context {
-        call: Arc::new(call),
-        query,
-        accept: header(&head.headers, "accept").into(),
-    });
+    head.extensions.insert(routes::Context { call: Arc::new(call), query });
     Box::pin(routes::handle(Request::from_parts(head, Body::empty()))).await
 }
 
-fn authorize(server: &Server, user: &User, action: &Action, notes: &Mutex<Notes>) -> Result<()> {
-    let reason = server.authorize(user, action);
+async fn authorize(server: &Server, user: &User, action: &Action, notes: &Mutex<Notes>) -> Result<()> {
+    let decision = server.authorize(user, action).await?;
     if server.audit.is_some() {
-        let decision = [
-            ("decision", if reason.is_some() { "allow" } else { "forbid" }),
-            ("reason", reason.as_deref().unwrap_or_default()),
-        ];
+        let noted = [("decision", if decision.is_allowed { "allow" } else { "forbid" }), ("reason", &decision.reason)];
         notes
             .lock()
             .annotations
-            .extend(decision.map(|(key, value)| (format!("authorization.k8s.io/{key}"), value.to_owned())));
+            .extend(noted.map(|(key, value)| (format!("authorization.k8s.io/{key}"), value.to_owned())));
     }
-    reason.map(drop).ok_or_else(|| action.refusal(user, ""))
+    decision.enforce(user, action)
 }
 
-/// Whether nothing that this request depends on is still loading.
-fn has_enough(catalog: &Catalog, action: &Action) -> bool {
-    catalog.loading().all(|absence| {
-        let is_wanted = |(group, plural): &(String, String)| {
-            !action.is_resource() || (*group == action.group && *plural == action.resource)
-        };
-        !absence.resources.iter().any(is_wanted)
-            && (action.is_read() || action.group == HOST_GROUP || absence.rules.is_empty())
-    })
+/// A replica that runs the plugins which this request needs, if this one does not.
+fn better_replica(server: &Arc<Server>, action: &Action, head: &Parts) -> Option<String> {
+    let catalog = (server.peering.is_some() && action.is_resource()).then(|| server.catalog())?;
+    let missing: Vec<&Absence> = catalog.absences.iter().filter(|absence| needs(action, absence)).collect();
+    forward::find_peer(server, head, &missing)
+}
+
+/// Whether a request may depend on something that is absent.
+fn needs(action: &Action, absence: &Absence) -> bool {
+    let is_wanted = |(group, plural): &(String, String)| {
+        !action.is_resource() || (*group == action.group && *plural == action.resource)
+    };
+    absence.resources.iter().any(is_wanted)
+        || (!action.is_read() && action.group != HOST_GROUP && !absence.rules.is_empty())
 }

@@ -12,9 +12,10 @@ pub fn is_probe(path: &str) -> bool {
     matches!(path.split('/').nth(1), Some("healthz" | "livez" | "readyz"))
 }
 
-/// Until the store has been reached, we are alive and can do nothing.
-pub fn before_start(path: &str) -> Response {
-    if path == "/livez" { reply::text(200, "ok") } else { reply::status(&Status::try_later("the server is starting")) }
+/// The answer until the store has been reached, and to whoever asks only for a server that is ready.
+pub fn unready(lifecycle: &crate::state::Lifecycle, path: &str) -> Response {
+    let why = if lifecycle.has_started() { "the server is stopping" } else { "the server is starting" };
+    if path == "/livez" { reply::text(200, "ok") } else { reply::status(&Status::try_later(why)) }
 }
 
 pub async fn probe(Extension(context): Extension<Context>, uri: Uri) -> Response {
@@ -22,6 +23,7 @@ pub async fn probe(Extension(context): Extension<Context>, uri: Uri) -> Response
     let names: &[&str] = match probe {
         "livez" => &["ping"],
         "healthz" => &["ping", "store", "startup"],
+        _ if context.call.server.parent.is_some() => &["ping", "store", "parent", "startup", "plugins", "shutdown"],
         _ => &["ping", "store", "startup", "plugins", "shutdown"],
     };
     let (server, mut report, mut is_healthy) = (&context.call.server, String::new(), true);
@@ -32,6 +34,7 @@ pub async fn probe(Extension(context): Extension<Context>, uri: Uri) -> Response
                 continue;
             }
             "store" => server.storage.barrier().await.is_ok(),
+            "parent" => server.parent.as_ref().is_none_or(|parent| parent.is_reachable()),
             "startup" => server.lifecycle.has_started(),
             "plugins" => server.plugins.has_settled(),
             "shutdown" => !server.lifecycle.draining.is_cancelled(),

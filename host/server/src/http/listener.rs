@@ -2,10 +2,13 @@
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use axum::body::Body;
+use axum::body::{Body, HttpBody};
+use axum::response::Response;
+use http_body_util::BodyExt;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use rustls::pki_types::CertificateDer;
 use tokio::net::{TcpListener, TcpStream};
@@ -16,8 +19,6 @@ use crate::authn::CertificateMemo;
 use crate::state::{Lifecycle, Server};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-/// For a request's headers to arrive, which is also how long an HTTP/1.1 connection may idle.
-const HEADER_TIMEOUT: Duration = Duration::from_secs(100);
 const PING_INTERVAL: Duration = Duration::from_secs(60);
 const STREAMS_PER_CONNECTION: u32 = 1000;
 const HEADER_BYTES: u32 = 256 << 10;
@@ -27,6 +28,7 @@ pub struct Front {
     pub lifecycle: Arc<Lifecycle>,
     pub server: OnceLock<Arc<Server>>,
     pub connections: TaskTracker,
+    pub idle_timeout: Duration,
 }
 
 pub struct Connection {
@@ -34,6 +36,39 @@ pub struct Connection {
     /// The client has proved that it holds this chain's key. Nothing has checked who signed it.
     pub certificates: Vec<CertificateDer<'static>>,
     pub memo: CertificateMemo,
+    /// Set by each request, and cleared by each look at whether the connection is idle.
+    was_used: AtomicBool,
+}
+
+/// Resolves once there has been no request for a whole `timeout`. Each in progress holds the connection.
+async fn idle(connection: Weak<Connection>, timeout: Duration) {
+    loop {
+        tokio::time::sleep(timeout).await;
+        let is_busy = connection.strong_count() > 1;
+        if !connection
+            .upgrade()
+            .is_some_and(|connection| connection.was_used.swap(is_busy, Ordering::Relaxed) || is_busy)
+        {
+            return;
+        }
+    }
+}
+
+async fn respond(
+    front: Arc<Front>,
+    connection: Arc<Connection>,
+    request: hyper::Request<hyper::body::Incoming>,
+) -> Result<Response, Infallible> {
+    connection.was_used.store(true, Ordering::Relaxed);
+    let response = super::filters::handle(&front, &connection, request.map(Body::new)).await;
+    if response.body().size_hint().exact().is_some() {
+        return Ok(response);
+    }
+    let holding = move |frame| {
+        let _ = &connection;
+        frame
+    };
+    Ok(response.map(|body| Body::new(body.map_frame(holding))))
 }
 
 pub async fn listen(front: Arc<Front>, listener: TcpListener, acceptor: TlsAcceptor) {
@@ -50,6 +85,13 @@ pub async fn listen(front: Arc<Front>, listener: TcpListener, acceptor: TlsAccep
 }
 
 async fn serve(front: Arc<Front>, socket: TcpStream, peer: SocketAddr, acceptor: TlsAcceptor) {
+    let idle_timeout = front.idle_timeout;
+    // The kernel then drops a client that takes none of what we send. Elsewhere, only HTTP/2's pings find one.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::net::sockopt::set_tcp_user_timeout(
+        &socket,
+        u32::try_from(idle_timeout.as_millis()).unwrap_or(u32::MAX),
+    );
     let handshake = async { socket.set_nodelay(true).and(acceptor.accept(socket).await) };
     let stream = match tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await {
         Ok(Ok(stream)) => stream,
@@ -61,23 +103,20 @@ async fn serve(front: Arc<Front>, socket: TcpStream, peer: SocketAddr, acceptor:
         peer,
         certificates: session.peer_certificates().unwrap_or_default().to_vec(),
         memo: CertificateMemo::default(),
+        was_used: false.into(),
     });
     // A token of its own, so that connections do not contend for one lock at every poll.
     let stopping = front.lifecycle.stopping.child_token();
-    let service = hyper::service::service_fn(move |request: hyper::Request<hyper::body::Incoming>| {
-        let (front, connection) = (front.clone(), connection.clone());
-        Box::pin(async move {
-            Ok::<_, Infallible>(super::filters::handle(&front, &connection, request.map(Body::new)).await)
-        })
-    });
+    let ending = stopping.run_until_cancelled(idle(Arc::downgrade(&connection), idle_timeout));
+    let service =
+        hyper::service::service_fn(move |request| Box::pin(respond(front.clone(), connection.clone(), request)));
     macro_rules! drive {
         ($served:expr) => {{
             let mut served = std::pin::pin!($served);
-            if stopping.run_until_cancelled(served.as_mut()).await.is_none() {
-                served.as_mut().graceful_shutdown();
-                // A client that hangs up early is no news.
-                let _ = served.await;
-            }
+            let ending = tokio::select! { biased; _ = served.as_mut() => return, ending = ending => ending };
+            served.as_mut().graceful_shutdown();
+            // A client that hangs up early is no news. An idle one may not even answer our goodbye.
+            let _ = tokio::time::timeout(if ending.is_some() { idle_timeout } else { Duration::MAX }, served).await;
         }};
     }
     if is_http2 {
@@ -90,7 +129,7 @@ async fn serve(front: Arc<Front>, socket: TcpStream, peer: SocketAddr, acceptor:
         drive!(builder.serve_connection(TokioIo::new(stream), service));
     } else {
         let mut builder = hyper::server::conn::http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(HEADER_BYTES as usize);
+        builder.timer(TokioTimer::new()).header_read_timeout(idle_timeout).max_buf_size(HEADER_BYTES as usize);
         drive!(builder.serve_connection(TokioIo::new(stream), service).with_upgrades());
     }
 }

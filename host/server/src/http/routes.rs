@@ -18,7 +18,6 @@ use crate::call::Call;
 pub struct Context {
     pub call: Arc<Call>,
     pub query: Query,
-    pub accept: String,
 }
 
 fn table() -> Vec<(&'static str, MethodRouter)> {
@@ -38,6 +37,7 @@ fn table() -> Vec<(&'static str, MethodRouter)> {
         ("/", get(index)),
         ("/version", get(version)),
         ("/metrics", get(metrics)),
+        (crate::backup::PATH, get(backup)),
         ("/.well-known/openid-configuration", get(issuer)),
         ("/openid/v1/jwks", get(keys)),
     ];
@@ -84,6 +84,12 @@ async fn metrics(Extension(context): Extension<Context>) -> Response {
         "application/openmetrics-text; version=1.0.0; charset=utf-8",
         context.call.server.metrics.encode(&context.call),
     )
+}
+
+async fn backup(Extension(context): Extension<Context>) -> Response {
+    crate::backup::stream(&context.call)
+        .await
+        .map_or_else(|status| reply::status(&status), |body| reply::with_body(200, "application/jsonl", body))
 }
 
 async fn issuer(Extension(context): Extension<Context>) -> Response {

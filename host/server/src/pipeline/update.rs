@@ -55,13 +55,8 @@ async fn create_instead(
     if !may_create || !target.subresource.is_empty() {
         return Err(target.subject().not_found());
     }
-    call.require(&api::request::Action::on(
-        "create",
-        served.group(),
-        served.plural(),
-        &target.namespace,
-        &target.name,
-    ))?;
+    call.require(&api::request::Action::on("create", served.group(), served.plural(), &target.namespace, &target.name))
+        .await?;
     let write = Write { call, target, operation: CREATE, old: None, dry_run: options.dry_run };
     let mut object = change.propose(&write, options).await?.object.unwrap_or_default();
     if !object.uid().is_empty() {

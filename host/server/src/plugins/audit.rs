@@ -36,7 +36,7 @@ pub async fn answer(call: &Call, mut question: Value) -> Result<Value> {
         if operations.is_empty()
             || resource.is_alias()
             || group == api::manifest::HOST_GROUP
-            || !call.may(&Action::on("list", group, plural, "", ""))
+            || !call.may(&Action::on("list", group, plural, "", "")).await?
         {
             continue;
         }

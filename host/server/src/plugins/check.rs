@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use api::manifest::{Grant, HOST_GROUP};
+use api::manifest::{Grant, HOST_GROUP, Manifest};
 use api::{Json, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
@@ -12,6 +12,8 @@ use serde_json::Value;
 use super::{Loaded, Spec, chunks, data, source};
 use crate::call::Call;
 use crate::catalog::{Catalog, Origin, Resource};
+use crate::home::{Home, SECRETS};
+use crate::parent::Parent;
 use crate::state::Server;
 
 #[derive(Default, Serialize)]
@@ -39,7 +41,7 @@ pub async fn load(server: &Arc<Server>, name: &str, spec: &Spec) -> Result<Arc<L
 }
 
 /// Gets the component into the store, and returns its digest. One that is there needs its source no more.
-async fn obtain(server: &Server, spec: &Spec) -> Result<String, String> {
+async fn obtain(server: &Arc<Server>, spec: &Spec) -> Result<String, String> {
     let storage = &server.storage;
     if spec.source.url.is_empty() || (!spec.digest.is_empty() && chunks::listed(storage, &spec.digest).await?.is_some())
     {
@@ -59,12 +61,10 @@ async fn obtain(server: &Server, spec: &Spec) -> Result<String, String> {
     let mut credentials = Value::Null;
     if let Some(reference) = &spec.source.pull_secret {
         let key = store::cache::object_key(&reference.namespace, &reference.name);
-        let secret = storage
-            .cache
-            .resource("", "secrets")
-            .get(&key)
-            .ok_or_else(|| format!("the pull secret {key} does not exist"))?
-            .value();
+        let secret = Home(server)
+            .get(SECRETS, &reference.namespace, &reference.name)
+            .await
+            .map_err(|status| format!("the pull secret {key} cannot be read: {status}"))?;
         let decoded = BASE64_STANDARD.decode(secret["data"][".dockerconfigjson"].text()).unwrap_or_default();
         credentials = api::encoding::json::parse(&decoded)
             .map_err(|_| format!("the pull secret {key} has no .dockerconfigjson"))?
@@ -77,7 +77,7 @@ async fn obtain(server: &Server, spec: &Spec) -> Result<String, String> {
 
 pub async fn review(server: &Arc<Server>, name: &str, spec: &Spec) -> Result<Report> {
     Ok(match load(server, name, spec).await {
-        Ok(candidate) => examine(server, &candidate).await,
+        Ok(candidate) => examine(server, &candidate).await?,
         // The plugin may yet work under the settings that it is installed with, which its name leads to.
         Err(problem) => Report { problems: vec![problem], ..outline(server, spec).await.unwrap_or_default() },
     })
@@ -95,7 +95,8 @@ async fn outline(server: &Arc<Server>, spec: &Spec) -> Option<Report> {
     })
 }
 
-pub async fn examine(server: &Arc<Server>, candidate: &Loaded) -> Report {
+/// An error means that the parent cluster could not be asked.
+pub async fn examine(server: &Arc<Server>, candidate: &Loaded) -> Result<Report> {
     let (call, manifest) = (Call::bookkeeping(server), &candidate.hooks.manifest);
     let current = server.plugins.loaded(&candidate.hooks.name);
     let is_granted =
@@ -107,19 +108,17 @@ pub async fn examine(server: &Arc<Server>, candidate: &Loaded) -> Report {
         problems: candidate.resources.iter().filter_map(|resource| clash(&call.catalog, resource)).collect(),
         ..Report::default()
     };
-    for (group, plural) in manifest.admission.iter().flat_map(|rule| {
-        rule.api_groups.iter().flat_map(|group| {
-            rule.resources.iter().map(move |resource| (group, resource.split('/').next().unwrap_or_default()))
-        })
-    }) {
-        let is_own = manifest.resources.iter().any(|own| own.group == *group && own.names.plural == plural);
-        if group != "*" && plural != "*" && !is_own && call.catalog.resource(group, plural).is_none() {
-            report.warnings.push(format!(
-                "its admission rules name {}, which is not served",
-                api::status::qualified(plural, group)
-            ));
-        }
+    let mut unserved = unserved_by_rules(&call.catalog, manifest);
+    if let Some(parent) = &server.parent {
+        let theirs = parent.resources.discover().await?;
+        unserved.retain(|(group, plural)| !theirs.iter().any(|own| own.group == *group && own.plural == *plural));
+        ask_parent(server, parent, manifest, &mut report).await?;
     }
+    let warn = |(group, plural): (&str, &str)| {
+        format!("its admission rules name {}, which is not served", api::status::qualified(plural, group))
+    };
+    report.warnings.extend(unserved.into_iter().map(warn));
+
     let (before, after) = (current.as_deref().map(surface).unwrap_or_default(), surface(candidate));
     report.changes = before
         .difference(&after)
@@ -142,7 +141,7 @@ pub async fn examine(server: &Arc<Server>, candidate: &Loaded) -> Report {
             && stored_as(current) == stored_as(candidate)
     });
     if is_unchanged || !report.problems.is_empty() {
-        return report;
+        return Ok(report);
     }
     for resource in &candidate.resources {
         report.data_problems.extend(data::problems(&call, resource).await);
@@ -156,7 +155,38 @@ pub async fn examine(server: &Arc<Server>, candidate: &Loaded) -> Report {
             ));
         }
     }
-    report
+    Ok(report)
+}
+
+/// The groups and plurals that admission rules name outright, and neither the plugin nor this server has.
+fn unserved_by_rules<'m>(catalog: &Catalog, manifest: &'m Manifest) -> BTreeSet<(&'m str, &'m str)> {
+    let named = manifest.admission.iter().flat_map(|rule| {
+        rule.api_groups.iter().flat_map(|group| {
+            rule.resources.iter().map(move |resource| (group.as_str(), resource.split('/').next().unwrap_or_default()))
+        })
+    });
+    let is_own = |group: &str, plural: &str| {
+        manifest.resources.iter().any(|own| own.group == group && own.names.plural == plural)
+    };
+    named
+        .filter(|(group, plural)| {
+            *group != "*" && *plural != "*" && !is_own(group, plural) && catalog.resource(group, plural).is_none()
+        })
+        .collect()
+}
+
+async fn ask_parent(server: &Arc<Server>, parent: &Parent, manifest: &Manifest, report: &mut Report) -> Result<()> {
+    for group in manifest.resources.iter().map(|resource| &resource.group).collect::<BTreeSet<_>>() {
+        report.problems.extend(parent.rival(&server.options, group).await?);
+    }
+    for grant in &manifest.grants {
+        if server.catalog().in_group(&grant.group).next().is_none() && !parent.resources.can_serve(grant).await? {
+            report.warnings.push(format!(
+                "the server's own account may not list and watch {grant} in the cluster, so those reads will fail"
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Why `resource` cannot take its names, if something else has one of them.
@@ -169,7 +199,7 @@ pub fn clash(catalog: &Catalog, resource: &Resource) -> Option<String> {
     }
     let absent = catalog
         .absence(&definition.group, &definition.names.plural)
-        .filter(|absence| absence.owner != resource.origin.to_string() && absence.owner.starts_with("plugin"));
+        .filter(|absence| absence.owner != resource.origin.to_string() && absence.plugin.is_some());
     let words = |names: &api::definition::Names| {
         [&names.plural, &names.singular, &names.kind, &names.list_kind]
             .into_iter()

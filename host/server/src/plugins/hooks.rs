@@ -125,7 +125,11 @@ impl Hooks {
         let instance = match held {
             Some(instance) => instance,
             None => {
-                let reader = Arc::new(Reader { catalog: call.catalog.clone(), hooks: self.this.clone() });
+                let reader = Arc::new(Reader {
+                    catalog: call.catalog.clone(),
+                    hooks: self.this.clone(),
+                    parent: call.server.parent.clone(),
+                });
                 self.plugin.for_request(reader).await.map_err(|fault| self.faulted(hook, &fault, began))?
             }
         };

@@ -103,6 +103,16 @@ impl Loader {
             .collect()
     }
 
+    /// What the running plugins may read.
+    pub fn grants(&self) -> Vec<api::manifest::Grant> {
+        self.slots
+            .lock()
+            .values()
+            .flat_map(|slot| &slot.loaded)
+            .flat_map(|(_, loaded)| loaded.hooks.manifest.grants.clone())
+            .collect()
+    }
+
     /// Whether every plugin is running, or has failed to.
     pub fn has_settled(&self) -> bool {
         self.slots.lock().values().all(|slot| slot.loaded.is_some() || !matches!(slot.attempt, Some((_, None))))
@@ -128,6 +138,7 @@ impl Loader {
                 let rules = if server.options.disable_plugins { Vec::new() } else { vec![AdmissionRule::everything()] };
                 absences.push(Absence {
                     owner: format!("plugin {name:?}"),
+                    plugin: Some(name.into()),
                     resources: Vec::new(),
                     rules,
                     failure: Some(cause),
@@ -241,7 +252,7 @@ fn absence(server: &Server, name: &str, slot: &Slot) -> Absence {
         .iter()
         .map(|resource| (resource["group"].text().into(), resource["resource"].text().into()))
         .collect();
-    Absence { owner: format!("plugin {name:?}"), resources, rules, failure }
+    Absence { owner: format!("plugin {name:?}"), plugin: Some(name.into()), resources, rules, failure }
 }
 
 async fn load_active(server: Arc<Server>, name: String, status: Value) {

@@ -17,6 +17,7 @@ const PAGE_BYTES: usize = api::limits::MIB;
 pub struct Reader {
     pub catalog: Arc<Catalog>,
     pub hooks: Weak<Hooks>,
+    pub parent: Option<Arc<crate::parent::Parent>>,
 }
 
 fn failed(status: Status) -> ReadError {
@@ -36,7 +37,14 @@ impl Reader {
         })
     }
 
-    fn resolve(&self, source: &ResourceName) -> Result<Served, ReadError> {
+    /// The parent cluster, unless the group is one of ours, which it only passes on.
+    fn parent_for(&self, group: &str) -> Option<&crate::parent::Parent> {
+        let is_absent =
+            self.catalog.absences.iter().flat_map(|absence| &absence.resources).any(|(own, _)| own == group);
+        self.parent.as_deref().filter(|_| !is_absent && self.catalog.in_group(group).next().is_none())
+    }
+
+    async fn resolve(&self, source: &ResourceName) -> Result<Served, ReadError> {
         let ResourceName { group, version, plural } = source;
         let name = || api::status::qualified(plural, group);
         if !self.may_read(group, plural) {
@@ -52,10 +60,14 @@ impl Reader {
         });
         let resource =
             own.or_else(|| self.catalog.resource(group, plural).filter(|resource| resource.is_stored()).cloned());
-        let served =
-            resource.and_then(
-                |resource| if version.is_empty() { Some(resource.preferred()) } else { resource.version(version) },
-            );
+        let served = match (resource, self.parent_for(group)) {
+            (None, Some(parent)) => {
+                Box::pin(parent.resources.mirrored(group, version, plural)).await.map_err(failed)?
+            }
+            (resource, _) => resource.and_then(|resource| {
+                if version.is_empty() { Some(resource.preferred()) } else { resource.version(version) }
+            }),
+        };
         served.ok_or_else(|| match self.catalog.absence(group, plural) {
             Some(absence) => failed(absence.status()),
             None => ReadError::NotServed(format!(
@@ -70,7 +82,7 @@ impl Reader {
 #[async_trait]
 impl Objects for Reader {
     async fn get(&self, source: ResourceName, namespace: String, name: String) -> Result<Option<String>, ReadError> {
-        let served = self.resolve(&source)?;
+        let served = self.resolve(&source).await?;
         let Some(stored) =
             served.resource.collection.get(&object_key(if served.is_namespaced() { &namespace } else { "" }, &name))
         else {
@@ -80,7 +92,7 @@ impl Objects for Reader {
     }
 
     async fn list(&self, source: ResourceName, query: Query) -> Result<Page, ReadError> {
-        let served = self.resolve(&source)?;
+        let served = self.resolve(&source).await?;
         let (labels, fields) = (
             LabelSelector::parse(&query.label_selector).map_err(failed)?,
             FieldSelector::parse(&query.field_selector).map_err(failed)?,
@@ -128,6 +140,27 @@ impl Objects for Reader {
             kind: served.kind().into(),
             namespaced: served.is_namespaced(),
         };
-        Ok(all.filter(|served| self.may_read(served.group(), served.plural())).map(describe).collect())
+        let mut found: Vec<ServedResource> = all.map(describe).collect();
+        if let Some(parent) = &self.parent {
+            let mut seen = std::collections::HashSet::new();
+            for own in parent
+                .resources
+                .discover()
+                .await
+                .map_err(failed)?
+                .iter()
+                .filter(|own| self.parent_for(&own.group).is_some())
+            {
+                let name =
+                    ResourceName { group: own.group.clone(), version: own.version.clone(), plural: own.plural.clone() };
+                found.extend(seen.insert((&own.group, &own.plural)).then(|| ServedResource {
+                    name,
+                    kind: own.kind.clone(),
+                    namespaced: own.namespaced,
+                }));
+            }
+        }
+        found.retain(|served| self.may_read(&served.name.group, &served.name.plural));
+        Ok(found)
     }
 }

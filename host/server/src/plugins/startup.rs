@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::{Spec, check, chunks};
 use crate::call::Call;
 use crate::state::Server;
+use crate::storage::patiently;
 use crate::{Options, SetupError, admission, files, pipeline};
 
 /// One record for each digest that the flags have applied, so that a restart never undoes an upgrade or a removal.
@@ -38,7 +39,8 @@ pub async fn install(server: &Arc<Server>, components: Vec<(PathBuf, Vec<u8>)>) 
             let name = install_one(server, &bytes, &Value::Null)
                 .await
                 .map_err(|error| SetupError::about(path.display(), error))?;
-            server.storage.edit_record(APPLIED, &hash, |record| *record = json!({ "plugin": name })).await?;
+            patiently(|| server.storage.edit_record(APPLIED, &hash, |record| *record = json!({ "plugin": name })))
+                .await?;
         }
     }
     let plugins = server.registry.plugins.snapshot();
@@ -58,7 +60,7 @@ pub async fn install(server: &Arc<Server>, components: Vec<(PathBuf, Vec<u8>)>) 
 
 /// Installs a component with the grants that it asks for, and returns its name. `settings` go into its spec.
 pub async fn install_one(server: &Arc<Server>, bytes: &[u8], settings: &Value) -> Result<String, SetupError> {
-    let digest = chunks::store_component(&server.storage, bytes).await?;
+    let digest = patiently(|| chunks::store_component(&server.storage, bytes)).await?;
     let mut spec = json!({ "digest": digest });
     let read = |spec: &Value| Spec::read(spec).map_err(SetupError);
     let name = check::load(server, "", &read(&spec)?).await.map_err(SetupError)?.hooks.name.clone();
@@ -78,14 +80,14 @@ pub async fn install_one(server: &Arc<Server>, bytes: &[u8], settings: &Value) -
     }
     settings.entries().iter().for_each(|(key, value)| spec.set(key, value.clone()));
     let candidate = check::load(server, &name, &read(&spec)?).await.map_err(SetupError)?;
-    let report = check::examine(server, &candidate).await;
+    let report = patiently(|| check::examine(server, &candidate)).await?;
     let problems = [report.problems, if spec["force"] == digest { Vec::new() } else { report.data_problems }].concat();
     if !problems.is_empty() {
         return Err(SetupError(problems.join("; ")));
     }
     spec.set("grants", json!(candidate.hooks.manifest.grants));
-    pipeline::ensure(&call, &target, json!({ "spec": spec })).await?;
-    pipeline::edit(&call, &target, |plugin| plugin.set("spec", spec.clone())).await?;
+    patiently(|| pipeline::ensure(&call, &target, json!({ "spec": spec }))).await?;
+    patiently(|| pipeline::edit(&call, &target, |plugin| plugin.set("spec", spec.clone()))).await?;
     loop {
         let seen = server.registry.plugins.changed_at();
         let plugin = target.stored().ok_or_else(|| target.subject().not_found())?.value();

@@ -1,6 +1,6 @@
 //! The verbs on resources: from an authorized request to a reply.
 
-mod body;
+pub mod body;
 mod list;
 mod render;
 mod watch;

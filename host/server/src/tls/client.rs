@@ -52,7 +52,10 @@ impl ClientTls {
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         let client =
             reqwest::Client::builder().use_preconfigured_tls(config).redirect(reqwest::redirect::Policy::none());
+        // Pings find a peer that has vanished under a watch.
         client
+            .http2_keep_alive_interval(Duration::from_secs(10))
+            .http2_keep_alive_timeout(Duration::from_secs(10))
             .connect_timeout(Duration::from_secs(10))
             .user_agent(concat!("wasm-apiserver/", env!("CARGO_PKG_VERSION")))
             .build()

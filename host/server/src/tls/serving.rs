@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use api::Json;
 use api::request::MASTERS;
 use arc_swap::ArcSwapOption;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -17,7 +18,10 @@ use super::authority::Authority;
 use super::trust::AnyClient;
 use super::{Trust, parse_identity};
 use crate::files::{self, Reloading};
+use crate::storage::{Storage, patiently};
 use crate::{Options, SetupError};
+
+const AUTHORITY_FILES: [&str; 4] = ["serving-ca.key", "serving-ca.crt", "client-ca.key", "client-ca.crt"];
 
 /// Our certificates last a year, and are made afresh at each start and this often.
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(30 * 86_400);
@@ -43,7 +47,10 @@ impl Certificates {
         let given = tls.tls_cert_file.as_ref().zip(tls.tls_private_key_file.as_ref());
         let mut names: Vec<String> = ["localhost", "127.0.0.1", "::1"].map(String::from).into();
         names.extend(Some(address.ip().to_string()).filter(|own| !names.contains(own)));
-        names.extend(tls.tls_san.iter().cloned());
+        names.extend(tls.tls_san.iter().cloned().chain(options.peers.peer_advertise_ip.map(|ip| ip.to_string())));
+        names.extend(
+            options.parent.api_service.iter().map(|service| format!("{}.{}.svc", service.name, service.namespace)),
+        );
         let certificates = Self {
             data_dir: options.storage.data_dir.clone(),
             address,
@@ -65,13 +72,44 @@ impl Certificates {
         self.data_dir.join("admin.kubeconfig")
     }
 
+    /// The PEM by which a client can trust us.
+    pub fn trusted_by_clients(&self) -> Result<Vec<u8>, SetupError> {
+        files::read(self.given.as_ref().map_or(&self.data_dir.join("serving-ca.crt"), |(path, _)| path))
+    }
+
+    /// Takes the CAs that the store has, or gives it ours, so that a client of one replica is a client of all.
+    pub async fn share(&self, storage: &Storage) -> Result<(), SetupError> {
+        let mut ours = json!({});
+        for name in AUTHORITY_FILES {
+            ours.set(name, String::from_utf8_lossy(&files::read(&self.data_dir.join(name))?));
+        }
+        let shared = patiently(|| {
+            storage.edit_record("keys", "authorities", |record| {
+                if record.is_null() {
+                    *record = ours.clone()
+                }
+            })
+        })
+        .await?;
+        // A certificate that has been signed again is as good as the shared one.
+        if AUTHORITY_FILES.iter().filter(|name| name.ends_with(".key")).all(|name| shared[name] == ours[name]) {
+            return Ok(());
+        }
+        // The keys go last, so that after a crash on the way, this is done again.
+        AUTHORITY_FILES
+            .iter()
+            .rev()
+            .try_for_each(|name| files::write_private(&self.data_dir.join(name), shared[name].text()))?;
+        self.renew()
+    }
+
     fn renew(&self) -> Result<(), SetupError> {
         let (serving_ca, client_ca) =
             (Authority::open(&self.data_dir, "serving-ca")?, Authority::open(&self.data_dir, "client-ca")?);
         let [chain, key] = serving_ca.issue_serving(&self.names)?;
         self.own.store(Some(Arc::new(parse_identity([chain.as_bytes(), key.as_bytes()]).map_err(SetupError)?)));
         self.client_trust.store(Some(Arc::new(Trust::parse([client_ca.pem.as_bytes()]).map_err(SetupError)?)));
-        let trusted = self.given.as_ref().map_or(Ok(serving_ca.pem.into_bytes()), |(path, _)| files::read(path))?;
+        let trusted = self.trusted_by_clients()?;
         let [certificate, key] = client_ca.issue_client("admin", MASTERS)?.map(|pem| BASE64_STANDARD.encode(pem));
         let cluster = json!({ "server": format!("https://{}", self.address), "certificate-authority-data": BASE64_STANDARD.encode(trusted) });
         let config = json!({

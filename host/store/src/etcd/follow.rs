@@ -1,9 +1,10 @@
 //! Keeps a follower up to date through one watch, across broken connections and compactions.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use etcd_client::{Client, EventType, GetOptions, WatchOptions};
+use etcd_client::{Client, EventType, WatchOptions};
 
 use super::Shared;
 use crate::{BLOB_PREFIX, Change, Follower, Result, Revision};
@@ -12,13 +13,14 @@ const RETRY_DELAY: Duration = Duration::from_millis(100);
 
 enum Ending {
     Broken,
-    /// etcd no longer has the changes that the follower missed.
-    Compacted,
+    /// etcd no longer has the changes that the follower missed, or those that it has seen.
+    Lost,
 }
 
 pub async fn load(shared: &Shared, follower: &dyn Follower) -> Result<Revision> {
-    let revision = shared.touch().await?;
-    follower.reset(revision, shared.range("", BLOB_PREFIX, GetOptions::new(), revision).await?);
+    let (revision, entries) = shared.dump().await?;
+    follower.reset(revision, entries);
+    shared.followed.store(revision, Ordering::Release);
     Ok(revision)
 }
 
@@ -28,10 +30,11 @@ pub async fn run(shared: Arc<Shared>, follower: Arc<dyn Follower>, mut revision:
         let ending = tokio::select! {
             ending = watch(&shared, client, &*follower, &mut revision) => ending,
             () = shared.endpoints.abandoned(turn) => Ending::Broken,
+            () = shared.rewound.notified() => Ending::Lost,
         };
         match ending {
             Ending::Broken => shared.endpoints.give_up_on(turn),
-            Ending::Compacted => revision = load(&shared, &*follower).await.unwrap_or(revision),
+            Ending::Lost => revision = load(&shared, &*follower).await.unwrap_or(revision),
         }
         tokio::time::sleep(RETRY_DELAY).await;
     }
@@ -40,7 +43,7 @@ pub async fn run(shared: Arc<Shared>, follower: Arc<dyn Follower>, mut revision:
 async fn watch(shared: &Shared, client: Client, follower: &dyn Follower, revision: &mut Revision) -> Ending {
     // Starting at the revision already seen, not the next, shows up a compaction at exactly the next one,
     // which would drop that revision's deletes without a word.
-    let options = WatchOptions::new().with_range(shared.key(BLOB_PREFIX)).with_start_revision(*revision);
+    let options = WatchOptions::new().with_range(shared.key(BLOB_PREFIX)).with_start_revision(shared.native(*revision));
     let Ok(mut stream) =
         client.watch_client().max_decoding_message_size(usize::MAX).watch(shared.key(""), Some(options)).await
     else {
@@ -48,7 +51,7 @@ async fn watch(shared: &Shared, client: Client, follower: &dyn Follower, revisio
     };
     while let Ok(Some(response)) = stream.message().await {
         if response.compact_revision() > 0 {
-            return Ending::Compacted;
+            return Ending::Lost;
         }
         if response.canceled() {
             break;
@@ -66,6 +69,7 @@ async fn watch(shared: &Shared, client: Client, follower: &dyn Follower, revisio
             *revision = last.revision;
             changes.retain(|change| !change.key.starts_with('.'));
             follower.apply(*revision, changes);
+            shared.followed.store(*revision, Ordering::Release);
         }
     }
     Ending::Broken

@@ -8,6 +8,7 @@ mod follow;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -34,8 +35,22 @@ pub struct Settings {
 }
 
 #[derive(serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Format {
     version: i64,
+    /// Added to etcd's revisions to make ours. A restore raises it, since etcd's own cannot be moved.
+    #[serde(default)]
+    revision_offset: Revision,
+}
+
+impl Format {
+    fn write(revision_offset: Revision, expected: Revision) -> Write {
+        Write::put(
+            FORMAT_KEY,
+            serde_json::json!(Self { version: FORMAT_VERSION, revision_offset }).to_string(),
+            expected,
+        )
+    }
 }
 
 pub struct Etcd {
@@ -48,13 +63,24 @@ pub struct Etcd {
 struct Shared {
     endpoints: Endpoints,
     prefix: String,
+    offset: AtomicI64,
+    /// How far the follower has got.
+    followed: AtomicI64,
+    /// Tells the follower that etcd has gone back in time, as it does when it is restored from a snapshot.
+    rewound: tokio::sync::Notify,
 }
 
 impl Etcd {
     /// Fails with [`Error::Unavailable`] while etcd is away, so that the caller can wait and try again.
     pub async fn connect(settings: &Settings) -> Result<Self> {
         let endpoints = Endpoints::connect(&settings.endpoints, &settings.tls).await?;
-        let shared = Arc::new(Shared { endpoints, prefix: format!("{}/", settings.prefix.trim_end_matches('/')) });
+        let shared = Arc::new(Shared {
+            endpoints,
+            prefix: format!("{}/", settings.prefix.trim_end_matches('/')),
+            offset: 0.into(),
+            followed: 0.into(),
+            rewound: tokio::sync::Notify::new(),
+        });
         let (barriers, waiting) = mpsc::unbounded_channel();
         tokio::spawn(serve_barriers(shared.clone(), waiting));
         let store = Self { shared, barriers, leases: tokio::sync::Mutex::default() };
@@ -67,16 +93,14 @@ impl Etcd {
 
     async fn read_format(&self) -> Result<()> {
         let Some(entry) = self.get(FORMAT_KEY).await? else {
-            return match self
-                .commit(Write::put(FORMAT_KEY, serde_json::json!(Format { version: FORMAT_VERSION }).to_string(), 0))
-                .await
-            {
+            return match self.commit(Format::write(0, 0)).await {
                 Err(Error::Conflict) => Box::pin(self.read_format()).await,
                 outcome => outcome.map(drop),
             };
         };
         let format: Format = serde_json::from_slice(&entry.value)
             .map_err(|error| Error::Unavailable(format!("{FORMAT_KEY}: {error}")))?;
+        self.shared.offset.store(format.revision_offset, Ordering::Relaxed);
         if format.version > FORMAT_VERSION { Err(Error::NewerFormat(format.version)) } else { Ok(()) }
     }
 
@@ -104,9 +128,22 @@ impl Shared {
         [&self.prefix, key].concat()
     }
 
+    fn offset(&self) -> Revision {
+        self.offset.load(Ordering::Relaxed)
+    }
+
+    /// etcd's own name for one of our revisions. 0 stays 0.
+    fn native(&self, revision: Revision) -> Revision {
+        if revision == 0 { 0 } else { revision - self.offset() }
+    }
+
+    fn revision_of(&self, header: Option<&etcd_client::ResponseHeader>) -> Revision {
+        header.map_or(0, etcd_client::ResponseHeader::revision) + self.offset()
+    }
+
     fn entry(&self, pair: &KeyValue) -> Entry {
         let key = String::from_utf8_lossy(pair.key().get(self.prefix.len()..).unwrap_or_default()).into_owned();
-        Entry { key, value: pair.value().to_vec().into(), revision: pair.mod_revision() }
+        Entry { key, value: pair.value().to_vec().into(), revision: pair.mod_revision() + self.offset() }
     }
 
     async fn get(&self, key: &str, options: GetOptions) -> Result<etcd_client::GetResponse> {
@@ -120,12 +157,28 @@ impl Shared {
     }
 
     async fn head(&self) -> Result<Revision> {
-        Ok(self.get(HEAD_KEY, GetOptions::new()).await?.kvs().first().map_or(0, |pair| self.entry(pair).revision))
+        let followed = self.followed.load(Ordering::Acquire);
+        let reply = self.get(HEAD_KEY, GetOptions::new()).await?;
+        if self.revision_of(reply.header()) < followed {
+            self.rewound.notify_one();
+            return Err(Error::Unavailable("etcd has gone back to an earlier revision; loading it again".into()));
+        }
+        Ok(reply.kvs().first().map_or(0, |pair| self.entry(pair).revision))
+    }
+
+    /// Every entry but the blobs, at a revision that every replica's follower will reach.
+    async fn dump(&self) -> Result<(Revision, Vec<Entry>)> {
+        let revision = match self.touch().await {
+            Ok(revision) => revision,
+            // An etcd that is full can still be read.
+            Err(_) => self.revision_of(self.get(HEAD_KEY, GetOptions::new()).await?.header()),
+        };
+        Ok((revision, self.range("", BLOB_PREFIX, GetOptions::new(), revision).await?))
     }
 
     /// The entries from `first` up to `end`, page by page, at one revision. 0 is the latest, as each page is read.
     async fn range(&self, first: &str, end: &str, options: GetOptions, revision: Revision) -> Result<Vec<Entry>> {
-        let options = options.with_range(self.key(end)).with_limit(PAGE).with_revision(revision);
+        let options = options.with_range(self.key(end)).with_limit(PAGE).with_revision(self.native(revision));
         let (mut from, mut entries) = (first.to_owned(), Vec::new());
         loop {
             let page = self.get(&from, options.clone()).await?;
@@ -142,7 +195,7 @@ impl Shared {
         let key = &self.key(HEAD_KEY);
         let reply =
             self.endpoints.read(|client| async move { client.kv_client().put(key.clone(), "", None).await }).await?;
-        Ok(reply.header().map_or(0, etcd_client::ResponseHeader::revision))
+        Ok(self.revision_of(reply.header()))
     }
 }
 
@@ -164,7 +217,7 @@ async fn compact(shared: std::sync::Weak<Shared>, interval: Duration) {
             let _ =
                 shared.endpoints.write(|client| async move { client.kv_client().compact(revision, None).await }).await;
         }
-        previous = shared.head().await.ok();
+        previous = shared.head().await.ok().map(|head| shared.native(head));
         drop(shared);
         tokio::time::sleep(interval).await;
     }
@@ -179,7 +232,7 @@ impl Store for Etcd {
     }
 
     async fn commit(&self, write: Write) -> Result<Revision> {
-        let (key, expected) = (self.shared.key(&write.key), write.expected);
+        let (key, expected) = (self.shared.key(&write.key), self.shared.native(write.expected));
         if write.value.is_none() && expected == 0 {
             return Err(Error::Conflict);
         }
@@ -195,7 +248,7 @@ impl Store for Etcd {
             .and_then([operation, TxnOp::put(self.shared.key(HEAD_KEY), "", None)]);
         let reply =
             self.shared.endpoints.write(|client| async move { client.kv_client().txn(transaction).await }).await?;
-        reply.header().filter(|_| reply.succeeded()).map(etcd_client::ResponseHeader::revision).ok_or(Error::Conflict)
+        reply.succeeded().then(|| self.shared.revision_of(reply.header())).ok_or(Error::Conflict)
     }
 
     async fn barrier(&self) -> Result<Revision> {
@@ -207,6 +260,18 @@ impl Store for Etcd {
 
     async fn get(&self, key: &str) -> Result<Option<Entry>> {
         Ok(self.shared.get(key, GetOptions::new()).await?.kvs().first().map(|pair| self.shared.entry(pair)))
+    }
+
+    async fn dump(&self) -> Result<(Revision, Vec<Entry>)> {
+        self.shared.dump().await
+    }
+
+    async fn skip_to(&self, revision: Revision) -> Result<()> {
+        let (format, offset) =
+            (self.get(FORMAT_KEY).await?.map_or(0, |entry| entry.revision), revision.max(self.shared.offset()));
+        self.commit(Format::write(offset, format)).await?;
+        self.shared.offset.store(offset, Ordering::Relaxed);
+        Ok(())
     }
 
     async fn blobs(&self) -> Result<Vec<(String, Revision)>> {

@@ -72,8 +72,18 @@ impl Database {
         Ok(statement.query_map([first], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<rusqlite::Result<_>>()?)
     }
 
+    pub fn dump(&self) -> Result<(Revision, Vec<Entry>)> {
+        Ok((self.revision, self.select("key < ?1", BLOB_PREFIX)?))
+    }
+
+    pub fn skip_to(&mut self, revision: Revision) -> Result<()> {
+        self.connection.execute("UPDATE counter SET revision = max(revision, ?1)", [revision])?;
+        self.revision = self.revision.max(revision);
+        Ok(())
+    }
+
     pub fn follow(&mut self, follower: Arc<dyn Follower>) -> Result<()> {
-        follower.reset(self.revision, self.select("key < ?1", BLOB_PREFIX)?);
+        follower.reset(self.revision, self.dump()?.1);
         self.followers.push(follower);
         Ok(())
     }

@@ -94,6 +94,14 @@ impl Store for Sqlite {
         self.run(move |database| Ok(database.select("key = ?1", &key)?.pop())).await
     }
 
+    async fn dump(&self) -> Result<(Revision, Vec<Entry>)> {
+        self.run(|database| database.dump()).await
+    }
+
+    async fn skip_to(&self, revision: Revision) -> Result<()> {
+        self.run(move |database| database.skip_to(revision)).await
+    }
+
     async fn blobs(&self) -> Result<Vec<(String, Revision)>> {
         self.run(|database| database.keys_from(BLOB_PREFIX)).await
     }

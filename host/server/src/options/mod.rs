@@ -1,10 +1,16 @@
 //! The flags of `serve`. Those that kube-apiserver also has mean the same here.
 
+mod parent;
+
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser};
+
+pub use self::parent::{ParentOptions, Service};
+
+pub const DEFAULT_EVENT_TTL: Duration = Duration::from_secs(3600);
 
 fn duration(text: &str) -> Result<Duration, String> {
     let nanos = api::time::parse_duration(text.trim()).and_then(|nanos| u64::try_from(nanos).ok());
@@ -57,6 +63,9 @@ pub struct Options {
     /// The longest that a request other than a watch may take
     #[arg(long, default_value = "60s", value_parser = positive_duration)]
     pub request_timeout: Duration,
+    /// Close a connection that has had no request for this long, or whose client has taken nothing for this long
+    #[arg(long, default_value = "100s", value_parser = positive_duration)]
+    pub idle_timeout: Duration,
     /// After SIGTERM, how long to go on serving while unready
     #[arg(long, default_value = "0s", value_parser = duration)]
     pub shutdown_delay_duration: Duration,
@@ -66,6 +75,9 @@ pub struct Options {
     /// Which requests to audit: an audit.k8s.io/v1 Policy
     #[arg(long, value_name = "FILE", requires = "audit_log_path")]
     pub audit_policy_file: Option<PathBuf>,
+    /// Encrypt resources at rest: an EncryptionConfiguration with aesgcm and identity providers
+    #[arg(long, value_name = "FILE")]
+    pub encryption_provider_config: Option<PathBuf>,
     /// For the author's commands: where compiled code is kept, if not in the data directory.
     #[arg(skip)]
     pub compile_cache: Option<PathBuf>,
@@ -81,6 +93,10 @@ pub struct Options {
     pub authentication: AuthenticationOptions,
     #[command(flatten)]
     pub oidc: OidcOptions,
+    #[command(flatten)]
+    pub peers: PeerOptions,
+    #[command(flatten)]
+    pub parent: ParentOptions,
 }
 
 #[derive(Debug, Clone, Args)]
@@ -107,9 +123,33 @@ pub struct StorageOptions {
     /// How often to compact etcd's history. 0 leaves that to something else
     #[arg(long, default_value = "5m", value_parser = duration, requires = "etcd_servers")]
     pub etcd_compaction_interval: Duration,
-    /// Encrypt resources at rest: an EncryptionConfiguration with aesgcm and identity providers
-    #[arg(long, value_name = "FILE")]
-    pub encryption_provider_config: Option<PathBuf>,
+}
+
+impl StorageOptions {
+    /// Whether other replicas may be using the store.
+    pub fn is_shared(&self) -> bool {
+        !self.etcd_servers.is_empty()
+    }
+}
+
+#[derive(Debug, Clone, Args)]
+#[command(next_help_heading = "Forwarding between replicas")]
+pub struct PeerOptions {
+    /// Forward a request to a replica that runs a plugin which this one does not yet. Replicas' certificates come from this CA
+    #[arg(long, value_name = "FILE", requires_all = ["etcd_servers", "proxy_client_cert_file", "requestheader_client_ca_file", "requestheader_group_headers"])]
+    pub peer_ca_file: Option<PathBuf>,
+    /// Where other replicas reach this one. By default, --bind-address
+    #[arg(long, value_name = "IP", requires = "peer_ca_file")]
+    pub peer_advertise_ip: Option<IpAddr>,
+    /// By default, --secure-port
+    #[arg(long, value_name = "PORT", requires = "peer_ca_file")]
+    pub peer_advertise_port: Option<u16>,
+    /// Our certificate as a front proxy, from --requestheader-client-ca-file
+    #[arg(long, value_name = "FILE", requires_all = ["proxy_client_key_file", "peer_ca_file"])]
+    pub proxy_client_cert_file: Option<PathBuf>,
+    /// The key of --proxy-client-cert-file
+    #[arg(long, value_name = "FILE", requires = "proxy_client_cert_file")]
+    pub proxy_client_key_file: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, Args)]
@@ -144,6 +184,24 @@ pub struct AuthenticationOptions {
     /// Believe identity headers from clients with a certificate from these CAs
     #[arg(long, value_name = "FILE", requires = "requestheader_username_headers")]
     pub requestheader_client_ca_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub front_proxy: FrontProxyOptions,
+    /// The issuer named in service account tokens
+    #[arg(long, default_value = "https://kubernetes.default.svc", value_name = "URL")]
+    pub service_account_issuer: String,
+    /// The longest life of a service account token
+    #[arg(long, value_parser = positive_duration, value_name = "DURATION")]
+    pub service_account_max_token_expiration: Option<Duration>,
+    /// The audiences that stand for this server. By default, the issuer
+    #[arg(long, value_delimiter = ',', value_name = "AUDIENCE")]
+    pub api_audiences: Vec<String>,
+    /// RBAC, or AlwaysAllow to let every authenticated user do anything
+    #[arg(long, default_value = "RBAC", value_parser = ["RBAC", "AlwaysAllow"])]
+    pub authorization_mode: String,
+}
+
+#[derive(Debug, Clone, Args)]
+pub struct FrontProxyOptions {
     /// The common names that such a client may have. By default, any
     #[arg(long, value_delimiter = ',', value_name = "NAME", requires = "requestheader_client_ca_file")]
     pub requestheader_allowed_names: Vec<String>,
@@ -159,18 +217,6 @@ pub struct AuthenticationOptions {
     /// Prefixes of headers that hold more about the user
     #[arg(long, value_delimiter = ',', value_name = "PREFIX", requires = "requestheader_client_ca_file")]
     pub requestheader_extra_headers_prefix: Vec<String>,
-    /// The issuer named in service account tokens
-    #[arg(long, default_value = "https://kubernetes.default.svc", value_name = "URL")]
-    pub service_account_issuer: String,
-    /// The longest life of a service account token
-    #[arg(long, value_parser = positive_duration, value_name = "DURATION")]
-    pub service_account_max_token_expiration: Option<Duration>,
-    /// The audiences that stand for this server. By default, the issuer
-    #[arg(long, value_delimiter = ',', value_name = "AUDIENCE")]
-    pub api_audiences: Vec<String>,
-    /// RBAC, or AlwaysAllow to let every authenticated user do anything
-    #[arg(long, default_value = "RBAC", value_parser = ["RBAC", "AlwaysAllow"])]
-    pub authorization_mode: String,
 }
 
 #[derive(Debug, Clone, Args)]

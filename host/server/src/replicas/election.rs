@@ -15,13 +15,9 @@ const RENEW_INTERVAL: Duration = Duration::from_secs(1);
 /// Another replica takes over once it has seen no renewal for this long, by its own clock.
 const TERM: Duration = Duration::from_secs(5);
 
-fn is_alone(server: &Server) -> bool {
-    server.options.storage.etcd_servers.is_empty()
-}
-
 /// Keeps the tasks that `start` makes running for as long as this replica leads.
 pub async fn while_leading(server: Arc<Server>, start: impl Fn(&Arc<Server>) -> JoinSet<()>) {
-    if is_alone(&server) {
+    if !server.options.storage.is_shared() {
         start(&server).join_all().await;
         return;
     }

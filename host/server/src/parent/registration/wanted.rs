@@ -1,0 +1,190 @@
+//! The APIServices and webhook configurations that some plugins call for. They follow from the plugins' status, not
+//! from what this replica has loaded, so that they never come and go with a restart.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use api::manifest::{AdmissionRule, HOST_GROUP, Phase};
+use api::{Json, Result, Status};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::{GROUP, MARK};
+use crate::admission::WEBHOOK_GROUP;
+use crate::options::Service;
+use crate::parent::webhook;
+use crate::plugins::{API_VERSION, Spec};
+use crate::state::Server;
+
+pub const PHASES: [Phase; 2] = [Phase::Mutate, Phase::Validate];
+
+/// A change to it makes the parent read our discovery and OpenAPI again at once, not within a minute.
+const CONTENT_ANNOTATION: &str = "wasm-apiserver.io/content";
+
+/// What the cluster needs in order to run us again, which must go on while we are down.
+const SPARED_NAMESPACES: [&str; 2] = ["kube-system", "kube-node-lease"];
+const SPARED_REQUESTS: [(&str, &str); 5] = [
+    (
+        "reviews-and-apiservices",
+        "request.resource.group in ['authentication.k8s.io', 'authorization.k8s.io', 'apiregistration.k8s.io']",
+    ),
+    ("kubelets", "has(request.userInfo.groups) && 'system:nodes' in request.userInfo.groups"),
+    (
+        "volume-attachments",
+        "request.resource.group == 'storage.k8s.io' && request.resource.resource == 'volumeattachments'",
+    ),
+    (
+        "node-controllers",
+        "request.resource.group == '' && request.resource.resource == 'nodes' && has(request.userInfo.username) && \
+         (request.userInfo.username == 'system:kube-controller-manager' || request.userInfo.username.startsWith('system:serviceaccount:kube-system:'))",
+    ),
+    // An uninstall deletes our Service first, and then our roles, which own the webhooks.
+    (
+        "our-own-roles",
+        "request.operation == 'DELETE' && request.resource.group == 'rbac.authorization.k8s.io' && has(request.name) && request.name.startsWith('OUR-NAME')",
+    ),
+];
+
+pub struct Registrar<'a> {
+    server: &'a Arc<Server>,
+    service: &'a Service,
+    plugins: &'a [Value],
+    owners: Option<Value>,
+    ca_bundle: String,
+}
+
+impl<'a> Registrar<'a> {
+    pub fn new(
+        server: &'a Arc<Server>,
+        service: &'a Service,
+        plugins: &'a [Value],
+        owners: Option<Value>,
+    ) -> Result<Self> {
+        let ca = server
+            .options
+            .parent
+            .api_service_ca_file
+            .as_deref()
+            .map_or_else(|| server.certificates.trusted_by_clients(), crate::files::read);
+        Ok(Self { server, service, plugins, owners, ca_bundle: BASE64_STANDARD.encode(ca.map_err(Status::internal)?) })
+    }
+
+    fn object(&self, group: &str, kind: &str, name: &str) -> Value {
+        let Service { namespace, name: service, .. } = self.service;
+        let mut metadata = json!({
+            "name": name,
+            "labels": { "app.kubernetes.io/managed-by": "wasm-apiserver" },
+            "annotations": { MARK: format!("{namespace}/{service}") },
+        });
+        metadata.set("ownerReferences", self.owners.clone());
+        json!({ "apiVersion": format!("{group}/v1"), "kind": kind, "metadata": metadata })
+    }
+
+    /// Of the webhook configurations. The chart's roles have it too.
+    fn name(&self) -> String {
+        format!("{}.{}.{HOST_GROUP}", self.service.name, self.service.namespace)
+    }
+
+    fn reference(&self) -> Value {
+        json!({ "namespace": self.service.namespace, "name": self.service.name, "port": self.service.port })
+    }
+
+    pub fn api_service_names(&self, plugin: &'a Value) -> impl Iterator<Item = String> {
+        let versions = plugin["status"]["resources"]
+            .items()
+            .iter()
+            .flat_map(|own| own["versions"].texts().map(|version| (own["group"].text(), version)));
+        versions
+            .filter(|(group, version)| self.server.registry.switches.allows(group, version))
+            .map(|(group, version)| format!("{version}.{group}"))
+    }
+
+    pub fn api_services(&self) -> Vec<Value> {
+        let host = format!("{}.{HOST_GROUP}", api::object::split_api_version(API_VERSION).1);
+        let mut contents = BTreeMap::from([(host, env!("CARGO_PKG_VERSION").to_owned())]);
+        for plugin in self.plugins {
+            let (status, active) = (&plugin["status"], &plugin["status"]["active"]);
+            let content = json!([active["digest"], active["spec"]["config"], status["replicas"]]).to_string();
+            self.api_service_names(plugin).for_each(|name| contents.entry(name).or_default().push_str(&content));
+        }
+        let describe = |(name, content): (String, String)| {
+            let ((version, group), mut object) =
+                (name.split_once('.').unwrap_or_default(), self.object(GROUP, "APIService", &name));
+            object.at("metadata").at("annotations").set(CONTENT_ANNOTATION, &api::sha256(content.as_bytes())[..16]);
+            // With equal priorities, the parent orders versions by their names, as it does a CRD's.
+            let spec = json!({ "group": group, "version": version, "groupPriorityMinimum": 1000, "versionPriority": 100, "service": self.reference(), "caBundle": self.ca_bundle });
+            object.set("spec", spec);
+            object
+        };
+        contents.into_iter().map(describe).collect()
+    }
+
+    /// One configuration with a webhook for each plugin, in their order, or none if no plugin needs one.
+    pub fn webhooks(&self, phase: Phase) -> Vec<Value> {
+        let mut plugins: Vec<&Value> = self
+            .plugins
+            .iter()
+            .filter(|plugin| crate::admission::is_enabled(&self.server.options, plugin.name()))
+            .collect();
+        plugins.sort_by_key(|plugin| {
+            plugin["status"]["active"]["spec"]["admission"]["order"].as_i64().unwrap_or_default()
+        });
+        let webhooks: Vec<Value> = plugins.into_iter().filter_map(|plugin| self.webhook(plugin, phase)).collect();
+        if webhooks.is_empty() {
+            return Vec::new();
+        }
+        let kind =
+            if phase == Phase::Mutate { "MutatingWebhookConfiguration" } else { "ValidatingWebhookConfiguration" };
+        let mut object = self.object(WEBHOOK_GROUP, kind, &self.name());
+        object.set("webhooks", webhooks);
+        // `satisfies` cannot see a selector that has lost a label, but it sees this.
+        let content = api::sha256(object["webhooks"].to_string().as_bytes());
+        object.at("metadata").at("annotations").set(CONTENT_ANNOTATION, &content[..16]);
+        vec![object]
+    }
+
+    fn webhook(&self, plugin: &Value, phase: Phase) -> Option<Value> {
+        let spec = Spec::read(&plugin["status"]["active"]["spec"]).ok()?;
+        let declared: Vec<AdmissionRule> = api::encoding::typed(&plugin["status"]["admissionRules"]).ok()?;
+        let rules: Vec<Value> =
+            declared.iter().filter(|rule| rule.phase == phase).flat_map(|rule| self.rules(rule)).collect();
+        let (settings, mut service) = (&spec.admission, self.reference());
+        service.set("path", webhook::path(self.server, phase, plugin.name()));
+        let spared = json!({ "key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": SPARED_NAMESPACES.into_iter().chain([self.service.namespace.as_str()]).collect::<Vec<_>>() });
+        let mut namespaces = settings.namespace_selector.clone();
+        namespaces
+            .set("matchExpressions", [settings.namespace_selector["matchExpressions"].items(), &[spared]].concat());
+        let conditions = SPARED_REQUESTS.map(|(name, test)| json!({ "name": format!("spare-{name}"), "expression": format!("!({})", test.replace("OUR-NAME", &self.name())) }));
+        let mut webhook = json!({
+            "name": format!("{}.plugins.{HOST_GROUP}", plugin.name()),
+            "clientConfig": { "service": service, "caBundle": self.ca_bundle },
+            "rules": rules,
+            "namespaceSelector": namespaces,
+            "matchConditions": conditions,
+            "failurePolicy": if settings.monitor || settings.failure_policy == "Ignore" { "Ignore" } else { "Fail" },
+            "timeoutSeconds": (spec.limits().time.as_secs() + 8).min(30),
+            "sideEffects": "None",
+            "admissionReviewVersions": ["v1"],
+        });
+        webhook.set("objectSelector", settings.object_selector.clone());
+        (!rules.is_empty()).then_some(webhook)
+    }
+
+    /// The parent takes `*` only alone. Our own groups are left out: their writes never pass the parent's admission.
+    fn rules(&self, rule: &AdmissionRule) -> Vec<Value> {
+        let is_ours = |group: &String| {
+            group == HOST_GROUP
+                || self
+                    .plugins
+                    .iter()
+                    .flat_map(|plugin| plugin["status"]["resources"].items())
+                    .any(|own| own["group"] == *group)
+        };
+        let alone =
+            |list: &[String]| if list.iter().any(|item| item == "*") { vec!["*".to_owned()] } else { list.to_vec() };
+        let groups: Vec<String> = alone(&rule.api_groups).into_iter().filter(|group| !is_ours(group)).collect();
+        let scope = if rule.scope.is_empty() { "*" } else { &rule.scope };
+        let for_resource = |resource: &String| json!({ "operations": alone(&rule.operations), "apiGroups": groups, "apiVersions": alone(&rule.api_versions), "resources": [resource], "scope": scope });
+        rule.resources.iter().filter(|_| !groups.is_empty()).map(for_resource).collect()
+    }
+}

@@ -1,0 +1,217 @@
+package clients
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+)
+
+var keys = []string{"a", "b", "c"}
+
+type flunderState struct {
+	Metadata struct {
+		Name, ResourceVersion string
+		Generation            int
+	}
+	Spec struct{ Reference string }
+}
+
+// An operation on one Flunder's reference: a read, a write, or a write only if it is `expected`.
+type operation struct{ key, written, expected string }
+type outcome struct {
+	read    string
+	refused bool
+}
+
+var register = porcupine.Model{
+	Partition: func(history []porcupine.Operation) (parts [][]porcupine.Operation) {
+		for _, key := range keys {
+			parts = append(parts, slices.DeleteFunc(slices.Clone(history), func(done porcupine.Operation) bool { return done.Input.(operation).key != key }))
+		}
+		return parts
+	},
+	Init: func() any { return "initial" },
+	Step: func(state, input, output any) (bool, any) {
+		switch asked, got := input.(operation), output.(outcome); {
+		case asked.written == "":
+			return got.read == state, state
+		case got.refused:
+			return asked.expected != state, state
+		default:
+			return asked.expected == "" || asked.expected == state, asked.written
+		}
+	},
+}
+
+type recorder struct {
+	sync.Mutex
+	began   time.Time
+	history []porcupine.Operation
+	// The writes that may or may not have happened.
+	unknown  []porcupine.Operation
+	progress atomic.Int64
+}
+
+// attempt runs one operation. One that is refused with Retry-After is left out, so it must have had no effect.
+func (r *recorder) attempt(t *testing.T, replica *node, asked operation) (value string) {
+	done, url := porcupine.Operation{Input: asked, Output: outcome{}, Call: int64(time.Since(r.began))}, "https://"+replica.address+flunders+"/"+asked.key
+	method, patch := "GET", ""
+	if asked.written != "" {
+		method, patch = "PATCH", fmt.Sprintf(`{"op":"replace","path":"/spec/reference","value":%q}`, asked.written)
+	}
+	if asked.expected != "" {
+		patch = fmt.Sprintf(`{"op":"test","path":"/spec/reference","value":%q},%s`, asked.expected, patch)
+	}
+	got := send(method, url, "application/json-patch+json", "["+patch+"]")
+	done.Return = int64(time.Since(r.began))
+	r.Lock()
+	defer r.Unlock()
+	switch {
+	case got.code == 200 || (got.code == 422 && asked.expected != ""):
+		var state flunderState
+		must(0, json.Unmarshal([]byte(got.body), &state))
+		done.Output = outcome{read: state.Spec.Reference, refused: got.code == 422}
+		r.history = append(r.history, done)
+		r.progress.Add(1)
+		return state.Spec.Reference
+	case got.code >= 500 && got.header.Get("Retry-After") != "":
+	case got.code == 0 || got.code >= 500:
+		done.Return = math.MaxInt64
+		r.unknown = append(r.unknown, done)
+	default:
+		t.Errorf("%v gave %d: %s", asked, got.code, got.body)
+	}
+	return ""
+}
+
+type watcher struct {
+	sync.Mutex
+	events []flunderState
+}
+
+// follow resumes on the next replica whenever its watch ends. A replica that has just started has no history, and says so.
+func (w *watcher) follow(ctx context.Context, replicas []*node, turn int, version string) {
+	for ; ctx.Err() == nil; turn++ {
+		url := "https://" + replicas[turn%len(replicas)].address + flunders + "?watch=true&timeoutSeconds=2&resourceVersion=" + version
+		response, err := anyServer.Do(request("GET", url, "", "").WithContext(ctx))
+		if err != nil {
+			continue
+		}
+		for lines := bufio.NewScanner(response.Body); response.StatusCode == 200 && lines.Scan(); {
+			var event struct {
+				Type   string
+				Object flunderState
+			}
+			if json.Unmarshal(lines.Bytes(), &event) == nil && event.Type != "ERROR" {
+				w.Lock()
+				w.events, version = append(w.events, event.Object), event.Object.Metadata.ResourceVersion
+				w.Unlock()
+			}
+		}
+		response.Body.Close()
+	}
+}
+
+// check waits for the last write, and returns every value that was written.
+func (w *watcher) check(t *testing.T, last string) map[string]bool {
+	eventually(t, "a watcher to catch up", func() bool {
+		w.Lock()
+		defer w.Unlock()
+		return len(w.events) > 0 && w.events[len(w.events)-1].Spec.Reference == last
+	})
+	w.Lock()
+	defer w.Unlock()
+	written, changes, revision := map[string]bool{}, map[string]int{}, 0
+	for _, event := range w.events {
+		next := must(strconv.Atoi(event.Metadata.ResourceVersion))
+		changes[event.Metadata.Name]++
+		if next <= revision || event.Metadata.Generation != changes[event.Metadata.Name]+1 {
+			t.Fatalf("after revision %d, a gap, a repeat or a step back: %+v", revision, event)
+		}
+		written[event.Spec.Reference], revision = true, next
+	}
+	return written
+}
+
+// inflict kills or pauses each kind of node in turn. A fault lasts until the clients have got on without that node.
+func (c *cluster) inflict(random *rand.Rand, faults int, progress *atomic.Int64) {
+	for fault := range faults {
+		victim := [][]*node{c.replicas, c.members}[fault%2][random.IntN(3)]
+		isPause := fault%4 >= 2
+		victim.signal(map[bool]syscall.Signal{true: syscall.SIGSTOP, false: syscall.SIGKILL}[isPause])
+		goal := progress.Load() + 60
+		eventually(c.t, "progress during a fault", func() bool { return progress.Load() >= goal })
+		if isPause {
+			victim.signal(syscall.SIGCONT)
+		} else {
+			victim.launch()
+		}
+		c.awaitHealth()
+	}
+}
+
+func TestHistoryIsLinearizableAndWatchesAreWholeWhileReplicasAndMembersFail(t *testing.T) {
+	c, rounds := newCluster(t), must(strconv.Atoi(cmp.Or(os.Getenv("TEST_ROUNDS"), "1")))
+	c.start(3, "")
+	first := "https://" + c.replicas[0].address + flunders
+	var created flunderState
+	for _, key := range keys {
+		object := fmt.Sprintf(`{"apiVersion":"wardle.k8s.io/v1alpha1","kind":"Flunder","metadata":{"name":%q},"spec":{"reference":"initial"}}`, key)
+		must(0, json.Unmarshal([]byte(exchange(anyServer, request("POST", first, "application/json", object)).body), &created))
+	}
+	watchers := []*watcher{{}, {}}
+	for index, each := range watchers {
+		go each.follow(t.Context(), c.replicas, index, created.Metadata.ResourceVersion)
+	}
+
+	r := &recorder{began: time.Now()}
+	var clients sync.WaitGroup
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	for client := range 6 {
+		clients.Go(func() {
+			random, seen := rand.New(rand.NewPCG(uint64(rounds), uint64(client))), map[string]string{}
+			for step := 0; ctx.Err() == nil; step++ {
+				asked := operation{key: keys[random.IntN(len(keys))]}
+				if kind := random.IntN(4); kind > 1 {
+					asked.written, asked.expected = fmt.Sprint(client, "-", step), []string{"", seen[asked.key]}[kind-2]
+				}
+				seen[asked.key] = r.attempt(t, c.replicas[random.IntN(3)], asked)
+			}
+		})
+	}
+	c.inflict(rand.New(rand.NewPCG(uint64(rounds), 99)), 8*rounds, &r.progress)
+	stop()
+	clients.Wait()
+
+	var before struct{ Items []flunderState }
+	must(0, json.Unmarshal([]byte(exchange(anyServer, request("GET", first, "", "")).body), &before))
+	eventually(t, "a last write", func() bool { return r.attempt(t, c.replicas[1], operation{key: "a", written: "last"}) == "last" })
+	watchers[1].check(t, "last")
+	written := watchers[0].check(t, "last")
+	history := append(r.history, slices.DeleteFunc(r.unknown, func(done porcupine.Operation) bool { return !written[done.Input.(operation).written] })...)
+	t.Logf("%d operations, %d of them unconfirmed writes", len(history), len(history)-len(r.history))
+	if result := porcupine.CheckOperationsTimeout(register, history, 5*time.Minute); result != porcupine.Ok {
+		t.Fatalf("the history is not linearizable: %s", result)
+	}
+
+	now := int64(time.Since(r.began))
+	stale := porcupine.Operation{Input: operation{key: "a"}, Output: outcome{read: before.Items[0].Spec.Reference}, Call: now, Return: now + 1}
+	if result := porcupine.CheckOperationsTimeout(register, append(history, stale), 5*time.Minute); result != porcupine.Illegal {
+		t.Fatalf("a planted stale read gave %s", result)
+	}
+}

@@ -1,0 +1,122 @@
+//! Backups, restores, and the data that earlier releases stored.
+
+use std::io::Read;
+
+use api::Json;
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use crate::harness::peers::Etcd;
+use crate::harness::{BINARY, Server, output, root, says};
+use crate::wardle::{flunder, flunders};
+
+fn run(server: &Server, words: &str) -> Result<String, String> {
+    output(&mut server.command(BINARY, words))
+}
+
+fn contents(server: &Server) -> Vec<(String, String)> {
+    let all = server.get(&flunders("v1beta1")).is(200);
+    all["items"].items().iter().map(|item| (item.uid().into(), item["spec"].to_string())).collect()
+}
+
+#[test]
+fn a_backup_goes_from_sqlite_to_etcd_and_back_and_old_watchers_must_relist() {
+    const KEYS: &str = "resources: [{resources: [secrets], providers: [{aesgcm: {keys: [{name: a, secret: aaaaaaaaaaaaaaaaaaaaaw==}]}}]}]";
+    let (etcd, encrypted) = (Etcd::start(), "--encryption-provider-config keys");
+    let mut source = Server::prepare_embedded(encrypted);
+    source.write("keys", KEYS);
+    source.launch().unwrap();
+    source.plugin("install @wardle").unwrap();
+    flunder(&source, "v1alpha1", "a", "{reference: x}").is(201);
+    ["create secret generic s --from-literal a=b", "create serviceaccount robot"]
+        .iter()
+        .for_each(|words| drop(source.kubectl(words).unwrap()));
+    let (expected, token) = (contents(&source), source.kubectl("create token robot").unwrap());
+
+    for storage in [format!("--etcd-servers {}", etcd.url), String::new()] {
+        says(run(&source, "backup saved.gz").unwrap(), "Wrote saved.gz");
+        let later = flunder(&source, "v1beta1", "after-the-backup", "{}").is(201);
+        let mut restored = Server::prepare_embedded(&format!("{encrypted} {storage}"));
+        restored.write("keys", KEYS);
+        let restore = format!("restore {} {storage}", source.path("saved.gz").display());
+        says(run(&restored, &restore).unwrap(), "Restored");
+        says(run(&restored, &restore).unwrap_err(), "not empty");
+        restored.launch().unwrap();
+
+        assert_eq!(contents(&restored), expected);
+        assert_eq!(restored.get("/api/v1/namespaces/default/secrets/s").is(200)["data"]["a"], "Yg==");
+        restored.token(token.trim()).get("/api").is(200);
+        let old_version = later.meta("resourceVersion").text();
+        assert_eq!(
+            restored.watch(&format!("{}?resourceVersion={old_version}", flunders("v1beta1"))).next().unwrap()["object"]
+                ["code"],
+            410
+        );
+        let path = format!("{}/a", flunders("v1beta1"));
+        restored.merge(&path, &format!("metadata: {{resourceVersion: '{old_version}'}}")).is(409);
+        restored.merge(&path, "metadata: {labels: {a: b}}").is(200);
+        source = restored;
+    }
+}
+
+#[test]
+fn only_an_admin_takes_a_backup_and_a_damaged_one_restores_nothing() {
+    let server = Server::start("");
+    server.kubectl("create clusterrole paths --verb get --non-resource-url *").unwrap();
+    server.kubectl("create clusterrolebinding paths --clusterrole paths --user alice").unwrap();
+    server.token("alice").get("/backup").is(403);
+    run(&server, "backup whole.gz").unwrap();
+    let whole = std::fs::read(server.path("whole.gz")).unwrap();
+    let mut flipped = whole.clone();
+    flipped[whole.len() - 6] ^= 1;
+    for (bytes, complaint) in
+        [(&whole[..whole.len() - 30], "cut short"), (&flipped, "damaged"), (b"junk", "not an archive")]
+    {
+        server.write("bad.gz", bytes);
+        says(run(&server, "restore bad.gz --data-dir new").unwrap_err(), complaint);
+        assert!(!server.path("new").exists());
+    }
+    says(run(&server, "restore whole.gz").unwrap_err(), "another server is using it");
+}
+
+#[test]
+fn no_server_starts_on_half_a_restore_and_it_can_be_run_again() {
+    let (etcd, source) = (Etcd::start(), Server::start(""));
+    run(&source, "backup whole.gz").unwrap();
+    etcd.put(&format!("/wasm-apiserver/{}", store::archive::RESTORING_KEY), b"{}");
+    etcd.put("/wasm-apiserver/core/configmaps/default/stray", b"{}");
+    let mut server = Server::prepare(&format!("--etcd-servers {}", etcd.url));
+    says(server.launch().unwrap_err(), "restore into this store has not finished");
+    run(&source, &format!("restore whole.gz --etcd-servers {}", etcd.url)).unwrap();
+    server.launch().unwrap();
+    server.get("/api/v1/namespaces/default/configmaps/stray").is(404);
+}
+
+fn fixture(name: &str) -> Vec<u8> {
+    let (file, mut bytes) =
+        (std::fs::File::open(root().join("tests/fixtures/format-1").join(name)).unwrap(), Vec::new());
+    flate2::read::GzDecoder::new(file).read_to_end(&mut bytes).unwrap();
+    bytes
+}
+
+#[test]
+fn what_format_1_stored_opens_whole() {
+    let (etcd, keys) = (
+        Etcd::start(),
+        format!("--encryption-provider-config {}", root().join("tests/fixtures/format-1/encryption.yaml").display()),
+    );
+    let (embedded, restored) = (Server::prepare_embedded(&keys), Server::prepare_embedded(&keys));
+    embedded.write("data/store.db", fixture("store.db.gz"));
+    run(&restored, &format!("restore {}", root().join("tests/fixtures/format-1/backup.gz").display())).unwrap();
+    for pair in api::encoding::json::parse_stored(&fixture("etcd.json.gz")).unwrap().items() {
+        let [key, value] = ["key", "value"].map(|part| BASE64_STANDARD.decode(pair[part].text()).unwrap());
+        etcd.put(&String::from_utf8(key).unwrap(), &value);
+    }
+    for mut server in [embedded, restored, Server::prepare(&format!("{keys} --etcd-servers {}", etcd.url))] {
+        server.launch().unwrap();
+        assert_eq!(server.get(&format!("{}/first", flunders("v1beta1"))).is(200)["spec"]["flunderReference"], "second");
+        assert_eq!(server.token("alice").get("/api/v1/namespaces/default/secrets/hidden").is(200)["data"]["a"], "Yg==");
+        assert_eq!(server.get("/apis/ports.example.com/v1/charts/coast").is(200)["scale"], 9007199254740993_i64);
+        flunder(&server, "v1beta1", "invalid", "{referenceType: Other}").is(422);
+        flunder(&server, "v1beta1", "new", "{}").is(201);
+    }
+}
