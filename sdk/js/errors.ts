@@ -1,5 +1,7 @@
 // How a hook refuses. Anything else that it throws fails the request with a 500, and is logged with its stack.
 
+import { stringify } from "./json.ts";
+
 export interface FieldError {
   field: string;
   reason: string;
@@ -9,11 +11,15 @@ export interface FieldError {
 
 /** What is wrong with an object's fields. A field is named by its path, such as `spec.ports[0].name`. */
 export class Errors {
-  readonly found: FieldError[] = [];
+  /** @internal */
+readonly found: FieldError[] = [];
+
+/** The paths that have errors, in order. */
+fields(): string[] { return this.found.map((error) => error.field); }
 
   /** The value is wrong. */
   invalid(field: string, value: unknown, detail: string): void {
-    this.found.push({ field, reason: "FieldValueInvalid", detail, value: JSON.stringify(value) });
+    this.found.push({ field, reason: "FieldValueInvalid", detail, value: stringify(value) });
   }
 
   /** The field must be set. */
@@ -28,14 +34,14 @@ export class Errors {
 
   /** The value is there twice. */
   duplicate(field: string, value: unknown): void {
-    this.found.push({ field, reason: "FieldValueDuplicate", detail: "", value: JSON.stringify(value) });
+    this.found.push({ field, reason: "FieldValueDuplicate", detail: "", value: stringify(value) });
   }
 }
 
 /** A 422, from a hook that is not handed an {@link Errors}. */
 export class Invalid extends Error {
   constructor(readonly errors: Errors) {
-    super(errors.found.map((error) => error.field).join(", "));
+    super(errors.fields().join(", "));
   }
 }
 

@@ -2,28 +2,12 @@
 
 import { Denied, Errors, Invalid } from "./errors.ts";
 import { log } from "./host.ts";
-import { parse } from "./json.ts";
+import { parse, stringify } from "./json.ts";
 import type { Plugin } from "./plugin.ts";
 import type { KubeObject, Request, Version } from "./resource.ts";
 
-type Getter =
-  | "userName"
-  | "userUid"
-  | "verb"
-  | "group"
-  | "version"
-  | "plural"
-  | "kind"
-  | "subresource"
-  | "namespace"
-  | "name"
-  | "time";
-
-interface Context extends Record<Getter, () => string> {
-  userGroups(): string[];
-  userExtra(): [string, string[]][];
-  operation(): Request["operation"];
-  dryRun(): boolean;
+interface Context {
+  facts(): string;
   warn(message: string): void;
 }
 
@@ -34,6 +18,17 @@ const optional = (text?: string) => (text === undefined ? undefined : parse<Kube
 /** A promise would settle after the host has taken the answer, and so a refusal would be lost. */
 function finished<T>(result: T): T {
   if (result instanceof Promise) throw new TypeError("a hook may not be async");
+  return result;
+}
+
+/** A hook that returns a new object, or `false`, expects something that would not happen. */
+function silent(result: unknown): void {
+  if (finished(result) !== undefined) throw new TypeError("a hook returns nothing: it changes its object, or throws");
+}
+
+function converted(convert: ((object: never) => object) | undefined, object: object): object {
+  const result = convert ? finished(convert(object as never)) : object;
+  if (!result) throw new TypeError("a conversion must return the object");
   return result;
 }
 
@@ -48,9 +43,9 @@ function explain(error: unknown): string {
 /** Runs a hook. Returns its result, and the object if the hook changed it. */
 function edit<T>(text: string, hook: (object: KubeObject) => T): { result: T; changed?: string } {
   const object = parse<KubeObject>(text);
-  const before = JSON.stringify(object);
+  const before = stringify(object);
   const result = finished(hook(object));
-  const after = JSON.stringify(object);
+  const after = stringify(object);
   return { result, changed: after === before ? undefined : after };
 }
 
@@ -62,21 +57,7 @@ function failure(error: unknown): unknown {
 
 function serve<T>(context: Context, run: (request: Request) => T): T {
   const request: Request = {
-    user: context.userName(),
-    userUid: context.userUid(),
-    groups: context.userGroups(),
-    extra: Object.fromEntries(context.userExtra()),
-    verb: context.verb(),
-    operation: context.operation(),
-    group: context.group(),
-    version: context.version(),
-    plural: context.plural(),
-    kind: context.kind(),
-    subresource: context.subresource(),
-    namespace: context.namespace(),
-    name: context.name(),
-    dryRun: context.dryRun(),
-    time: context.time(),
+    ...JSON.parse(context.facts()),
     warn: (message) => context.warn(String(message)),
   };
   try {
@@ -88,7 +69,7 @@ function serve<T>(context: Context, run: (request: Request) => T): T {
 
 /** The component's exported interfaces. */
 export function exportsOf(plugin: Plugin<unknown>) {
-  const manifest = JSON.stringify(plugin.manifest());
+  const manifest = stringify(plugin.manifest());
 
   function find({ apiVersion, kind }: Omit<KubeObject, "metadata">): Version {
     const versions = plugin.apis.flatMap(({ names, versions }) =>
@@ -111,18 +92,18 @@ export function exportsOf(plugin: Plugin<unknown>) {
 
   function convert(from: Version, object: KubeObject, apiVersion: string): string {
     const identity = { apiVersion, kind: object.kind };
-    const hub = { metadata: object.metadata, ...finished(from.toHub?.(object) ?? object), ...identity };
-    return JSON.stringify({ metadata: hub.metadata, ...finished(find(identity).fromHub?.(hub) ?? hub), ...identity });
+    const hub = { metadata: object.metadata, ...converted(from.toHub, object), ...identity };
+    return stringify({ metadata: hub.metadata, ...converted(find(identity).fromHub, hub), ...identity });
   }
 
   function validate(object: KubeObject, old: KubeObject | undefined, request: Request): void {
     const errors = new Errors();
-    finished(find(object).validate?.(object, old, request, errors));
+    silent(find(object).validate?.(object, old, request, errors));
     if (errors.found.length > 0) throw new Invalid(errors);
   }
 
   function cells({ columns = [] }: Version, object: KubeObject): string {
-    return JSON.stringify(
+    return stringify(
       Object.fromEntries(
         columns.flatMap(({ name, cell }) => (typeof cell === "string" ? [] : [[name, finished(cell(object))]])),
       ),
@@ -139,27 +120,25 @@ export function exportsOf(plugin: Plugin<unknown>) {
     manifest: { describe: () => manifest },
     defaults: {
       apply: (texts: string[]) =>
-        each(texts, (version, _, text) => edit(text, (own) => version.defaults?.(own)).changed),
+        each(texts, (version, _, text) => edit(text, (own) => silent(version.defaults?.(own))).changed),
     },
     strategy: {
       prepare: (context: Context, text: string, old?: string) =>
-        serve(context, (request) => edit(text, (own) => find(own).prepare?.(own, optional(old), request)).changed),
+        serve(context, (request) => edit(text, (own) => silent(find(own).prepare?.(own, optional(old), request))).changed),
       validate: (context: Context, text: string, old?: string) =>
         serve(context, (request) => validate(parse(text), optional(old), request)),
       validateDelete: (context: Context, text: string) =>
-        serve(context, (request) => void edit(text, (own) => find(own).validateDelete?.(own, request))),
+        serve(context, (request) => void edit(text, (own) => silent(find(own).validateDelete?.(own, request)))),
     },
     conversion: {
       convert: (texts: string[], apiVersion: string) => each(texts, (from, own) => convert(from, own, apiVersion)),
     },
     admission: {
       mutate: (context: Context, text: string, old?: string) =>
-        serve(context, (request) => edit(text, (own) => plugin.policy?.mutate?.(own, optional(old), request)).changed),
+        serve(context, (request) => edit(text, (own) => silent(plugin.policy?.mutate?.(own, optional(old), request))).changed),
       validate: (context: Context, text?: string, old?: string) =>
         serve(context, (request) =>
-          text === undefined
-            ? plugin.policy?.validateDelete?.(parse(old ?? "{}"), request)
-            : plugin.policy?.validate?.(parse(text), optional(old), request),
+          silent(text === undefined ? plugin.policy?.validateDelete?.(parse(old ?? "{}"), request) : plugin.policy?.validate?.(parse(text), optional(old), request)),
         ),
     },
     subresources: {
@@ -168,7 +147,7 @@ export function exportsOf(plugin: Plugin<unknown>) {
           const { result, changed } = edit(text, (own) =>
             find(own).subresources?.[request.subresource]?.handle(own, optional(body), request),
           );
-          return { reply: JSON.stringify(result), object: changed };
+          return { reply: stringify(result), object: changed };
         }),
     },
     columns: { cells: (texts: string[]) => each(texts, cells), fields: (texts: string[]) => each(texts, fields) },

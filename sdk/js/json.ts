@@ -1,4 +1,4 @@
-// JSON that keeps 64-bit integers. One too large for a number stays as its text, and is written back unchanged.
+// JSON that keeps 64-bit integers: one that is too large for a number is a bigint.
 
 interface SourceJson {
   parse(text: string, revive: (key: string, value: unknown, context: { source?: string }) => unknown): unknown;
@@ -8,7 +8,16 @@ interface SourceJson {
 const exact = JSON as unknown as SourceJson;
 
 export function parse<T>(text: string): T {
-  const keep = (_: string, value: unknown, { source }: { source?: string }) =>
-    source !== undefined && Number.isInteger(value) && !Number.isSafeInteger(value) ? exact.rawJSON(source) : value;
+  const keep = (_: string, value: unknown, { source = "" }: { source?: string }) =>
+    /^-?\d+$/.test(source) && !Number.isSafeInteger(value) ? BigInt(source) : value;
   return (/\d{16}/.test(text) ? exact.parse(text, keep) : JSON.parse(text)) as T;
+}
+
+export function stringify(value: unknown): string {
+  try {
+    return JSON.stringify(value);
+  } catch {
+    // A replacer is slow, and is rarely needed.
+    return JSON.stringify(value, (_, inner) => (typeof inner === "bigint" ? exact.rawJSON(String(inner)) : inner));
+  }
 }

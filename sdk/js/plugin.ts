@@ -7,7 +7,7 @@ import type { Keywords, Schema } from "./schema.ts";
 export interface Rule {
   group: string;
   resource: string;
-  /** By default, all three. */
+  /** By default, all that the policy has hooks for. */
   operations?: ("CREATE" | "UPDATE" | "DELETE")[];
   /** The host converts objects to this version, whichever the client wrote in. */
   version?: string;
@@ -17,17 +17,19 @@ export interface Rule {
 export interface Policy<T = KubeObject> {
   rules: Rule[];
   /** May change or refuse a create or an update. There is no `old` on a create. */
-  mutate?(object: T, old: T | undefined, request: Request): void;
+  mutate?(object: T, old: T | undefined, request: Request): undefined;
   /** May refuse a create or an update, which nothing will change afterwards. */
-  validate?(object: T, old: T | undefined, request: Request): void;
+  validate?(object: T, old: T | undefined, request: Request): undefined;
   /** May refuse a delete. */
-  validateDelete?(object: T, request: Request): void;
+  validateDelete?(object: T, request: Request): undefined;
 }
 
 /** Everything that a plugin offers and asks for. */
 export class Plugin<Config = Record<string, never>> {
-  readonly apis: Api<object>[] = [];
-  policy?: Policy;
+  /** @internal */
+readonly apis: Api<object>[] = [];
+/** @internal */
+policy?: Policy;
   private readonly grants: { group: string; resource: string }[] = [];
 
   constructor(
@@ -38,11 +40,7 @@ export class Plugin<Config = Record<string, never>> {
 
   /** The operator's settings, with the defaults of their fields. Call it in a hook, not as the module loads. */
   config(): Config {
-    const fields = Object.entries((this.configSchema.json.properties ?? {}) as Record<string, Keywords>);
-    return {
-      ...Object.fromEntries(fields.map(([name, field]) => [name, field.default])),
-      ...parse<Config>(config.get()),
-    };
+    return withDefaults(this.configSchema.json, parse(config.get())) as Config;
   }
 
   /** Serves a kind. Add more versions to what it returns. */
@@ -78,13 +76,25 @@ export class Plugin<Config = Record<string, never>> {
   }
 }
 
+function withDefaults(schema: Keywords | undefined, value: unknown): unknown {
+  if (Array.isArray(value)) return value.map((item) => withDefaults(schema?.items as Keywords, item));
+  if (typeof value !== "object" || value === null) return value;
+  const fields = (schema?.properties ?? {}) as Record<string, Keywords>;
+  const defaults = Object.entries(fields).flatMap(([name, field]) => ("default" in field ? [[name, field.default]] : []));
+  const filled = Object.entries({ ...Object.fromEntries(defaults), ...value });
+  return Object.fromEntries(filled.map(([name, inner]) => [name, withDefaults(fields[name] ?? schema?.additionalProperties, inner)]));
+}
+
 function rules(policy: Policy): unknown[] {
   const uses = [
     { phase: "mutate", hook: policy.mutate, handled: ["CREATE", "UPDATE"] },
     { phase: "validate", hook: policy.validate, handled: ["CREATE", "UPDATE"] },
     { phase: "validate", hook: policy.validateDelete, handled: ["DELETE"] },
   ];
-  const all = uses.flatMap(({ phase, hook, handled }) =>
+  const named = policy.rules.flatMap((rule) => rule.operations ?? []);
+const missing = named.find((operation) => !uses.some(({ hook, handled }) => hook && handled.includes(operation)));
+if (missing) throw new Error(`a rule names ${missing}, and the policy has no hook for that`);
+const all = uses.flatMap(({ phase, hook, handled }) =>
     (hook ? policy.rules : []).map(({ group, resource, version = "*", operations }) => ({
       phase,
       operations: (operations ?? handled).filter((operation) => handled.includes(operation)),

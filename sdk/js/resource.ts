@@ -80,13 +80,13 @@ export interface VersionOptions<Body, T = Body & KubeObject> {
   selectable?: (string | { name: string; values(object: T): string[] })[];
   subresources?: Record<string, Subresource<T>>;
   /** Fills in defaults, in requests and in stored objects as they are read. It cannot read other objects. */
-  defaults?(object: T): void;
+  defaults?(object: T): undefined;
   /** Sets what the server, not the client, decides. There is no `old` on a create. */
-  prepare?(object: T, old: T | undefined, request: Request): void;
+  prepare?(object: T, old: T | undefined, request: Request): undefined;
   /** Checks a create or an update. Everything added to `errors` goes to the client together. */
-  validate?(object: T, old: T | undefined, request: Request, errors: Errors): void;
+  validate?(object: T, old: T | undefined, request: Request, errors: Errors): undefined;
   /** May refuse a delete, by throwing `Denied`. */
-  validateDelete?(object: T, request: Request): void;
+  validateDelete?(object: T, request: Request): undefined;
 }
 
 export interface Names {
@@ -111,7 +111,8 @@ export type Version = VersionOptions<object> & Partial<Conversion<object, object
 
 /** A kind in all its versions. The first is the hub, which the others convert to and from. */
 export class Api<Hub extends object> {
-  readonly versions: Version[];
+  /** @internal */
+readonly versions: Version[];
 
   constructor(readonly names: Names & VersionOptions<Hub>) {
     this.versions = [names as unknown as Version];

@@ -102,6 +102,7 @@ fn mistakes_are_reported_before_any_server_sees_them() {
     );
     let cases = [
         ("#[hooks]", "", "build", "ADD_THE_HOOKS_ATTRIBUTE"),
+        (r#".at(".spec.size")"#, "", "build", "Widget v1 has a column with no path, and no `fn cell`"),
         ("fn validate(", "fn validat(", "build", "not a member of trait `Resource`"),
         (served, &second(""), "build", "`Next: From<Widget>` is not satisfied"),
         (

@@ -32,6 +32,13 @@ fn replicas_agree_and_recover_from_an_outage() {
         let mut resumed = reader.watch(&format!("{path}?resourceVersion={}", created.meta("resourceVersion").text()));
         assert_eq!(resumed.next().unwrap()["type"], "DELETED");
     }
+    for index in 0..10 {
+        let binding = format!(
+            "{{metadata: {{name: b}}, roleRef: {{kind: ClusterRole, name: cluster-admin}}, subjects: [{{kind: User, name: u{index}}}]}}"
+        );
+        first.send("PUT", "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/b", &crate::harness::yaml(&binding));
+        second.header("impersonate-user", &format!("u{index}")).get(&format!("{path}?resourceVersion=0")).is(200);
+    }
     first.kubectl("create serviceaccount robot").unwrap();
     second.token(first.kubectl("create token robot").unwrap().trim()).get("/api").is(200);
     first.kubectl(&format!("get flunders --server {}", second.url)).unwrap();
@@ -207,15 +214,21 @@ fn a_replica_reloads_when_etcd_has_compacted_what_it_missed_or_gone_back_in_time
 }
 
 #[test]
-fn etcd_is_reached_over_mutual_tls() {
+fn etcd_is_reached_over_mutual_tls_through_a_change_of_certificates() {
     let mut server = Server::prepare("--etcd-cafile ca.crt --etcd-certfile leaf.crt --etcd-keyfile leaf.key");
     let dir = server.dir.path().to_owned();
-    openssl(&dir, "req -x509 -newkey rsa:2048 -nodes -keyout ca.key -out ca.crt -subj /CN=ca");
-    openssl(
-        &dir,
-        "req -x509 -newkey rsa:2048 -nodes -keyout leaf.key -out leaf.crt -subj /CN=leaf -CA ca.crt -CAkey ca.key -addext basicConstraints=CA:false -addext subjectAltName=IP:127.0.0.1",
-    );
-    let etcd = Etcd::with(
+    let issue = || {
+        openssl(&dir, "req -x509 -newkey rsa:2048 -nodes -keyout ca.key -out ca.crt -subj /CN=ca");
+        let extensions = "-addext basicConstraints=CA:false -addext subjectAltName=IP:127.0.0.1";
+        openssl(
+            &dir,
+            &format!(
+                "req -x509 -newkey rsa:2048 -nodes -keyout leaf.key -out leaf.crt -subj /CN=leaf -CA ca.crt -CAkey ca.key {extensions}"
+            ),
+        );
+    };
+    issue();
+    let mut etcd = Etcd::with(
         "https",
         &format!(
             "--cert-file={0}/leaf.crt --key-file={0}/leaf.key --trusted-ca-file={0}/ca.crt --client-cert-auth",
@@ -225,4 +238,8 @@ fn etcd_is_reached_over_mutual_tls() {
     server.flags.push(format!("--etcd-servers={}", etcd.url));
     server.launch().unwrap();
     server.kubectl("create configmap c").unwrap();
+    etcd.process = None;
+    issue();
+    etcd.launch();
+    eventually("the new certificates to be used", || server.get("/api/v1/namespaces/default/configmaps/c").code == 200);
 }

@@ -63,7 +63,7 @@ fn run(task: impl Future<Output = ()>) {
 #[test]
 fn sqlite_passes_the_store_suite() {
     let dir = tempfile::tempdir().unwrap();
-    run(suite(&store::sqlite::Sqlite::open(&dir.path().join("db")).unwrap()));
+    run(suite(&store::sqlite::Sqlite::open(&dir.path().join("db"), Arc::default()).unwrap()));
 }
 
 #[test]
@@ -72,7 +72,7 @@ fn etcd_passes_the_store_suite_behind_a_dead_endpoint() {
     let settings = store::etcd::Settings {
         endpoints: vec![dead, etcd.url.clone()],
         prefix: "/test".into(),
-        tls: Default::default(),
+        tls: Arc::new(|| Ok(Default::default())),
         compaction_interval: Duration::ZERO,
     };
     run(async { suite(&store::etcd::Etcd::connect(&settings).await.unwrap()).await });

@@ -28,6 +28,11 @@ pub use field::{FieldError, FieldErrors};
 pub use object::Json;
 pub use status::{Result, Status};
 
+/// The longest start of `text` that has at most `bytes`.
+pub fn shorten(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
 /// The SHA-256 of `bytes`, in lower-case hex.
 pub fn sha256(bytes: &[u8]) -> String {
     ring::digest::digest(&ring::digest::SHA256, bytes).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()

@@ -204,6 +204,10 @@ impl Manifest {
         }
     }
 
+    pub fn serves(&self, group: &str, plural: &str) -> bool {
+        self.resources.iter().any(|own| own.group == group && own.names.plural == plural)
+    }
+
     /// Checks the operator's config against the plugin's schema for it.
     pub fn check_config(&self, config: &Value) -> Result<(), String> {
         if self.config_schema.is_null() {

@@ -99,5 +99,5 @@ pub fn data_key(text: &str) -> Vec<String> {
 pub fn generate(prefix: &str) -> String {
     const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
     let suffix = (0..5).map(|_| char::from(ALPHABET[fastrand::usize(..ALPHABET.len())]));
-    prefix[..prefix.floor_char_boundary(58)].chars().chain(suffix).collect()
+    crate::shorten(prefix, 58).chars().chain(suffix).collect()
 }

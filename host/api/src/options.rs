@@ -113,7 +113,7 @@ impl WriteOptions {
         errors.one_of("fieldValidation", validation, &["", "Ignore", "Strict", "Warn"]);
         errors.finish(options_subject(kind))?;
         let product = user_agent.split('/').next().unwrap_or_default();
-        let manager = [manager, &product[..product.floor_char_boundary(128)]].into_iter().find(|name| !name.is_empty());
+        let manager = [manager, crate::shorten(product, 128)].into_iter().find(|name| !name.is_empty());
         let validation = match validation {
             "Ignore" => FieldValidation::Ignore,
             "Strict" => FieldValidation::Strict,

@@ -2,6 +2,7 @@
 
 mod author;
 mod backup;
+mod files;
 mod operator;
 mod serve;
 mod terminal;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use api::request::User;
 use async_trait::async_trait;
 use parking_lot::Mutex;
+use serde::ser::{SerializeMap, Serializer};
 use wasmtime::component::Resource;
 
 use crate::bindings::wasm_apiserver::plugin::request::Context;
@@ -37,6 +38,40 @@ pub struct Request {
     pub name: String,
     pub dry_run: bool,
     pub time: api::time::Instant,
+}
+
+impl Request {
+    fn facts(&self) -> String {
+        let (user, time) = (&self.user, api::time::seconds(self.time));
+        let texts = [
+            ("user", user.name.as_str()),
+            ("userUid", &user.uid),
+            ("verb", &self.verb),
+            ("operation", self.operation),
+            ("group", &self.group),
+            ("version", &self.version),
+            ("plural", &self.plural),
+            ("kind", &self.kind),
+            ("subresource", &self.subresource),
+            ("namespace", &self.namespace),
+            ("name", &self.name),
+            ("time", &time),
+        ];
+        let mut serializer = serde_json::Serializer::new(Vec::with_capacity(512));
+        let write = |mut map: serde_json::ser::Compound<'_, _, _>| {
+            texts.iter().try_for_each(|(key, text)| map.serialize_entry(key, text))?;
+            map.serialize_entry("groups", &user.groups)?;
+            map.serialize_entry("extra", &user.extra)?;
+            map.serialize_entry("dryRun", &self.dry_run)?;
+            map.end()
+        };
+        serializer
+            .serialize_map(None)
+            .and_then(write)
+            .ok()
+            .and_then(|()| String::from_utf8(serializer.into_inner()).ok())
+            .unwrap_or_default()
+    }
 }
 
 pub(crate) struct State {
@@ -141,6 +176,7 @@ impl request::HostContext for State {
         name -> String = |request| request.name.clone();
         dry_run -> bool = |request| request.dry_run;
         time -> String = |request| api::time::seconds(request.time);
+        facts -> String = Request::facts;
     }
 
     fn warn(&mut self, _: Resource<Context>, message: String) {

@@ -11,7 +11,7 @@ const LINES_PER_WINDOW: u32 = 100;
 const WINDOW: Duration = Duration::from_secs(10);
 
 pub(crate) fn shorten(message: &str) -> &str {
-    &message[..message.floor_char_boundary(LINE_BYTES)]
+    api::shorten(message, LINE_BYTES)
 }
 
 pub(crate) struct Log {

@@ -49,7 +49,7 @@ pub(crate) async fn stream(call: &Call) -> Result<Body> {
 /// Returns the number of entries restored.
 pub async fn restore(options: &StorageOptions, archive: Reader<impl BufRead>) -> Result<usize, SetupError> {
     let _lock = options.etcd_servers.is_empty().then(|| storage::lock_data_dir(&options.data_dir)).transpose()?;
-    let store = storage::open_store(options, None).await?;
+    let store = storage::open_store(options, None, Arc::default()).await?;
     let ttl = |key: &str| key.starts_with("core/events/").then_some(DEFAULT_EVENT_TTL);
     store::archive::restore(&*store, archive, ttl).await.map_err(SetupError)
 }

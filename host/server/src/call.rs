@@ -94,7 +94,7 @@ impl Call {
 
     pub fn annotate(&self, key: impl FnOnce() -> String, value: &str) {
         if self.server.audit.is_some() {
-            self.notes.lock().annotations.insert(key(), value[..value.floor_char_boundary(1024)].into());
+            self.notes.lock().annotations.insert(key(), api::shorten(value, 1024).into());
         }
     }
 

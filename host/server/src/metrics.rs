@@ -15,6 +15,9 @@ use crate::catalog::Catalog;
 type Labels = Vec<(&'static str, String)>;
 type Histograms<L = Labels> = Family<L, Histogram, fn() -> Histogram>;
 
+type SeriesKey = (&'static str, Option<(usize, u32)>, u16);
+
+const KNOWN_SERIES: usize = 4096;
 const VERBS: [(&str, &str); 8] = [
     ("get", "GET"),
     ("list", "LIST"),
@@ -37,6 +40,8 @@ fn histograms() -> Histograms {
 pub struct Metrics {
     requests: Family<Labels, Counter>,
     request_seconds: Histograms,
+    /// The two above, by verb, resource's stamp and version, and code. Making labels costs as much as answering a get.
+    known_series: parking_lot::RwLock<std::collections::BTreeMap<SeriesKey, (Counter, Histogram)>>,
     plugins: parking_lot::Mutex<std::collections::BTreeMap<String, std::sync::Arc<PluginMetrics>>>,
 }
 
@@ -68,14 +73,27 @@ impl Default for PluginMetrics {
 
 impl Default for Metrics {
     fn default() -> Self {
-        Self { requests: Family::default(), request_seconds: histograms(), plugins: parking_lot::Mutex::default() }
+        Self {
+            requests: Family::default(),
+            request_seconds: histograms(),
+            known_series: Default::default(),
+            plugins: parking_lot::Mutex::default(),
+        }
     }
 }
 
 impl Metrics {
     pub fn request(&self, catalog: &Catalog, action: &Action, code: u16, elapsed: Duration) {
-        let verb = VERBS.iter().find(|(verb, _)| *verb == action.verb).map_or("other", |(_, label)| label);
-        let is_served = catalog.served(&action.group, &action.version, &action.resource).is_some();
+        let verb = VERBS.iter().find(|(verb, _)| *verb == action.verb).map_or("other", |(_, label)| *label);
+        let served = catalog.served(&action.group, &action.version, &action.resource);
+        let (is_served, key) = (served.is_some(), (verb, served.map(|served| served.incarnation()), code));
+        let record = |(count, seconds): &(Counter, Histogram)| {
+            count.inc();
+            seconds.observe(elapsed.as_secs_f64());
+        };
+        if action.subresource.is_empty() && self.known_series.read().get(&key).map(record).is_some() {
+            return;
+        }
         let [group, version, resource] =
             [&action.group, &action.version, &action.resource].map(|part| if is_served { part.as_str() } else { "" });
         let subresource = if is_served && (code < 400 || matches!(action.subresource.as_str(), "status" | "scale")) {
@@ -90,9 +108,17 @@ impl Metrics {
             ("resource", resource),
             ("subresource", subresource),
         ]);
-        self.request_seconds.get_or_create(&series).observe(elapsed.as_secs_f64());
+        let seconds = self.request_seconds.get_or_create_owned(&series);
         series.push(("code", code.to_string()));
-        self.requests.get_or_create(&series).inc();
+        let both = (self.requests.get_or_create_owned(&series), seconds);
+        record(&both);
+        if action.subresource.is_empty() {
+            let mut known = self.known_series.write();
+            if known.len() >= KNOWN_SERIES {
+                known.clear();
+            }
+            known.insert(key, both);
+        }
     }
 
     pub fn plugin(&self, name: &str) -> std::sync::Arc<PluginMetrics> {

@@ -116,7 +116,8 @@ async fn assemble(
     lifecycle: Arc<Lifecycle>,
 ) -> Result<Server, SetupError> {
     let Inputs { switches, keys, audit, certificates, sources, peering, parent } = inputs;
-    let storage = Storage::open(&options.storage, keys).await?;
+    let flow = FlowControl::new(options.max_requests_inflight, options.max_mutating_requests_inflight);
+    let storage = Storage::open(&options.storage, keys, flow.writers()).await?;
     if options.storage.is_shared() {
         certificates.share(&storage).await?;
     }
@@ -136,7 +137,7 @@ async fn assemble(
         },
         rbac: authz::Rbac::new(cache),
         webhooks: Webhooks::new(webhooks, options.parent.api_service.clone()),
-        flow: FlowControl::new(options.max_requests_inflight, options.max_mutating_requests_inflight),
+        flow,
         namespaces: parent
             .as_ref()
             .map_or_else(|| cache.resource("", "namespaces"), |parent| parent.namespaces.collection.clone()),

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use api::{Result, Status};
@@ -51,12 +52,16 @@ pub fn lock_data_dir(dir: &Path) -> Result<File, SetupError> {
 }
 
 /// With an `outage` to note it in, this waits for as long as etcd is away.
-pub async fn open_store(options: &StorageOptions, outage: Option<&Outage>) -> Result<Arc<dyn Store>, SetupError> {
+pub async fn open_store(
+    options: &StorageOptions,
+    outage: Option<&Outage>,
+    writers: Arc<AtomicUsize>,
+) -> Result<Arc<dyn Store>, SetupError> {
     if options.is_shared() {
         return open_etcd(options, outage).await;
     }
     let path = options.data_dir.join("store.db");
-    Ok(Arc::new(Sqlite::open(&path).map_err(|error| SetupError::about(path.display(), error))?))
+    Ok(Arc::new(Sqlite::open(&path, writers).map_err(|error| SetupError::about(path.display(), error))?))
 }
 
 #[cfg(feature = "etcd")]
@@ -69,11 +74,13 @@ async fn open_etcd(options: &StorageOptions, outage: Option<&Outage>) -> Result<
     {
         return Err(SetupError(format!("--etcd-servers: {bad:?} is not an http:// or https:// URL")));
     }
-    let read = |path: &Option<std::path::PathBuf>| path.as_deref().map(crate::files::read).transpose();
-    let tls = Tls {
-        ca: read(&options.etcd_cafile)?,
-        certificate_and_key: read(&options.etcd_certfile)?.zip(read(&options.etcd_keyfile)?),
-    };
+    let paths = [&options.etcd_cafile, &options.etcd_certfile, &options.etcd_keyfile].map(Option::clone);
+    let tls: store::etcd::ReadTls = Arc::new(move || {
+        let [ca, certificate, key] =
+            paths.each_ref().map(|path| path.as_deref().map(crate::files::read).transpose().map_err(|error| error.0));
+        Ok(Tls { ca: ca?, certificate_and_key: certificate?.zip(key?) })
+    });
+    tls().map_err(SetupError)?;
     let settings = Settings {
         endpoints: options.etcd_servers.clone(),
         prefix: options.etcd_prefix.clone(),
@@ -137,9 +144,13 @@ pub fn to_status(error: Error) -> Status {
 
 impl Storage {
     /// Waits for as long as etcd is away.
-    pub async fn open(options: &StorageOptions, keys: Option<Reloading<Keys>>) -> Result<Self, SetupError> {
+    pub async fn open(
+        options: &StorageOptions,
+        keys: Option<Reloading<Keys>>,
+        writers: Arc<AtomicUsize>,
+    ) -> Result<Self, SetupError> {
         let outage = Outage::of("the store");
-        let raw = open_store(options, Some(&outage)).await?;
+        let raw = open_store(options, Some(&outage), writers).await?;
         let encrypted = keys.map(|keys| Arc::new(Encrypted { inner: raw.clone(), keys }));
         let store = encrypted.clone().map_or(raw.clone(), |encrypted| encrypted as Arc<dyn Store>);
         let (cache, patience) = (Arc::new(Cache::default()), options.is_shared().then_some(&outage));
@@ -218,8 +229,17 @@ impl Storage {
 
     /// Deletes a collection's objects in `namespace`, or all of them, with no hooks and no finalizers.
     pub async fn purge(&self, collection: &Collection, namespace: &str) -> Result<()> {
-        let doomed: Vec<Write> = collection
-            .snapshot()
+        self.purge_from(collection, &collection.snapshot(), namespace).await
+    }
+
+    /// As [`Self::purge`], sparing whatever has been written since the snapshot.
+    pub async fn purge_from(
+        &self,
+        collection: &Collection,
+        snapshot: &store::cache::Snapshot,
+        namespace: &str,
+    ) -> Result<()> {
+        let doomed: Vec<Write> = snapshot
             .range(namespace, "")
             .map(|object| Write::delete(collection.store_key(&object.key), object.revision))
             .collect();

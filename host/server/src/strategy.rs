@@ -102,6 +102,14 @@ pub trait Strategy: Send + Sync {
         relabel(objects, api_version)
     }
 
+    /// A conversion whose result no other request will be given.
+    async fn convert_for(&self, _call: &Call, object: Value, api_version: &str) -> Result<Value> {
+        self.convert(vec![object], api_version)
+            .await
+            .pop()
+            .unwrap_or_else(|| Err(Status::internal("conversion gave no object")))
+    }
+
     /// Computed cells, by column name.
     async fn cells(&self, objects: &[Value]) -> Vec<Result<Value>> {
         vec![Ok(Value::Null); objects.len()]

@@ -40,12 +40,14 @@ export!(|config: Config| {
 
 #[cfg(test)]
 mod tests {
+    use wasm_apiserver_sdk::testing::{Stored, serve};
+
     use super::*;
 
     #[test]
     fn only_a_disallowed_name_is_refused() {
-        let fischer = (json!({"metadata": {"name": "strict"}}), &[("disallowedFlunders", "bad")][..]);
-        wasm_apiserver_sdk::testing::serve(Objects::new("g", "v1alpha1", "fischers"), [fischer]);
+        let fischer = Stored::from(json!({"metadata": {"name": "strict"}})).with_field("disallowedFlunders", "bad");
+        serve(Objects::new("g", "v1alpha1", "fischers"), [fischer]);
         let judge = |name: &str| {
             let mut flunder = AnyObject::default();
             flunder.metadata.name = name.into();

@@ -26,7 +26,7 @@ impl Resource for Signer {
         let waiting = Query::all().field("spec.signer", &request.name).field("state", "Pending");
         match Objects::of::<CertificateRequest>(GROUP).first::<AnyObject>(&waiting)? {
             Some(pending) => {
-                Err(Error::Denied(409, format!("the request {:?} is waiting for it", pending.metadata.name)))
+                Err(Error::denied(409, format!("the request {:?} is waiting for it", pending.metadata.name)))
             }
             None => Ok(()),
         }

@@ -34,7 +34,7 @@ impl Resource for CertificateRequest {
 
     /// Each version has hooks of its own, so a write in this one would slip past those of `v1`.
     fn prepare(&mut self, _old: Option<&Self>, _: &Request) -> Result {
-        Err(Error::Denied(405, "write certificate requests as v1".into()))
+        Err(Error::denied(405, "write certificate requests as v1"))
     }
 }
 

@@ -60,7 +60,9 @@ def _changed(text: str, own: Any) -> str | None:
 def _edit(text: str, hooks: Iterable[Callable[..., None]], *arguments: Any) -> str | None:
     own = json.loads(text)
     for hook in hooks:
-        hook(own, *arguments)
+        if (result := hook(own, *arguments)) is not None:
+            # The body of an async function or a generator has not even run.
+            raise TypeError(f"{hook.__name__} returned {type(result).__name__}: a hook changes its object or raises")
     return _changed(text, own)
 
 
@@ -76,23 +78,9 @@ def _each(texts: list[str], run: Callable[[Version[Any], Any, str], T]) -> list[
 
 
 def _serve(context: Context, run: Callable[[Request], T]) -> T:
-    request = Request(
-        user=context.user_name(),
-        user_uid=context.user_uid(),
-        groups=context.user_groups(),
-        extra=dict(context.user_extra()),
-        verb=context.verb(),
-        operation=context.operation(),
-        group=context.group(),
-        version=context.version(),
-        plural=context.plural(),
-        kind=context.kind(),
-        subresource=context.subresource(),
-        namespace=context.namespace(),
-        name=context.name(),
-        dry_run=context.dry_run(),
-        time=context.time(),
-    )
+    facts = json.loads(context.facts())
+    facts.update(user_uid=facts["userUid"], dry_run=facts["dryRun"])
+    request = Request(**{name: value for name, value in facts.items() if name in Request.__annotations__})
     failure: types.Failure
     try:
         return run(request)
@@ -130,8 +118,7 @@ class Strategy(exports.Strategy):
     def validate(self, request: Context, object: str, old: str | None) -> None:
         def run(facts: Request) -> None:
             errors = Errors()
-            for hook in _hooks(facts, "validate"):
-                hook(json.loads(object), _optional(old), facts, errors)
+            _edit(object, _hooks(facts, "validate"), _optional(old), facts, errors)
             if errors.found:
                 raise Invalid(errors)
 
@@ -177,12 +164,14 @@ class Subresources(exports.Subresources):
 class Columns(exports.Columns):
     def cells(self, objects: list[str]) -> list[Result[str, str]]:
         def run(version: Version[Any], own: Any, _: str) -> str:
-            return json.dumps({column.name: cell(own) for column, cell in version.cells.items()})
+            return json.dumps({column.name: column.cell(own) for column in version.columns if callable(column.cell)})
 
         return _each(objects, run)
 
     def fields(self, objects: list[str]) -> list[Result[list[tuple[str, str]], str]]:
         def run(version: Version[Any], own: Any, _: str) -> list[tuple[str, str]]:
-            return [(name, str(value)) for name, values in version.fields.items() for value in values(own)]
+            computed = [(name, values(own)) for name, values in version.fields.items()]
+            pairs = [(name, value) for name, all in computed for value in ([all] if isinstance(all, str) else all)]
+            return [(name, value if isinstance(value, str) else json.dumps(value)) for name, value in pairs]
 
         return _each(objects, run)

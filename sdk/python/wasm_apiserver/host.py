@@ -1,6 +1,7 @@
 """Calls to the host. The bindings exist only inside a component, so they are imported where they are used."""
 
 import json
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
@@ -9,6 +10,7 @@ from .errors import ReadError, ReadProblem
 
 T = TypeVar("T")
 
+_IN_COMPONENT = sys.platform == "wasi"
 _PROBLEMS: dict[str, ReadProblem] = {
     "ReadError_NotServed": "not-served",
     "ReadError_Forbidden": "forbidden",
@@ -18,12 +20,17 @@ _PROBLEMS: dict[str, ReadProblem] = {
 
 def log(message: str, level: Literal["debug", "info", "warn", "error"] = "info") -> None:
     """Writes a line to the server's log. So does `print`."""
+    if not _IN_COMPONENT:
+        print(message, file=sys.stderr)
+        return
     from wit_world.imports import log as host
 
     host.write(host.Level[level.upper()], message)
 
 
 def config() -> Any:
+    if not _IN_COMPONENT:
+        return {}
     from wit_world.imports import config as host
 
     return json.loads(host.get())

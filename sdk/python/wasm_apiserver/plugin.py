@@ -20,8 +20,7 @@ class Plugin:
 
     def config(self) -> Any:
         """The operator's settings, with the defaults of their fields. Call it in a hook, not as the module loads."""
-        fields = self.config_schema.get("properties", {})
-        return {name: field["default"] for name, field in fields.items() if "default" in field} | host.config()
+        return schema.with_defaults(self.config_schema, host.config())
 
     def serve(
         self,

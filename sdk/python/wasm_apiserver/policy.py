@@ -18,7 +18,8 @@ class Rule:
 
     group: str
     resource: str
-    operations: Sequence[Operation] = ("CREATE", "UPDATE", "DELETE")
+    operations: Sequence[Operation] = ()
+    """By default, all that the policy has hooks for."""
     version: str = "*"
     """The host converts objects to this version, whichever the client wrote in."""
 
@@ -54,6 +55,9 @@ class Policy(Generic[T]):
             ("validate", writes, bool(self.validators)),
             ("validate", ("DELETE",), bool(self.delete_validators)),
         ]
+        covered = {operation for _, handled, is_used in uses if is_used for operation in handled}
+        for missing in {operation for rule in self.rules for operation in rule.operations} - covered:
+            raise ValueError(f"a rule names {missing}, and the policy has no hook for that")
         return [
             {
                 "phase": phase,
@@ -64,5 +68,5 @@ class Policy(Generic[T]):
             }
             for phase, handled, is_used in uses
             for rule in self.rules
-            if is_used and (operations := [operation for operation in rule.operations if operation in handled])
+            if is_used and (operations := [operation for operation in rule.operations or handled if operation in handled])
         ]

@@ -18,17 +18,17 @@ Subresource = Callable[[T, Any, Request], Any]
 
 @dataclass(frozen=True)
 class Column:
-    """A column of `kubectl get`, whose cells are at a JSONPath such as `.spec.size`."""
+    """A column of `kubectl get`, whose `cell` is a JSONPath such as `.spec.size`, or a function of the object."""
 
     name: str
     type: ColumnType
-    path: str
+    cell: str | Callable[[Any], object]
     wide: bool = False
     description: str = ""
 
     def manifest(self) -> dict[str, Any]:
         told = {"name": self.name, "type": self.type, "description": self.description}
-        return {**told, "jsonPath": self.path, "priority": int(self.wide)}
+        return {**told, "jsonPath": "" if callable(self.cell) else self.cell, "priority": int(self.wide)}
 
 
 class Options(TypedDict, total=False):
@@ -67,6 +67,8 @@ class Version(Generic[T]):
     def __init__(self, kind: Kind, name: str, shape: type[T], options: Options) -> None:
         if name in kind.versions:
             raise ValueError(f"{kind.names['kind']} already has a version {name}")
+        for unknown in options.keys() - Options.__annotations__.keys():
+            raise TypeError(f"there is no option {unknown!r}")
         kind.versions[name] = self
         self.kind, self.name, self.options = kind, name, options
         self.schema = schema.merge(schema.of_resource(shape), options.get("schema", {}))
@@ -74,7 +76,7 @@ class Version(Generic[T]):
         self.from_hub: Callable[[Any], Any] = lambda same: same
         self.hooks: dict[str, list[Callable[..., None]]] = {}
         self.subresources: dict[str, tuple[Sequence[str], Subresource[T]]] = {}
-        self.cells: dict[Column, Callable[[T], object]] = {}
+        self.columns = options.get("columns", ())
         self.fields: dict[str, Callable[[T], Iterable[str]]] = {}
 
     def version(
@@ -129,15 +131,6 @@ class Version(Generic[T]):
 
         return register
 
-    def column(self, name: str, type: ColumnType = "string", wide: bool = False) -> Callable[[Callable[[T], Any]], Any]:
-        """Computes a column of `kubectl get`."""
-
-        def register(hook: Callable[[T], object]) -> Callable[[T], object]:
-            self.cells[Column(name, type, "", wide, inspect.getdoc(hook) or "")] = hook
-            return hook
-
-        return register
-
     def selectable(self, name: str) -> Callable[[Callable[[T], Iterable[str]]], Any]:
         """Computes the values of a field that selectors may name. The host indexes them."""
 
@@ -166,7 +159,7 @@ class Version(Generic[T]):
                 "scale": options.get("scale"),
                 "custom": custom,
             },
-            "additionalPrinterColumns": [column.manifest() for column in (*self.cells, *options.get("columns", ()))],
+            "additionalPrinterColumns": [column.manifest() for column in self.columns],
             "selectableFields": by_path + [{"name": name} for name in self.fields],
             "hooks": list(self.hooks),
         }

@@ -10,6 +10,13 @@ Schema = dict[str, Any]
 _SCALARS: dict[object, str] = {str: "string", int: "integer", float: "number", bool: "boolean"}
 
 
+_KEYWORDS = {
+    *("default", "enum", "example", "format", "nullable", "pattern", "title", "multipleOf", "uniqueItems"),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
+    *(bound + what for bound in ("min", "max") for what in ("Length", "Items", "Properties")),
+}
+
+
 class Field:
     """Describes a field in `Annotated`: `Field("How big it is.", minimum=0)`.
 
@@ -17,6 +24,8 @@ class Field:
     """
 
     def __init__(self, description: str = "", verbatim: Schema | None = None, **keywords: Any) -> None:
+        for unknown in keywords.keys() - _KEYWORDS:
+            raise TypeError(f"a Field has no keyword {unknown!r}: use one of {', '.join(sorted(_KEYWORDS))}")
         self.keywords: Schema = {**(verbatim or {}), **keywords}
         if description:
             self.keywords["description"] = description
@@ -54,6 +63,17 @@ def merge(schema: Schema, patch: Schema) -> Schema:
     return merged
 
 
+def with_defaults(schema: Schema, value: Any) -> Any:
+    if isinstance(value, list):
+        return [with_defaults(schema.get("items", {}), item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    fields = schema.get("properties", {})
+    filled = {name: field["default"] for name, field in fields.items() if "default" in field} | value
+    other = schema.get("additionalProperties", {})
+    return {name: with_defaults(fields.get(name, other), inner) for name, inner in filled.items()}
+
+
 def of_resource(kind: type) -> Schema:
     """The host has its own schema for the fields that every object has."""
     return _of_class(kind, (kind,), frozenset(Object.__annotations__))
@@ -69,9 +89,13 @@ def of(hint: Any, within: tuple[type, ...] = ()) -> Schema:
     if origin in (Required, NotRequired):
         return of(arguments[0], within)
     if origin in (typing.Union, types.UnionType):
-        return _of_union(set(arguments), within)
+        return _of_union([of(member, within) for member in arguments if member is not types.NoneType], len(arguments))
     if origin is Literal:
-        return {**of(type(arguments[0])), "enum": list(arguments)}
+        choices = [{**of(type(choice)), "enum": [choice]} for choice in arguments if choice is not None]
+        return _of_union(choices, len(arguments))
+    # A `NewType`, or an alias from a `type` statement.
+    if aliased := getattr(hint, "__supertype__", None) or getattr(hint, "__value__", None):
+        return of(aliased, within)
     if origin is list:
         return {"type": "array", "items": of(arguments[0], within)}
     if origin is dict and arguments[1] is not Any:
@@ -89,12 +113,16 @@ def of(hint: Any, within: tuple[type, ...] = ()) -> Schema:
     raise TypeError(f"{hint!r} has no schema: use str, int, float, bool, Literal, list, dict, Any or a TypedDict")
 
 
-def _of_union(members: set[Any], within: tuple[type, ...]) -> Schema:
-    if types.NoneType in members and len(members) == 2:
-        return {**of((members - {types.NoneType}).pop(), within), "nullable": True}
-    if members == {int, str}:
-        return {"x-kubernetes-int-or-string": True}
-    raise TypeError("a Kubernetes schema has no unions but `int | str` and `T | None`")
+def _of_union(members: list[Schema], count_with_none: int) -> Schema:
+    nullable = {"nullable": True} if len(members) < count_with_none else {}
+    kinds = {member.get("type") for member in members}
+    if len(members) == 1:
+        return members[0] | nullable
+    if len(kinds) == 1 and all("enum" in member for member in members):
+        return members[0] | {"enum": [choice for member in members for choice in member["enum"]]} | nullable
+    if kinds == {"integer", "string"}:
+        return {"x-kubernetes-int-or-string": True} | nullable
+    raise TypeError("a Kubernetes schema has no unions but of literals, `int | str` and `T | None`")
 
 
 def _of_class(kind: Any, within: tuple[type, ...], left_out: frozenset[str]) -> Schema:

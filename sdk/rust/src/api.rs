@@ -93,13 +93,50 @@ impl<Hub: Resource> Kind for Api<Hub> {
             let found = self.versions.iter().find(|own| wanted.rsplit('/').next() == Some(own.hooks.version()));
             found.ok_or_else(|| Error::Broken(format!("{} has no version {wanted}", Hub::KIND)))
         };
-        let Value::Object(mut body) =
-            edit::without_nulls((find(api_version)?.write)((find(outline.api_version)?.read)(object)?)?)
-        else {
+        // A `None` is written as null, which the host drops wherever the schema has no null.
+        let Value::Object(mut body) = (find(api_version)?.write)((find(outline.api_version)?.read)(object)?)? else {
             return Err(Error::Broken(format!("{} is not a struct", Hub::KIND)));
         };
+        let relabelled = body.get("metadata").map(|metadata| relabel(outline.metadata, metadata)).transpose()?;
         body.retain(|key, _| !matches!(key.as_str(), "apiVersion" | "kind" | "metadata"));
-        Ok(serde_json::to_string(&Converted { api_version, kind: outline.kind, metadata: outline.metadata, body })?)
+        Ok(serde_json::to_string(&Converted {
+            api_version,
+            kind: outline.kind,
+            metadata: relabelled.as_deref().unwrap_or(outline.metadata),
+            body,
+        })?)
+    }
+}
+
+/// A conversion may change labels and annotations, if the metadata came through it and was not made up on the way.
+fn relabel(original: &RawValue, converted: &Value) -> Result<Box<RawValue>> {
+    let mut metadata: Value = serde_json::from_str(original.get())?;
+    let came_through = ["name", "uid"].iter().any(|key| metadata[key].is_string() && converted[key] == metadata[key]);
+    for key in ["labels", "annotations"].into_iter().filter(|key| came_through && converted[key].is_object()) {
+        metadata[key] = converted[key].clone();
+    }
+    Ok(serde_json::value::to_raw_value(&metadata)?)
+}
+
+/// # Panics
+/// If something is declared, and the hook that serves it is not written. That happens in `plugin build`.
+fn require_hooks<R: Resource>() {
+    let needs = [
+        ("SUBRESOURCES", "subresource", !R::SUBRESOURCES.is_empty()),
+        ("a column with no path", "cell", R::COLUMNS.iter().any(|column| column.json_path.is_empty())),
+        (
+            "a computed selectable field",
+            "field",
+            R::SELECTABLE.iter().any(|field| matches!(field, Selectable::Computed(_))),
+        ),
+    ];
+    for (declared, hook, _) in needs.into_iter().filter(|(.., is_declared)| *is_declared) {
+        assert!(
+            R::ADD_THE_HOOKS_ATTRIBUTE.contains(&hook),
+            "{} {} has {declared}, and no `fn {hook}`",
+            R::KIND,
+            R::VERSION
+        );
     }
 }
 
@@ -136,13 +173,14 @@ impl<R: Resource> Hooks for Typed<R> {
     }
 
     fn manifest(&self, stored: &str) -> Value {
+        require_hooks::<R>();
         let hooks = R::ADD_THE_HOOKS_ATTRIBUTE
             .iter()
             .filter(|name| ["defaults", "prepare", "validate", "validate_delete"].contains(name));
         json!({
             "name": R::VERSION, "served": R::SERVED, "storage": R::VERSION == stored,
             "deprecated": R::DEPRECATED.is_some(), "deprecationWarning": R::DEPRECATED,
-            "schema": { "openAPIV3Schema": schema::of::<R>() },
+            "schema": { "openAPIV3Schema": schema::of_resource::<R>() },
             "subresources": {
                 "status": R::STATUS_SUBRESOURCE.then(|| json!({})), "custom": R::SUBRESOURCES,
                 "scale": R::SCALE.map(|(spec, status)| {

@@ -49,17 +49,45 @@ fn carry(whole: &mut Value, before: &Value, after: Value) {
     }
 }
 
+/// Whether `typed` can be what a struct made of `original`. The struct may have added defaults.
+fn agrees(original: &Value, typed: &Value) -> bool {
+    match (original, typed) {
+        (Value::Object(original), Value::Object(typed)) => {
+            typed.iter().all(|(key, inner)| original.get(key).is_none_or(|own| agrees(own, inner)))
+        }
+        (Value::Array(_), Value::Array(_)) | (Value::Null, _) => true,
+        _ => original == typed,
+    }
+}
+
+/// Takes from `free` the first index that `is_it` accepts.
+fn claim(free: &mut Vec<usize>, is_it: impl Fn(usize) -> bool) -> Option<usize> {
+    free.iter().position(|index| is_it(*index)).map(|at| free.remove(at))
+}
+
 /// An item that is unchanged keeps its unknown fields wherever it has moved to. A changed one is paired with the
-/// item that had its `name`, or, where items have no names, with the next that is not otherwise accounted for.
+/// item that had its `name`, or, if the list is as long as it was, with the one that was in its place.
 fn carry_items(whole: &mut Vec<Value>, before: &[Value], after: Vec<Value>) {
-    let mut free: Vec<usize> = (0..before.len()).collect();
-    let mut claim =
-        |is_it: &dyn Fn(&Value) -> bool| free.iter().position(|index| is_it(&before[*index])).map(|at| free.remove(at));
-    let unchanged: Vec<Option<usize>> = after.iter().map(|item| claim(&|old| old == item)).collect();
-    let mut originals = std::mem::take(whole);
-    for (item, origin) in after.into_iter().zip(unchanged) {
-        let origin = origin.or_else(|| claim(&|old| old["name"] == item["name"]));
-        let mut merged = origin.map_or(Value::Null, |index| originals[index].take());
+    // A set is in another order than the list that it was read from.
+    let (mut free, mut originals) = ((0..before.len()).collect(), std::mem::take(whole));
+    let sources: Vec<Option<usize>> =
+        before.iter().map(|item| claim(&mut free, |index| agrees(&originals[index], item))).collect();
+    let sources: Vec<Option<usize>> =
+        sources.into_iter().map(|source| source.or_else(|| claim(&mut free, |_| true))).collect();
+
+    let mut free = (0..before.len()).collect();
+    let mut origins: Vec<Option<usize>> = vec![None; after.len()];
+    let tests: [&dyn Fn(usize, usize) -> bool; 3] =
+        [&|old, new| before[old] == after[new], &|old, new| before[old]["name"] == after[new]["name"], &|old, new| {
+            old == new && before.len() == after.len()
+        }];
+    for test in tests {
+        for (new, origin) in origins.iter_mut().enumerate().filter(|(_, origin)| origin.is_none()) {
+            *origin = claim(&mut free, |old| test(old, new));
+        }
+    }
+    for (item, origin) in after.into_iter().zip(origins) {
+        let mut merged = origin.and_then(|index| sources[index]).map_or(Value::Null, |index| originals[index].take());
         carry(&mut merged, origin.map_or(&Value::Null, |index| &before[index]), item);
         whole.push(merged);
     }
@@ -89,6 +117,17 @@ mod tests {
         size: Option<u32>,
         #[serde(default)]
         items: Vec<Item>,
+    }
+
+    #[test]
+    fn a_set_loses_the_right_item_and_a_renamed_item_keeps_its_fields() {
+        let remove = |set: &mut std::collections::BTreeSet<String>| Ok(set.remove("b"));
+        assert_eq!(super::change(r#"["b","a"]"#, remove).unwrap().1.unwrap(), r#"["a"]"#);
+        let rename = |items: &mut Vec<Item>| Ok(std::mem::replace(&mut items[0].name, "z".into()));
+        assert_eq!(
+            super::change(r#"[{"name":"a","other":1}]"#, rename).unwrap().1.unwrap(),
+            r#"[{"name":"z","other":1}]"#
+        );
     }
 
     #[test]

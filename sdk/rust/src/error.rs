@@ -12,6 +12,7 @@ pub enum Error {
     /// A 422.
     Invalid(Errors),
     /// A refusal, with an HTTP status from 400 to 499.
+    #[non_exhaustive]
     Denied(u16, String),
     /// The hook could not decide: a 500, unless an admission plugin's failure policy is `Ignore`.
     Broken(String),
@@ -20,7 +21,12 @@ pub enum Error {
 impl Error {
     /// A 403.
     pub fn forbidden(why: impl Display) -> Self {
-        Self::Denied(403, why.to_string())
+        Self::denied(403, why)
+    }
+
+    /// A refusal with another HTTP status from 400 to 499.
+    pub fn denied(code: u16, why: impl Display) -> Self {
+        Self::Denied(code, why.to_string())
     }
 }
 

@@ -10,7 +10,7 @@ use self::bindings::wasm_apiserver::plugin::request::Context;
 use self::bindings::wasm_apiserver::plugin::types::{Denial, Failure, FieldError};
 use self::bindings::wasm_apiserver::plugin::{config, log, objects};
 use crate::api::{Hooks, Kind, Outline};
-use crate::{Error, Level, Objects, Operation, Plugin, Query, ReadError, Request, Result};
+use crate::{Error, Level, Objects, Plugin, Query, ReadError, Request, Result};
 
 #[allow(missing_docs)]
 pub mod bindings {
@@ -104,7 +104,8 @@ impl<D: Define> Guest<D> {
     }
 
     fn serve<T>(context: &Context, run: impl FnOnce(&Plugin, &Request) -> Result<T>) -> Result<T, Failure> {
-        let request = read_request(context);
+        let request: Request =
+            serde_json::from_str(&context.facts()).map_err(|error| Failure::Broken(error.to_string()))?;
         let outcome = Self::with(|plugin| run(plugin, &request));
         request.warnings().iter().for_each(|warning| context.warn(warning));
         let field = |error: crate::error::FieldError| FieldError {
@@ -130,33 +131,6 @@ impl<D: Define> Guest<D> {
 fn find<'a>(plugin: &'a Plugin, group: &str, version: &str, kind: &str) -> Result<(&'a dyn Kind, &'static dyn Hooks)> {
     let found = plugin.kinds.iter().find_map(|own| Some((&**own, own.hooks(group, version, kind)?)));
     found.ok_or_else(|| Error::Broken(format!("the plugin does not serve {group}/{version} {kind}")))
-}
-
-fn read_request(context: &Context) -> Request {
-    let operation = match context.operation().as_str() {
-        "CREATE" => Operation::Create,
-        "UPDATE" => Operation::Update,
-        "DELETE" => Operation::Delete,
-        _ => Operation::Connect,
-    };
-    Request {
-        user: context.user_name(),
-        user_uid: context.user_uid(),
-        groups: context.user_groups(),
-        extra: context.user_extra().into_iter().collect(),
-        verb: context.verb(),
-        operation,
-        group: context.group(),
-        version: context.version(),
-        plural: context.plural(),
-        kind: context.kind(),
-        subresource: context.subresource(),
-        namespace: context.namespace(),
-        name: context.name(),
-        dry_run: context.dry_run(),
-        time: context.time(),
-        warnings: Default::default(),
-    }
 }
 
 impl<D: Define> manifest::Guest for Guest<D> {

@@ -34,6 +34,8 @@
 #![cfg_attr(not(target_arch = "wasm32"), allow(dead_code, reason = "only the host calls the hooks on JSON"))]
 
 mod api;
+#[cfg(all(target_arch = "wasm32", feature = "arena"))]
+mod arena;
 mod edit;
 mod error;
 #[cfg(target_arch = "wasm32")]
@@ -86,6 +88,7 @@ pub fn config<C: serde::de::DeserializeOwned>() -> Result<C> {
 /// How much a log line matters. `Debug` lines show from `--v 3`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[allow(missing_docs)]
+#[non_exhaustive]
 pub enum Level {
     Debug,
     Info,

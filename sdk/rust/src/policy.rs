@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::{Request, Result, edit};
 
 /// What happens to an object.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, serde::Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 #[non_exhaustive]
 #[allow(missing_docs)]
@@ -15,6 +15,7 @@ pub enum Operation {
     Update,
     Delete,
     /// A request to a custom subresource, before it has changed anything.
+    #[serde(other)]
     Connect,
 }
 
@@ -50,6 +51,9 @@ impl Rule {
 #[allow(unused_variables)]
 pub trait Policy: 'static {
     /// The part of the objects that the hooks need. What it leaves out is never dropped.
+    ///
+    /// Only what a hook changes is written. So make a field that may be absent an `Option`: with `#[serde(default)]`,
+    /// setting it to its default is no change.
     type Object: Serialize + DeserializeOwned;
     #[doc(hidden)]
     const ADD_THE_HOOKS_ATTRIBUTE: &[&str];
@@ -84,6 +88,17 @@ impl<P: Policy> Admission for P {
     fn manifest(&self) -> Vec<Value> {
         let hooks =
             [("mutate", "mutate", false), ("validate", "validate", false), ("validate_delete", "validate", true)];
+        let has_hook = |on_delete| {
+            hooks.iter().any(|(hook, _, own)| *own == on_delete && P::ADD_THE_HOOKS_ATTRIBUTE.contains(hook))
+        };
+        for operation in self.rules().iter().flat_map(|rule| &rule.operations) {
+            let (on_delete, needed) = if *operation == Operation::Delete {
+                (true, "validate_delete")
+            } else {
+                (false, "mutate` or `fn validate")
+            };
+            assert!(has_hook(on_delete), "a rule names {operation:?}, and the policy has no `fn {needed}`");
+        }
         let mut rules = Vec::new();
         for (_, phase, on_delete) in hooks.into_iter().filter(|(hook, ..)| P::ADD_THE_HOOKS_ATTRIBUTE.contains(hook)) {
             for mut rule in self.rules() {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use crate::Operation;
 
 /// The request that a hook is serving. In a test, start from `Request::default()` and set what matters.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, serde::Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Request {
     /// The user's name.
@@ -37,7 +38,8 @@ pub struct Request {
     pub dry_run: bool,
     /// When the request arrived, in RFC 3339.
     pub time: String,
-    pub(crate) warnings: RefCell<Vec<String>>,
+    #[serde(skip)]
+    warnings: RefCell<Vec<String>>,
 }
 
 impl Request {

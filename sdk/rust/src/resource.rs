@@ -7,6 +7,8 @@ use crate::{Error, Errors, Request, Result};
 
 /// One version of a kind. Put [`#[hooks]`](crate::hooks) on the `impl` block, and write only the hooks that you need.
 ///
+/// The kind's names and scope are those of its hub. The other versions' are ignored.
+///
 /// A hook that changes `self` never drops a field that the struct does not have.
 #[diagnostic::on_unimplemented(note = "write `#[hooks] impl Resource for {Self} {{ … }}`")]
 #[allow(unused_variables)]
@@ -138,6 +140,7 @@ impl Column {
 
 /// A field that selectors may name. The host indexes it.
 #[derive(Debug, Clone, Copy, Serialize)]
+#[non_exhaustive]
 pub enum Selectable {
     /// The value at a path, such as `.spec.color`.
     #[serde(rename = "jsonPath")]

@@ -26,6 +26,15 @@ const COPIED: [&str; 15] = [
 const VERBATIM: &str = "x-verbatim";
 
 pub fn of<T: JsonSchema>() -> Value {
+    without::<T>(&[])
+}
+
+/// The host has its own schema for the fields that every object has.
+pub fn of_resource<T: JsonSchema>() -> Value {
+    without::<T>(&["apiVersion", "kind", "metadata"])
+}
+
+fn without<T: JsonSchema>(left_out: &[&str]) -> Value {
     let settings = SchemaSettings::draft2020_12().with(|settings| {
         settings.inline_subschemas = true;
         settings.definitions_path = "/definitions".into();
@@ -40,8 +49,7 @@ pub fn of<T: JsonSchema>() -> Value {
     if !definitions.is_empty() {
         schema["definitions"] = definitions.into();
     }
-    // The host has its own schema for these.
-    for key in ["apiVersion", "kind", "metadata"] {
+    for &key in left_out {
         schema.get_mut("properties").and_then(Value::as_object_mut).map(|properties| properties.remove(key));
     }
     patch(&mut schema, &source[VERBATIM]);
@@ -76,7 +84,14 @@ fn derived(source: &Value) -> Value {
     let branches =
         ["anyOf", "oneOf"].iter().flat_map(|key| items(&source[key])).filter(|branch| branch["type"] != "null");
     let mut schema = branches.map(structural).reduce(either).unwrap_or(json!({}));
+    // A flattened enum's fields are in the branches, and the struct's own are beside them.
+    let flattened = items(&source["allOf"]).map(structural).chain([schema.clone()]).collect::<Vec<_>>();
     for (key, value) in entries(source) {
+        if key == "patternProperties" {
+            // The keys of a map such as `BTreeMap<u16, T>`.
+            schema["additionalProperties"] =
+                entries(value).map(|(_, inner)| structural(inner)).next().unwrap_or_default();
+        }
         schema[key] = match (key.as_str(), value) {
             ("type", Value::Array(_)) => items(value).find(|kind| *kind != "null").cloned().unwrap_or_default(),
             ("enum", _) => items(value).filter(|choice| !choice.is_null()).cloned().collect(),
@@ -91,11 +106,20 @@ fn derived(source: &Value) -> Value {
             _ => continue,
         };
     }
+    for part in flattened.iter().filter(|part| part["properties"].is_object()) {
+        entries(&part["properties"]).for_each(|(name, inner)| schema["properties"][name] = inner.clone());
+        let added = items(&part["required"]).filter(|name| !items(&schema["required"]).any(|own| own == *name));
+        schema["required"] = items(&schema["required"]).chain(added).cloned().collect();
+    }
     if let Some(only) = source.get("const") {
         schema["enum"] = json!([only]);
     }
-    let bounds = [("int32", json!(i32::MIN), json!(i32::MAX)), ("uint32", json!(0), json!(u32::MAX))];
-    if let Some((_, least, most)) = bounds.into_iter().find(|(format, ..)| source["format"] == *format) {
+    // In Wasm, `isize` and `usize` have 32 bits too.
+    let bounds =
+        [(["int32", "int"], json!(i32::MIN), json!(i32::MAX)), (["uint32", "uint"], json!(0), json!(u32::MAX))];
+    if let Some((_, least, most)) =
+        bounds.into_iter().find(|(formats, ..)| formats.iter().any(|format| source["format"] == *format))
+    {
         schema["minimum"] = source.get("minimum").cloned().unwrap_or(least);
         schema["maximum"] = source.get("maximum").cloned().unwrap_or(most);
     }
@@ -141,5 +165,32 @@ fn either(mut left: Value, right: Value) -> Value {
         }
         (Some(a), Some(b)) if a == b && a != "array" => json!({ "type": a }),
         _ => json!({ "x-kubernetes-preserve-unknown-fields": true }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[derive(serde::Serialize, schemars::JsonSchema)]
+    #[serde(tag = "type")]
+    enum Source {
+        Git { url: String },
+        Chart { version: String },
+    }
+
+    #[derive(serde::Serialize, schemars::JsonSchema)]
+    struct Spec {
+        #[serde(flatten)]
+        source: Source,
+        ports: std::collections::BTreeMap<u16, bool>,
+    }
+
+    #[test]
+    fn a_flattened_enum_and_a_map_with_numeric_keys_keep_their_fields() {
+        let schema = super::of::<Spec>();
+        assert!(super::entries(&schema["properties"]).map(|(name, _)| name).eq(["ports", "type", "url", "version"]));
+        assert_eq!(schema["required"], json!(["ports", "type"]));
+        assert_eq!(schema["properties"]["ports"]["additionalProperties"], json!({"type": "boolean"}));
     }
 }

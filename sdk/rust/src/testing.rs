@@ -6,9 +6,28 @@ use serde_json::Value;
 
 use crate::{Level, Objects, Query, ReadError, Resource};
 
-struct Stored {
+/// An object for [`serve`]. Any JSON value converts into one.
+pub struct Stored {
     object: Value,
     fields: Vec<(String, String)>,
+}
+
+impl Stored {
+    /// Gives it a value in a computed selectable field.
+    pub fn with_field(mut self, name: &str, value: &str) -> Self {
+        self.fields.push((name.into(), value.into()));
+        self
+    }
+
+    fn namespace(&self) -> &str {
+        self.object["metadata"]["namespace"].as_str().unwrap_or_default()
+    }
+}
+
+impl From<Value> for Stored {
+    fn from(object: Value) -> Self {
+        Self { object, fields: Vec::new() }
+    }
 }
 
 thread_local! {
@@ -21,13 +40,10 @@ pub fn set_config(config: Value) {
     CONFIG.set(config.to_string());
 }
 
-/// Serves these objects, each with its computed fields as names and values.
-pub fn serve<'a>(resource: Objects, objects: impl IntoIterator<Item = (Value, &'a [(&'a str, &'a str)])>) {
-    let stored = objects.into_iter().map(|(object, fields)| Stored {
-        object,
-        fields: fields.iter().map(|(name, value)| ((*name).into(), (*value).into())).collect(),
-    });
-    RESOURCES.with_borrow_mut(|resources| resources.insert(0, (resource, stored.collect())));
+/// Serves these objects. The resource is namespaced if any of them is in a namespace.
+pub fn serve(resource: Objects, objects: impl IntoIterator<Item = impl Into<Stored>>) {
+    RESOURCES
+        .with_borrow_mut(|resources| resources.insert(0, (resource, objects.into_iter().map(Into::into).collect())));
 }
 
 /// Serves objects of one of the plugin's own kinds.
@@ -35,7 +51,7 @@ pub fn serve_own<R: Resource>(group: &str, objects: &[R]) {
     let stored = objects
         .iter()
         .map(|object| Stored { object: serde_json::json!(object), fields: crate::api::computed_fields(object) });
-    RESOURCES.with_borrow_mut(|resources| resources.insert(0, (Objects::of::<R>(group), stored.collect())));
+    serve(Objects::of::<R>(group), stored);
 }
 
 pub(crate) fn config() -> String {
@@ -47,7 +63,11 @@ pub(crate) fn log(level: Level, message: &str) {
 }
 
 pub(crate) fn namespaced() -> Result<Vec<Objects>, ReadError> {
-    Ok(RESOURCES.with_borrow(|resources| resources.iter().map(|(resource, _)| resource.clone()).collect()))
+    let is_namespaced =
+        |(_, objects): &&(Objects, Vec<Stored>)| objects.iter().any(|stored| !stored.namespace().is_empty());
+    Ok(RESOURCES.with_borrow(|resources| {
+        resources.iter().filter(is_namespaced).map(|(resource, _)| resource.clone()).collect()
+    }))
 }
 
 pub(crate) fn get(source: &Objects, namespace: &str, name: &str) -> Result<Option<String>, ReadError> {
@@ -71,7 +91,8 @@ pub(crate) fn list(
         (query.namespace.is_empty()
             || metadata["namespace"].as_str().is_none_or(|own| own.is_empty() || own == query.namespace))
             && terms.iter().all(|term| {
-                term.split_once('=').map_or(labels.get(term).is_some(), |(key, value)| labels[key] == value)
+                term.split_once('=')
+                    .map_or(labels.get(term).is_some(), |(key, value)| labels[key] == value.trim_start_matches('='))
             })
             && query.fields.iter().all(|field| fields.contains(field) || at(&field.0).trim_matches('"') == field.1)
     };

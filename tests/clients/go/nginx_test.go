@@ -156,12 +156,13 @@ func TestTheHTTPProxyPassesOnIdentitiesSafelyAndWatchesAtOnceAndSkipsAnUnreadyRe
 	create("first")
 	says(t, must(bufio.NewReader(watch.Body).ReadString('\n')), `"ADDED"`)
 
-	// It has no store, so it never becomes ready.
+	// One has no store, so it never becomes ready, and another is down.
 	unready := c.replicas[1]
 	unready.signal(syscall.SIGKILL)
 	unready.words = append(unready.words[:5], "--etcd-servers=http://"+freeAddress())
 	unready.launch()
 	eventually(t, "the unready replica", func() bool { return send("GET", unready.health, "", "").code == 503 })
+	c.replicas[2].signal(syscall.SIGKILL)
 	for index := range 9 {
 		if got := create(fmt.Sprint("f", index)); got.code != 201 {
 			t.Fatal(got)

@@ -37,6 +37,11 @@ def renamed(flag: Any, old: str, new: str) -> Any:
     return flag
 
 
+def state(flag: Flag) -> str:
+    spec = flag["spec"]
+    return "On" if spec["percent"] == 100 else "Partial" if spec["percent"] or spec["users"] else "Off"
+
+
 plugin = Plugin("feature-flags", "0.1.0")
 flags = Objects[Flag](GROUP, "v1", "flags")
 v1 = plugin.serve(
@@ -44,7 +49,7 @@ v1 = plugin.serve(
     group=GROUP,
     version="v1",
     plural="flags",
-    columns=[Column("Percent", "integer", ".spec.percent")],
+    columns=[Column("State", "string", state), Column("Percent", "integer", ".spec.percent")],
     selectable=[".spec.requires"],
 )
 v1alpha1 = v1.version(
@@ -54,12 +59,6 @@ v1alpha1 = v1.version(
     from_hub=lambda flag: cast(OldFlag, renamed(flag, "percent", "rollout")),
 )
 policy = plugin.admit(Object, Rule("apps", "deployments"))
-
-
-@v1.column("State")
-def state(flag: Flag) -> str:
-    spec = flag["spec"]
-    return "On" if spec["percent"] == 100 else "Partial" if spec["percent"] or spec["users"] else "Off"
 
 
 @v1.selectable("user")

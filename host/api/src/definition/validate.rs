@@ -37,57 +37,59 @@ pub fn validate(path: &str, definition: &Definition, dialect: Dialect, errors: &
     if versions.iter().filter(|version| version.storage).count() != 1 {
         errors.invalid(format!("{path}.versions"), listed, "must have exactly one version marked as storage version");
     }
-    for (index, version) in versions.iter().enumerate() {
-        let own = format!("{path}.versions[{index}]");
-        errors.check(format!("{own}.name"), &version.name, names::dns_1035_label);
-        if version.deprecation_warning.is_some() && !version.deprecated {
-            errors.invalid(
-                format!("{own}.deprecationWarning"),
-                version.deprecation_warning.clone(),
-                "can only be set for deprecated versions",
-            );
+    (0..versions.len()).for_each(|index| validate_version(path, versions, index, dialect, errors));
+}
+
+fn validate_version(
+    path: &str,
+    versions: &[VersionDefinition],
+    index: usize,
+    dialect: Dialect,
+    errors: &mut FieldErrors,
+) {
+    let version = &versions[index];
+    let own = format!("{path}.versions[{index}]");
+    errors.check(format!("{own}.name"), &version.name, names::dns_1035_label);
+    if version.deprecation_warning.is_some() && !version.deprecated {
+        errors.invalid(
+            format!("{own}.deprecationWarning"),
+            version.deprecation_warning.clone(),
+            "can only be set for deprecated versions",
+        );
+    }
+    // kube-apiserver reports once, at the top, on a part that all versions share.
+    let place = |own_name: &str, shared_name: &str, same: &dyn Fn(&VersionDefinition) -> bool| {
+        if dialect == Dialect::Crd && versions.iter().all(same) {
+            (index == 0).then(|| format!("{path}.{shared_name}"))
+        } else {
+            Some(format!("{own}.{own_name}"))
         }
-        // kube-apiserver reports once, at the top, on a part that all versions share.
-        let place = |own_name: &str, shared_name: &str, same: &dyn Fn(&VersionDefinition) -> bool| {
-            if dialect == Dialect::Crd && versions.iter().all(same) {
-                (index == 0).then(|| format!("{path}.{shared_name}"))
-            } else {
-                Some(format!("{own}.{own_name}"))
+    };
+    let before = errors.0.len();
+    if version.schema.source.is_null() {
+        errors.required(format!("{own}.schema.openAPIV3Schema"), "");
+    } else if let Some(at) = place("schema", "validation", &|other| other.schema == version.schema) {
+        structural::check(&format!("{at}.openAPIV3Schema"), &version.schema.source, dialect == Dialect::Plugin, errors);
+    }
+    match (errors.0.len() == before).then(|| Schema::compile(&version.schema.source)) {
+        Some(Ok(schema)) => {
+            if let Some(at) = place("selectableFields", "selectableFields", &|other| {
+                other.selectable_fields == version.selectable_fields
+            }) {
+                validate_selectable(&at, version, &schema, dialect, errors);
             }
-        };
-        let before = errors.0.len();
-        if version.schema.source.is_null() {
-            errors.required(format!("{own}.schema.openAPIV3Schema"), "");
-        } else if let Some(at) = place("schema", "validation", &|other| other.schema == version.schema) {
-            structural::check(
-                &format!("{at}.openAPIV3Schema"),
-                &version.schema.source,
-                dialect == Dialect::Plugin,
-                errors,
-            );
         }
-        match (errors.0.len() == before).then(|| Schema::compile(&version.schema.source)) {
-            Some(Ok(schema)) => {
-                if let Some(at) = place("selectableFields", "selectableFields", &|other| {
-                    other.selectable_fields == version.selectable_fields
-                }) {
-                    validate_selectable(&at, version, &schema, dialect, errors);
-                }
-            }
-            Some(Err(problem)) if errors.is_empty() => {
-                errors.invalid(format!("{own}.schema.openAPIV3Schema"), "", problem)
-            }
-            _ => {}
-        }
-        if let Some(at) = place("subresources", "subresources", &|other| other.subresources == version.subresources) {
-            validate_subresources(&at, version, errors);
-        }
-        let columns = &version.additional_printer_columns;
-        if let Some(at) = place("additionalPrinterColumns", "additionalPrinterColumns", &|other| {
-            other.additional_printer_columns == *columns
-        }) {
-            validate_columns(&at, version, dialect, errors);
-        }
+        Some(Err(problem)) if errors.is_empty() => errors.invalid(format!("{own}.schema.openAPIV3Schema"), "", problem),
+        _ => {}
+    }
+    if let Some(at) = place("subresources", "subresources", &|other| other.subresources == version.subresources) {
+        validate_subresources(&at, version, errors);
+    }
+    let columns = &version.additional_printer_columns;
+    if let Some(at) = place("additionalPrinterColumns", "additionalPrinterColumns", &|other| {
+        other.additional_printer_columns == *columns
+    }) {
+        validate_columns(&at, version, dialect, errors);
     }
 }
 

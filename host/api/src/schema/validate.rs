@@ -217,7 +217,7 @@ fn type_names(kind: &jsonschema::error::TypeKind) -> String {
 }
 
 fn wrong_type(path: &str, wanted: &str, found: &str, errors: &mut FieldErrors) {
-    let shown = &found[..found.floor_char_boundary(512)];
+    let shown = crate::shorten(found, 512);
     errors.add(
         Reason::TypeInvalid,
         path,

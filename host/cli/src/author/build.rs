@@ -19,7 +19,7 @@ pub async fn component(dir: &Path) -> Result<(Vec<u8>, Manifest)> {
 pub async fn run(dir: &Path, output: Option<PathBuf>) -> Result<()> {
     let (bytes, manifest) = component(dir).await?;
     let output = output.unwrap_or_else(|| dir.join(format!("{}.wasm", manifest.name)));
-    super::scaffold::write(&output, &bytes)?;
+    crate::files::write(&output, &bytes)?;
     say(format!("Built {} ({} KiB).", output.display(), bytes.len() / 1024));
     Ok(())
 }

@@ -28,9 +28,16 @@ pub struct Case {
 struct Expected {
     error: Option<ExpectedError>,
     warnings: Option<Vec<String>>,
+    #[serde(default, deserialize_with = "given")]
     reply: Option<Value>,
+    #[serde(default, deserialize_with = "given")]
     object: Option<Value>,
     cells: Option<Value>,
+}
+
+/// A null that is written out is something to check.
+fn given<'de, D: serde::Deserializer<'de>>(source: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(source).map(Some)
 }
 
 #[derive(Deserialize)]
@@ -58,7 +65,7 @@ pub fn read(path: &Path) -> Result<Vec<Case>> {
     listed.zip(1..).map(read).collect()
 }
 
-/// The parts of `actual` that `expected` speaks of. A list is compared whole, and null stands for absent.
+/// The parts of `actual` that `expected` speaks of. A list keeps all its items, and null stands for absent.
 fn project(actual: &Value, expected: &Value) -> Value {
     match (actual, expected) {
         (Value::Object(_) | Value::Null, Value::Object(wanted)) if !wanted.is_empty() => {
@@ -140,7 +147,9 @@ impl Case {
         ] {
             wanted.iter().for_each(|wanted| note(key, [wanted.clone(), project(&got, wanted)]));
         }
-        let text = |value: &Value| yaml::encode(value).unwrap_or_default().replace("{}\n", "");
+        let text = |value: &Value| {
+            if value.entries().is_empty() { String::new() } else { yaml::encode(value).unwrap_or_default() }
+        };
         let diff = || {
             similar::TextDiff::from_lines(&text(&expected), &text(&actual))
                 .unified_diff()
@@ -165,6 +174,7 @@ impl Case {
         get.object.set("apiVersion", wanted.get("apiVersion").unwrap_or(&self.request.object["apiVersion"]).clone());
         match rehearsal.send(&get, media::JSON).await.context("expect.object")?.outcome {
             Ok(object) => Ok((object, cells)),
+            Err(status) if status.code == 404 && wanted.is_null() => Ok((Value::Null, cells)),
             Err(status) => Ok((status.message.into(), cells)),
         }
     }

@@ -10,8 +10,8 @@ use server::rehearsal::Rehearsal;
 
 use super::language::Language;
 use super::{build, scratch, sources};
+use crate::serve;
 use crate::terminal::{complain, say};
-use crate::{operator, serve};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const DATA_DIR: &str = ".dev";
@@ -72,7 +72,7 @@ impl Dev {
     }
 
     async fn swap(&self, rehearsal: &Rehearsal) -> Result<String> {
-        let config = self.config.as_deref().map_or(Ok(Value::Null), operator::read_file)?;
+        let config = self.config.as_deref().map_or(Ok(Value::Null), crate::files::read_yaml)?;
         Ok(rehearsal.install(&build::component(&self.dir).await?.0, &config).await?)
     }
 }

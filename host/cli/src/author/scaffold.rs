@@ -6,21 +6,10 @@ use anyhow::{Context, Result, bail};
 
 use super::from_crd;
 use super::language::Language;
+use crate::files::write;
 use crate::terminal::say;
 
 const IGNORED: &str = "/.build\n/.dev\n/data\n/target\n*.wasm\n__pycache__\nnode_modules\n";
-
-/// Makes the folders on the way, and leaves alone a file that is right already.
-pub fn write(path: &Path, contents: &[u8]) -> Result<()> {
-    if std::fs::read(path).is_ok_and(|present| present == contents) {
-        return Ok(());
-    }
-    path.parent()
-        .map(std::fs::create_dir_all)
-        .transpose()
-        .and_then(|_| std::fs::write(path, contents))
-        .with_context(|| path.display().to_string())
-}
 
 pub fn run(dir: &Path, language: Language, crds: Option<&Path>) -> Result<()> {
     let folder = dir.canonicalize().unwrap_or(dir.into());

@@ -15,7 +15,6 @@ use serde_json::{Value, json};
 use server::client::{Client, Method};
 use server::plugins::{API_VERSION, PURGE_FINALIZER};
 
-pub use self::settings::read_file;
 use crate::terminal::{self, say};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
@@ -224,7 +223,7 @@ fn registry_credentials() -> Result<Value> {
         .or_else(|| std::env::home_dir().map(|home| home.join(".docker")));
     dir.map(|dir| dir.join("config.json"))
         .filter(|path| path.exists())
-        .map_or(Ok(Value::Null), |path| settings::read_file(&path))
+        .map_or(Ok(Value::Null), |path| crate::files::read_yaml(&path))
 }
 
 async fn push(file: &std::path::Path, reference: &str) -> Result<()> {

@@ -1,8 +1,8 @@
 //! The flags of `install` that change a plugin's settings. What they do not name stays as it was.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use api::Json;
 use api::object::{assign, lookup};
 use clap::Args;
@@ -21,19 +21,11 @@ pub struct Settings {
     monitor: Option<bool>,
 }
 
-pub fn read_file(path: &Path) -> Result<Value> {
-    let bytes = std::fs::read(path).with_context(|| path.display().to_string())?;
-    api::encoding::yaml::parse(&bytes)
-        .map(|parsed| parsed.value)
-        .map_err(anyhow::Error::msg)
-        .with_context(|| path.display().to_string())
-}
-
 impl Settings {
     /// A `--set` value is read as YAML, unless the plugin's schema says that it is a string.
     pub fn apply(&self, spec: &mut Value, config_schema: &Value) -> Result<()> {
         if let Some(path) = &self.config {
-            spec.set("config", read_file(path)?);
+            spec.set("config", crate::files::read_yaml(path)?);
         }
         for setting in &self.set {
             let Some((key, text)) = setting.split_once('=').filter(|(key, _)| !key.trim().is_empty()) else {

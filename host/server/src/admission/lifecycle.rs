@@ -58,13 +58,16 @@ pub async fn check(write: &Write<'_>) -> Result<()> {
 
 /// If the namespace or the resource began to go while the object was on its way to the store, their controller may
 /// already have found them empty. The create is then undone, so that nothing outlives them.
-pub async fn confirm_create(write: &Write<'_>) -> Result<()> {
-    let Some(refusal) = check(write).await.err().or_else(|| withdrawn(write)) else {
-        return Ok(());
-    };
-    if let Some(stored) = write.target.stored() {
-        let key = write.target.served.resource.collection.store_key(&stored.key);
-        write.call.server.storage.commit(store::Write::delete(key, stored.revision)).await?;
+pub async fn confirm_create(write: &Write<'_>, created: &crate::catalog::View) -> Result<()> {
+    let Some(refusal) = check(write).await.err().or_else(|| withdrawn(write)) else { return Ok(()) };
+    let revision = api::options::parse_revision(created.parse()?.meta("resourceVersion").text()).unwrap_or_default();
+    let undo = store::Write::delete(write.target.served.resource.collection.store_key(&write.target.key()), revision);
+    match write.call.server.storage.commit(undo).await {
+        Ok(Some(_)) => Err(refusal),
+        // Someone has seen the object and acted on it, so the create has happened.
+        Ok(None) => Ok(()),
+        Err(status) => {
+            Err(api::Status::internal(format!("the object may have been stored, although {refusal}: {status}")))
+        }
     }
-    Err(refusal)
 }

@@ -24,6 +24,10 @@ impl Selectors {
     }
 
     pub fn select(&self, write: &Write<'_>, object: &Value) -> bool {
+        // The parent cluster has already applied them, to a namespace that may be newer than our copy.
+        if write.target.served.resource.origin == Origin::Foreign {
+            return true;
+        }
         let mut objects = [Some(object), write.old].into_iter().flatten().filter(|object| !object.is_null());
         let in_namespace = match write.target.namespace.as_str() {
             _ if self.namespace.is_empty() => true,

@@ -44,16 +44,7 @@ pub async fn consult(plugin: &Loaded, phase: Phase, write: &Write<'_>, object: &
         Ok(Some(_)) => "changed",
         Err(status) => &status.message,
     };
-    write.call.annotate(
-        || {
-            format!(
-                "{}.plugins.wasm-apiserver.io/{}",
-                plugin.hooks.name,
-                if phase == Phase::Mutate { "mutation" } else { "validation" }
-            )
-        },
-        verdict,
-    );
+    plugin.hooks.annotate(write.call, if phase == Phase::Mutate { "mutation" } else { "validation" }, verdict);
     match outcome? {
         Some(changed) => Box::pin(matching::taken_back(write, &served, changed)).await.map(Some),
         None => Ok(None),
@@ -65,7 +56,7 @@ fn settle(plugin: &Loaded, write: &Write<'_>, object: &Value, answer: Result<Opt
     let (settings, name) = (&plugin.spec.admission, &plugin.hooks.name);
     let report = |what: String| {
         plugin.hooks.metrics.monitored.inc();
-        write.call.annotate(|| format!("{name}.plugins.wasm-apiserver.io/monitor"), &what);
+        plugin.hooks.annotate(write.call, "monitor", &what);
         write.call.warn(&format!("plugin {name:?} is in monitor mode, and {what}"));
         Ok(None)
     };

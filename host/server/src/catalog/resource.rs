@@ -14,6 +14,7 @@ use serde_json::Value;
 use store::cache::Collection;
 
 use super::select::Index;
+use crate::call::Call;
 use crate::strategy::{Habits, Strategy};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -205,15 +206,27 @@ impl Resource {
 
     /// Converts objects that are in other versions, and drops what the new version's schema does not have.
     pub async fn convert_all(&self, objects: Vec<Value>, api_version: &str) -> Vec<Result<Value>> {
-        let mut converted = self.strategy.convert(objects, api_version).await;
-        for (schema, result) in
-            self.schema(api_version).filter(|_| self.native.is_none()).into_iter().cycle().zip(&mut converted)
-        {
-            if let Ok(Err(problem)) = result.as_mut().map(|object| schema.prune(object)) {
-                *result = Err(Status::internal(format!("conversion gave a malformed object: {problem}")));
-            }
+        let converted = self.strategy.convert(objects, api_version).await;
+        converted.into_iter().map(|result| self.pruned(result?, api_version)).collect()
+    }
+
+    /// As [`Self::convert_all`], for one request alone, which may lend the plugin instance that it has.
+    pub async fn convert_for(&self, call: &Call, object: Value, api_version: &str) -> Result<Value> {
+        if object["apiVersion"].text() == api_version {
+            return Ok(object);
         }
-        converted
+        self.pruned(self.strategy.convert_for(call, object, api_version).await?, api_version)
+    }
+
+    fn pruned(&self, mut converted: Value, api_version: &str) -> Result<Value> {
+        let outcome = self
+            .schema(api_version)
+            .filter(|_| self.native.is_none())
+            .map(|schema| schema.prune(&mut converted))
+            .transpose();
+        outcome
+            .map(|_| converted)
+            .map_err(|problem| Status::internal(format!("conversion gave a malformed object: {problem}")))
     }
 }
 
@@ -244,6 +257,11 @@ pub struct Served {
 impl Served {
     pub(super) fn version(&self) -> &Version {
         &self.resource.versions[self.index]
+    }
+
+    /// Tells this from every other version of every other resource, past or present. Built-in ones never move.
+    pub fn incarnation(&self) -> (usize, u32) {
+        (std::ptr::from_ref(self.version()).addr(), self.resource.stamp)
     }
 
     pub fn declared(&self) -> &VersionDefinition {

@@ -182,6 +182,8 @@ impl Served {
         let Scope { namespace, name } = &filter.scope;
         let candidates: Candidates<'_> = if !name.is_empty() && (!namespace.is_empty() || !self.is_namespaced()) {
             Box::new(snapshot.get(&object_key(namespace, name)).filter(|object| *object.key > *after).into_iter())
+        } else if filter.is_open() {
+            return Ok(snapshot.range(namespace, after).take(limit).cloned().collect());
         } else {
             Box::new(snapshot.range(namespace, after))
         };

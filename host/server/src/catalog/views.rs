@@ -103,11 +103,17 @@ impl Served {
         let _turn = if is_needed { Some(self.version().converting.lock().await) } else { None };
         let mut results: Vec<Option<Result<Arc<View>>>> =
             batch.iter().map(|object| self.known_view(object).map(Ok)).collect();
-        let mut by_version: BTreeMap<String, (Vec<usize>, Vec<Value>)> = BTreeMap::new();
+        // An object that is served just as it is stored is known to need no defaults.
+        let own_version = self.resource.cheapest();
+        let is_defaulted = |object: &Object| {
+            own_version.known_view(object).is_some_and(|view| view.0.as_ptr() == object.json.as_ptr())
+        };
+        let mut by_version: BTreeMap<(String, bool), (Vec<usize>, Vec<Value>)> = BTreeMap::new();
         for (index, object) in batch.iter().enumerate() {
             match results[index].is_none().then(|| object.parse()) {
                 Some(Ok(value)) => {
-                    let (indexes, values) = by_version.entry(value["apiVersion"].text().into()).or_default();
+                    let (indexes, values) =
+                        by_version.entry((value["apiVersion"].text().into(), is_defaulted(object))).or_default();
                     indexes.push(index);
                     values.push(value);
                 }
@@ -115,8 +121,13 @@ impl Served {
                 None => {}
             }
         }
-        for (stored_as, (indexes, values)) in by_version {
-            for (index, result) in indexes.into_iter().zip(self.bring(&stored_as, values).await) {
+        for ((stored_as, is_defaulted), (indexes, values)) in by_version {
+            let brought = if is_defaulted && stored_as != self.api_version() {
+                self.resource.convert_all(values, self.api_version()).await
+            } else {
+                self.bring(&stored_as, values).await
+            };
+            for (index, result) in indexes.into_iter().zip(brought) {
                 let object = &batch[index];
                 results[index] =
                     Some(result.map(|value| self.keep(object, &value)).map_err(|status| match status.code {

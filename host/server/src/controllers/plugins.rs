@@ -193,7 +193,12 @@ async fn purge(call: &Call, target: &Target, plugin: &Value) -> Result<()> {
         let (plural, group) = record.name().split_once('.').unwrap_or_default();
         let collection = storage.cache.resource(group, plural);
         while !collection.is_empty() {
-            storage.purge(&collection, "").await?;
+            // A leader that was paused may find that another has finished, and that these objects are a new plugin's.
+            let snapshot = collection.snapshot();
+            if target.stored().is_none_or(|stored| stored.value().uid() != plugin.uid()) {
+                return Ok(());
+            }
+            storage.purge_from(&collection, &snapshot, "").await?;
         }
         storage.edit_record(data::RECORDS, record.name(), |record| *record = Value::Null).await?;
     }

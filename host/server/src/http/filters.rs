@@ -73,6 +73,12 @@ async fn observed(
     // The rest of a webhook's path is a secret, which must reach no log.
     let path = Some(request.uri().path()).filter(|path| !path.starts_with(webhook::PREFIX)).unwrap_or(webhook::PREFIX);
     let action = Action::parse(request.method().as_str(), path, &query);
+    if request.version() == axum::http::Version::HTTP_2
+        && !(action.verb == "get" && action.is_resource() && action.subresource.is_empty())
+        && !health::is_probe(path)
+    {
+        super::executor::leave_connection().await;
+    }
     let mut passage = Passage { action: &action, id, notes: Arc::default(), audit: None };
     let limit = server.options.request_timeout;
     let (head, mut body) = request.into_parts();
@@ -114,18 +120,24 @@ async fn filter(
     }
 
     // From here on, everything sees every write that was acknowledged before this request began.
-    let takes_any_revision = action.is_read() && action.is_resource() && query.text("resourceVersion") == "0";
+    let takes_any_revision = action.is_read()
+        && action.is_resource()
+        && query.text("resourceVersion") == "0"
+        && server.catalog().served(&action.group, &action.version, &action.resource).is_some();
     if !is_probe && !takes_any_revision {
         server.storage.barrier().await?;
     }
-
-    let authenticated = server.authenticator.authenticate(server, connection, &head.headers).await;
+    let authenticated =
+        confirmed(server, takes_any_revision, || server.authenticator.authenticate(server, connection, &head.headers))
+            .await;
     if let Some(log) = &server.audit {
         let user = authenticated.as_deref().cloned().unwrap_or_default();
         passage.audit = log.begin(passage.id, connection, &head, action, user, &mut passage.notes.lock());
     }
     let mut user = authenticated?;
-    if let Some(assumed) = authn::impersonated(server, &user, &head.headers).await? {
+    if let Some(assumed) =
+        confirmed(server, takes_any_revision, || authn::impersonated(server, &user, &head.headers)).await?
+    {
         passage.audit.iter_mut().for_each(|entry| entry.impersonate(&assumed));
         user = Arc::new(assumed);
     }
@@ -136,7 +148,8 @@ async fn filter(
         Some(server.flow.enter(&user.name, action.is_read()).await?)
     };
 
-    authorize(server, &user, action, &passage.notes).await?;
+    let notes = &passage.notes;
+    confirmed(server, takes_any_revision, || authorize(server, &user, action, notes)).await?;
     if let Some(peer) = better_replica(server, action, &head) {
         return Box::pin(forward::forward(server, &peer, &user, &head, body)).await;
     }
@@ -156,6 +169,24 @@ async fn filter(
     }
     head.extensions.insert(routes::Context { call: Arc::new(call), query });
     Box::pin(routes::handle(Request::from_parts(head, Body::empty()))).await
+}
+
+/// A request that skipped the barrier may get old objects, but is never refused for old accounts or roles.
+async fn confirmed<T, F: Future<Output = Result<T>>>(
+    server: &Server,
+    skipped_barrier: bool,
+    check: impl Fn() -> F,
+) -> Result<T> {
+    match check().await {
+        Err(_) if skipped_barrier => {
+            Box::pin(async {
+                server.storage.barrier().await?;
+                check().await
+            })
+            .await
+        }
+        outcome => outcome,
+    }
 }
 
 async fn authorize(server: &Server, user: &User, action: &Action, notes: &Mutex<Notes>) -> Result<()> {

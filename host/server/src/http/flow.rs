@@ -1,6 +1,8 @@
 //! Limits the requests in progress. Those that wait take turns by user, so one noisy client cannot starve the rest.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use api::{Result, Status};
@@ -18,13 +20,9 @@ pub struct FlowControl {
 struct Gate {
     limit: usize,
     flag: &'static str,
-    state: Mutex<State>,
-}
-
-#[derive(Default)]
-struct State {
-    in_progress: usize,
-    queues: VecDeque<(String, VecDeque<oneshot::Sender<()>>)>,
+    /// It changes only while `queues` is locked.
+    in_progress: Arc<AtomicUsize>,
+    queues: Mutex<VecDeque<(String, VecDeque<oneshot::Sender<()>>)>>,
 }
 
 /// Passes to the next in line when it is dropped.
@@ -35,8 +33,12 @@ struct Waiting<'a>(&'a Gate, oneshot::Receiver<()>);
 
 impl FlowControl {
     pub fn new(reads: usize, writes: usize) -> Self {
-        let gate =
-            |limit, flag| Gate { limit: if limit == 0 { usize::MAX } else { limit }, flag, state: Mutex::default() };
+        let gate = |limit, flag| Gate {
+            limit: if limit == 0 { usize::MAX } else { limit },
+            flag,
+            in_progress: Arc::default(),
+            queues: Mutex::default(),
+        };
         Self { reads: gate(reads, "--max-requests-inflight"), writes: gate(writes, "--max-mutating-requests-inflight") }
     }
 
@@ -47,16 +49,16 @@ impl FlowControl {
                 .retry_after(1)
         };
         let mut waiting = {
-            let mut state = gate.state.lock();
-            if state.in_progress < gate.limit {
-                state.in_progress += 1;
+            let mut queues = gate.queues.lock();
+            if gate.in_progress.load(Ordering::Relaxed) < gate.limit {
+                gate.in_progress.fetch_add(1, Ordering::Relaxed);
                 return Ok(Place(gate));
             }
-            let index = state.queues.iter().position(|(name, _)| name == user).unwrap_or_else(|| {
-                state.queues.push_back((user.into(), VecDeque::new()));
-                state.queues.len() - 1
+            let index = queues.iter().position(|(name, _)| name == user).unwrap_or_else(|| {
+                queues.push_back((user.into(), VecDeque::new()));
+                queues.len() - 1
             });
-            let queue = &mut state.queues[index].1;
+            let queue = &mut queues[index].1;
             queue.retain(|waiter| !waiter.is_closed());
             if queue.len() >= QUEUE_PER_USER {
                 return Err(refusal());
@@ -75,23 +77,28 @@ impl FlowControl {
 
     /// Reads, then writes.
     pub fn in_progress(&self) -> [usize; 2] {
-        [&self.reads, &self.writes].map(|gate| gate.state.lock().in_progress)
+        [&self.reads, &self.writes].map(|gate| gate.in_progress.load(Ordering::Relaxed))
+    }
+
+    /// The count of writes in progress, as it changes.
+    pub fn writers(&self) -> Arc<AtomicUsize> {
+        self.writes.in_progress.clone()
     }
 }
 
 impl Drop for Place<'_> {
     fn drop(&mut self) {
-        let mut state = self.0.state.lock();
-        while let Some((user, mut queue)) = state.queues.pop_front() {
+        let mut queues = self.0.queues.lock();
+        while let Some((user, mut queue)) = queues.pop_front() {
             let is_passed = queue.pop_front().is_some_and(|next| next.send(()).is_ok());
             if !queue.is_empty() {
-                state.queues.push_back((user, queue));
+                queues.push_back((user, queue));
             }
             if is_passed {
                 return;
             }
         }
-        state.in_progress -= 1;
+        self.0.in_progress.fetch_sub(1, Ordering::Relaxed);
     }
 }
 

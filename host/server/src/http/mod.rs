@@ -1,6 +1,7 @@
 //! From a socket to a handler.
 
 mod discovery;
+mod executor;
 mod filters;
 mod flow;
 mod health;

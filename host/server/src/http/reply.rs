@@ -12,7 +12,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 
 /// Smaller replies are not worth compressing.
-const GZIP_THRESHOLD: usize = 128 << 10;
+pub const GZIP_THRESHOLD: usize = 128 << 10;
 
 pub fn with_body(code: u16, content_type: &'static str, body: impl Into<Body>) -> Response {
     let mut response = Response::new(body.into());

@@ -16,6 +16,8 @@ use crate::client::{Client, escape};
 /// The name of the one collection in a mirror's cache.
 const COLLECTION: &str = "parent/objects";
 const PAGE: usize = 500;
+/// For a second attempt, since a page of large objects may not arrive in time.
+const SMALL_PAGE: usize = 20;
 const WATCH_SECONDS: u64 = 300;
 const EVENT_BYTES: usize = 4 * api::limits::BODY_BYTES;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
@@ -72,6 +74,10 @@ impl Mirror {
 
     pub fn is_loaded(&self) -> bool {
         self.state.borrow().is_loaded
+    }
+
+    pub fn is_failing(&self) -> bool {
+        self.state.borrow().failure.is_some()
     }
 
     pub async fn loaded(&self) {
@@ -148,9 +154,13 @@ impl Feed {
     }
 
     async fn list(&mut self) -> Result<()> {
-        let (mut entries, mut token) = (Vec::new(), String::new());
+        let (mut entries, mut token, mut limit) = (Vec::new(), String::new(), PAGE);
         loop {
-            let mut page = self.client.get(&format!("{}&limit={PAGE}&continue={}", self.query, escape(&token))).await?;
+            let path = |limit| format!("{}&limit={limit}&continue={}", self.query, escape(&token));
+            let mut page = match self.client.get(&path(limit)).await {
+                Err(status) if status.code == 503 && std::mem::replace(&mut limit, SMALL_PAGE) == PAGE => continue,
+                page => page?,
+            };
             // The items of a built-in kind's list do not say what they are.
             let (api_version, kind) =
                 (page["apiVersion"].clone(), page["kind"].text().trim_end_matches("List").to_owned());

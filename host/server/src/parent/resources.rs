@@ -106,9 +106,15 @@ impl Resources {
         Ok(mirrors[found].clone())
     }
 
-    /// Starts on what the grants name outright, so that a first read need not wait, and drops what none covers.
+    /// Starts on what the grants name outright, so that a first read need not wait, and drops what none covers
+    /// or the parent no longer has.
     pub async fn prepare_for(&self, grants: &[Grant]) {
-        self.mirrors.lock().retain(|own, _| grants.iter().any(|grant| grant.covers(&own.group, &own.plural)));
+        let is_any_failing = self.mirrors.lock().values().any(|(_, mirror)| mirror.is_failing());
+        let served = if is_any_failing { self.discover().await.ok() } else { None };
+        self.mirrors.lock().retain(|own, _| {
+            grants.iter().any(|grant| grant.covers(&own.group, &own.plural))
+                && served.as_ref().is_none_or(|served| served.contains(own))
+        });
         let is_missing = |grant: &&Grant| {
             !self.mirrors.lock().keys().any(|own| own.group == grant.group && own.plural == grant.resource)
         };

@@ -96,7 +96,7 @@ pub(super) async fn attempt_create(
     }
     let Some(view) = commit(&write, object, None, was_prepared).await? else { return Ok(None) };
     if !dry_run {
-        lifecycle::confirm_create(&write).await?;
+        lifecycle::confirm_create(&write, &view).await?;
     }
     Ok(Some(Written { view, created: true }))
 }

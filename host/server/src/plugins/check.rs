@@ -165,12 +165,12 @@ fn unserved_by_rules<'m>(catalog: &Catalog, manifest: &'m Manifest) -> BTreeSet<
             rule.resources.iter().map(move |resource| (group.as_str(), resource.split('/').next().unwrap_or_default()))
         })
     });
-    let is_own = |group: &str, plural: &str| {
-        manifest.resources.iter().any(|own| own.group == group && own.names.plural == plural)
-    };
     named
         .filter(|(group, plural)| {
-            *group != "*" && *plural != "*" && !is_own(group, plural) && catalog.resource(group, plural).is_none()
+            *group != "*"
+                && *plural != "*"
+                && !manifest.serves(group, plural)
+                && catalog.resource(group, plural).is_none()
         })
         .collect()
 }

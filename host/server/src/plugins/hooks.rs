@@ -83,13 +83,14 @@ pub struct Turn<'a> {
 }
 
 impl Hooks {
+    /// Notes in the audit log what the plugin decided.
+    pub fn annotate(&self, call: &Call, topic: &str, decision: &str) {
+        call.annotate(|| format!("{}.plugins.wasm-apiserver.io/{topic}", self.name), decision);
+    }
+
     pub fn broken(&self, hook: &str, what: impl std::fmt::Display) -> Status {
         let what = what.to_string();
-        Status::internal(format!(
-            "plugin {:?} failed in {hook}: {}",
-            self.name,
-            &what[..what.floor_char_boundary(MESSAGE_BYTES)]
-        ))
+        Status::internal(format!("plugin {:?} failed in {hook}: {}", self.name, api::shorten(&what, MESSAGE_BYTES)))
     }
 
     pub fn faulted(&self, hook: &'static str, fault: &Fault, began: Instant) -> Status {
@@ -192,7 +193,7 @@ impl Turn<'_> {
             Ok(Err(_)) => "refused",
             _ => "ok",
         };
-        let cut = |text: &str| text[..text.floor_char_boundary(MESSAGE_BYTES)].to_owned();
+        let cut = |text: &str| api::shorten(text, MESSAGE_BYTES).to_owned();
         match self.end(verdict, result)? {
             Ok(reply) => Ok(Some(reply)),
             Err(Failure::Broken(why)) => Err(hooks.broken(hook, why)),

@@ -33,7 +33,7 @@ impl Reader {
     fn may_read(&self, group: &str, plural: &str) -> bool {
         self.hooks.upgrade().is_some_and(|hooks| {
             hooks.manifest.grants.iter().any(|grant| grant.covers(group, plural))
-                || hooks.manifest.resources.iter().any(|own| own.group == group && own.names.plural == plural)
+                || hooks.manifest.serves(group, plural)
         })
     }
 
@@ -83,6 +83,9 @@ impl Reader {
 impl Objects for Reader {
     async fn get(&self, source: ResourceName, namespace: String, name: String) -> Result<Option<String>, ReadError> {
         let served = self.resolve(&source).await?;
+        if served.is_namespaced() && namespace.is_empty() {
+            return Err(ReadError::Invalid(format!("{} is namespaced, so a get needs a namespace", source.plural)));
+        }
         let Some(stored) =
             served.resource.collection.get(&object_key(if served.is_namespaced() { &namespace } else { "" }, &name))
         else {

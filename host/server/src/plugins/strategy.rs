@@ -26,6 +26,11 @@ fn old_text(write: &Write<'_>) -> Option<String> {
 }
 
 impl Hooks {
+    fn accept_conversion(&self, original: Value, reply: &str, api_version: &str) -> Result<Value> {
+        accept_conversion(original, self.parse("convert", reply)?, api_version)
+            .map_err(|problem| self.broken("convert", problem))
+    }
+
     /// Runs a pure hook, each batch in an instance of its own. A batch that traps is halved until the object at fault
     /// stands alone, so that it spoils no other.
     async fn pure<T: Send>(
@@ -118,10 +123,7 @@ impl Strategy for Hooks {
             .validate(request(write, &write.target.served), &text(object).unwrap_or_default(), old_text(write).as_ref())
             .await;
         let passed = turn.collect(write, verdict, errors)?;
-        write.call.annotate(
-            || format!("{}.plugins.wasm-apiserver.io/strategy", self.name),
-            if passed.is_some() { "valid" } else { "invalid" },
-        );
+        self.annotate(write.call, "strategy", if passed.is_some() { "valid" } else { "invalid" });
         Ok(())
     }
 
@@ -147,11 +149,22 @@ impl Strategy for Hooks {
                 async move { instance.convert(batch, &api_version).await }.boxed()
             })
             .await;
-        let accept = |(original, reply): (Value, Result<String>)| {
-            accept_conversion(original, self.parse("convert", &reply?)?, api_version)
-                .map_err(|problem| self.broken("convert", problem))
-        };
-        objects.into_iter().zip(replies).map(accept).collect()
+        objects
+            .into_iter()
+            .zip(replies)
+            .map(|(original, reply)| self.accept_conversion(original, &reply?, api_version))
+            .collect()
+    }
+
+    async fn convert_for(&self, call: &Call, mut object: Value, api_version: &str) -> Result<Value> {
+        if !self.plugin.component().exports().contains(&"conversion") {
+            api::Json::set(&mut object, "apiVersion", api_version);
+            return Ok(object);
+        }
+        let mut turn = self.turn(call, "convert").await?;
+        let outcome = turn.instance.convert(&[text(&object).unwrap_or_default()], api_version).await;
+        let reply = turn.end(outcome, "ok")?.pop().transpose().map_err(|why| self.broken("convert", why))?;
+        self.accept_conversion(object, &reply.unwrap_or_default(), api_version)
     }
 
     async fn cells(&self, objects: &[Value]) -> Vec<Result<Value>> {

@@ -16,7 +16,7 @@ use crate::catalog::{Served, View};
 use crate::http::reply;
 
 /// A list is sent in pieces of about this size, copied from buffers that all readers share.
-const PIECE_BYTES: usize = 128 << 10;
+const PIECE_BYTES: usize = 56 << 10;
 const ROWS_AT_ONCE: usize = 64;
 
 /// What a table's rows carry besides their cells.
@@ -160,7 +160,7 @@ pub async fn list(exchange: &Exchange, mut metadata: Value, mut views: Vec<Arc<V
     let mut opening = json::encode(&envelope);
     opening.pop();
     opening.extend(format!(r#","{key}":["#).bytes());
-    let is_small = views.iter().map(|view| view.0.len()).sum::<usize>() < PIECE_BYTES;
+    let is_small = views.iter().map(|view| view.0.len()).sum::<usize>() < reply::GZIP_THRESHOLD;
     let pieces = pieces(opening, views, skipped.to_owned());
     if is_small || format.yaml || exchange.query.get("pretty").is_some() {
         return send(exchange, 200, pieces.collect::<Vec<_>>().concat().into());

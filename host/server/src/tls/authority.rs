@@ -21,6 +21,11 @@ pub struct Authority {
 /// A certificate and its key, in PEM.
 pub type Issued = [String; 2];
 
+/// rcgen's default is P-384, with which each handshake takes a millisecond longer.
+fn generate_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+}
+
 fn parameters(common_name: &str, life: Duration) -> CertificateParams {
     let mut parameters = CertificateParams::default();
     parameters.distinguished_name = DistinguishedName::new();
@@ -39,7 +44,7 @@ impl Authority {
         let about = |error: rcgen::Error| SetupError::about(key_path.display(), error);
         if !key_path.exists() {
             drop(std::fs::remove_file(&certificate_path));
-            files::write_private(&key_path, &KeyPair::generate().map_err(about)?.serialize_pem())?;
+            files::write_private(&key_path, &generate_key().map_err(about)?.serialize_pem())?;
         }
         let key = KeyPair::from_pem(&String::from_utf8_lossy(&files::read(&key_path)?)).map_err(about)?;
         let mut own = parameters(&format!("wasm-apiserver {name}"), 10 * YEAR);
@@ -70,7 +75,7 @@ impl Authority {
         (leaf.extended_key_usages, leaf.key_usages, leaf.use_authority_key_identifier_extension) =
             (vec![purpose], vec![KeyUsagePurpose::DigitalSignature], true);
         let issued =
-            KeyPair::generate().and_then(|key| Ok([leaf.signed_by(&key, &self.issuer)?.pem(), key.serialize_pem()]));
+            generate_key().and_then(|key| Ok([leaf.signed_by(&key, &self.issuer)?.pem(), key.serialize_pem()]));
         issued.map_err(|error| SetupError::about("cannot make a certificate", error))
     }
 }

@@ -66,8 +66,15 @@ impl Snapshot {
     pub fn range<'a>(&'a self, namespace: &str, after: &str) -> impl Iterator<Item = &'a Arc<Object>> + Send + use<'a> {
         let prefix = super::object_key(namespace, "");
         let start: Arc<str> = after.max(&prefix).into();
-        let range = self.objects.range::<_, Arc<str>>((Bound::Excluded(start), Bound::Unbounded));
-        range.take_while(move |(key, _)| key.starts_with(&prefix)).map(|(_, object)| object)
+        // "0" is the character after "/".
+        let end =
+            if namespace.is_empty() { Bound::Unbounded } else { Bound::Excluded(Arc::from([namespace, "0"].concat())) };
+        let is_past = matches!(&end, Bound::Excluded(end) if start >= *end);
+        (!is_past)
+            .then(|| self.objects.range::<_, Arc<str>>((Bound::Excluded(start), end)))
+            .into_iter()
+            .flatten()
+            .map(|(_, object)| object)
     }
 
     pub fn len(&self) -> usize {

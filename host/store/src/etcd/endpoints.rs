@@ -1,6 +1,9 @@
 //! One client for each etcd member. All traffic goes to one member until it fails, and then to the next.
 
+use std::sync::Arc;
 use std::time::Duration;
+
+use arc_swap::ArcSwap;
 
 use etcd_client::{Certificate, Client, ConnectOptions, Identity, TlsOptions};
 use tokio::sync::watch;
@@ -13,22 +16,39 @@ const READ_TIMEOUT: Duration = Duration::from_secs(2);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(7);
 
 /// PEM files' contents.
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct Tls {
     pub ca: Option<Vec<u8>>,
     pub certificate_and_key: Option<(Vec<u8>, Vec<u8>)>,
 }
 
+/// Reads the files again, since certificates are renewed while we run.
+pub type ReadTls = Arc<dyn Fn() -> std::result::Result<Tls, String> + Send + Sync>;
+
 pub struct Endpoints {
-    clients: Vec<Client>,
+    addresses: Vec<String>,
+    read_tls: ReadTls,
+    /// With the certificates that they were made with.
+    clients: ArcSwap<(Tls, Vec<Client>)>,
     /// Counts failovers. The member in use is this modulo their number.
     turn: watch::Sender<usize>,
 }
 
 impl Endpoints {
-    pub async fn connect(addresses: &[String], tls: &Tls) -> Result<Self> {
+    pub async fn connect(addresses: &[String], read_tls: ReadTls) -> Result<Self> {
+        let endpoints =
+            Self { addresses: addresses.into(), read_tls, clients: ArcSwap::default(), turn: watch::Sender::new(0) };
+        endpoints.renew().await.map(|()| endpoints)
+    }
+
+    /// Makes the clients, unless they have been made with the present certificates.
+    pub async fn renew(&self) -> Result<()> {
+        let (tls, present) = ((self.read_tls)().map_err(Error::Unavailable)?, self.clients.load_full());
+        if present.0 == tls && !present.1.is_empty() {
+            return Ok(());
+        }
         let mut clients = Vec::new();
-        for address in addresses {
+        for address in &self.addresses {
             let mut options = ConnectOptions::new()
                 .with_connect_timeout(CONNECT_TIMEOUT)
                 .with_keep_alive(PING, PING / 2)
@@ -50,12 +70,13 @@ impl Endpoints {
                     .map_err(|error| Error::Unavailable(format!("{address}: {error}")))?,
             );
         }
-        Ok(Self { clients, turn: watch::Sender::new(0) })
+        self.clients.store(Arc::new((tls, clients)));
+        Ok(())
     }
 
     pub fn current(&self) -> (usize, Client) {
         let turn = *self.turn.borrow();
-        (turn, self.clients[turn % self.clients.len()].clone())
+        (turn, self.clients.load().1[turn % self.addresses.len()].clone())
     }
 
     /// Moves on to the next member, unless another caller already has.
@@ -97,7 +118,7 @@ impl Endpoints {
         F: Future<Output = std::result::Result<T, etcd_client::Error>>,
     {
         let mut cause = String::new();
-        for _ in &self.clients {
+        for _ in &self.addresses {
             match self.attempt(READ_TIMEOUT, &call).await {
                 Ok(reply) => return Ok(reply),
                 Err(latest) => cause = latest,

@@ -33,7 +33,11 @@ pub async fn run(shared: Arc<Shared>, follower: Arc<dyn Follower>, mut revision:
             () = shared.rewound.notified() => Ending::Lost,
         };
         match ending {
-            Ending::Broken => shared.endpoints.give_up_on(turn),
+            Ending::Broken => {
+                shared.endpoints.give_up_on(turn);
+                // If the files are caught half written, the old certificates serve until the next failure.
+                let _ = shared.endpoints.renew().await;
+            }
             Ending::Lost => revision = load(&shared, &*follower).await.unwrap_or(revision),
         }
         tokio::time::sleep(RETRY_DELAY).await;

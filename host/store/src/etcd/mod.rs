@@ -16,20 +16,20 @@ use etcd_client::{Compare, CompareOp, GetOptions, KeyValue, PutOptions, Txn, Txn
 use tokio::sync::{mpsc, oneshot};
 
 use self::endpoints::Endpoints;
-pub use self::endpoints::Tls;
+pub use self::endpoints::{ReadTls, Tls};
 use crate::{BLOB_PREFIX, Entry, Error, FORMAT_VERSION, Follower, Result, Revision, Store, Write};
 
 const HEAD_KEY: &str = ".head";
 const FORMAT_KEY: &str = ".format";
 /// Sorts after the first byte of every key.
 const END: &str = "\x7f";
-/// Entries in one read. They can be 1.5 MiB each.
-const PAGE: i64 = 500;
+/// Entries in one read. They can be 1.5 MiB each, so a page that fails is asked for again in smaller ones.
+const PAGES: [i64; 3] = [500, 50, 5];
 
 pub struct Settings {
     pub endpoints: Vec<String>,
     pub prefix: String,
-    pub tls: Tls,
+    pub tls: ReadTls,
     /// Zero leaves compaction to someone else.
     pub compaction_interval: Duration,
 }
@@ -73,7 +73,7 @@ struct Shared {
 impl Etcd {
     /// Fails with [`Error::Unavailable`] while etcd is away, so that the caller can wait and try again.
     pub async fn connect(settings: &Settings) -> Result<Self> {
-        let endpoints = Endpoints::connect(&settings.endpoints, &settings.tls).await?;
+        let endpoints = Endpoints::connect(&settings.endpoints, settings.tls.clone()).await?;
         let shared = Arc::new(Shared {
             endpoints,
             prefix: format!("{}/", settings.prefix.trim_end_matches('/')),
@@ -178,10 +178,20 @@ impl Shared {
 
     /// The entries from `first` up to `end`, page by page, at one revision. 0 is the latest, as each page is read.
     async fn range(&self, first: &str, end: &str, options: GetOptions, revision: Revision) -> Result<Vec<Entry>> {
-        let options = options.with_range(self.key(end)).with_limit(PAGE).with_revision(self.native(revision));
+        let options = options.with_range(self.key(end)).with_revision(self.native(revision));
         let (mut from, mut entries) = (first.to_owned(), Vec::new());
+        let mut size = 0;
         loop {
-            let page = self.get(&from, options.clone()).await?;
+            let page = match self.get(&from, options.clone().with_limit(PAGES[size])).await {
+                Err(_) if size + 1 < PAGES.len() => {
+                    size += 1;
+                    continue;
+                }
+                page => page?,
+            };
+            size = size.saturating_sub(usize::from(
+                page.kvs().iter().map(|pair| pair.value().len()).sum::<usize>() < api::limits::MIB,
+            ));
             entries.extend(page.kvs().iter().map(|pair| self.entry(pair)));
             match entries.last().filter(|_| page.more()) {
                 Some(last) => from = format!("{}\0", last.key),

@@ -3,6 +3,7 @@
 mod database;
 
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
@@ -13,6 +14,10 @@ use self::database::Database;
 use crate::{BLOB_PREFIX, Entry, Error, Follower, Result, Revision, Store, Write};
 
 const LARGEST_BATCH: usize = 256;
+/// A commit costs far more than a write in it. So when this many other writes are on their way, a commit waits a moment
+/// for them, as PostgreSQL's `commit_delay` does.
+const CROWD: usize = 8;
+const CROWD_DELAY: Duration = Duration::from_millis(3);
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(1);
 
 enum Job {
@@ -26,10 +31,11 @@ pub struct Sqlite {
 
 impl Sqlite {
     /// The caller makes sure that no other process has the file open.
-    pub fn open(path: &Path) -> Result<Self> {
+    /// `writers` counts the requests in progress that may come to write.
+    pub fn open(path: &Path, writers: Arc<AtomicUsize>) -> Result<Self> {
         let database = Database::open(path)?;
         let (jobs, queue) = mpsc::channel();
-        let thread = std::thread::Builder::new().name("sqlite".into()).spawn(move || serve(database, &queue));
+        let thread = std::thread::Builder::new().name("sqlite".into()).spawn(move || serve(database, &queue, &writers));
         thread.map(|_| Self { jobs }).map_err(|error| Error::Unavailable(error.to_string()))
     }
 
@@ -44,15 +50,20 @@ fn stopped() -> Error {
     Error::Unconfirmed("the database thread has stopped".into())
 }
 
-fn serve(mut database: Database, queue: &mpsc::Receiver<Job>) {
+fn serve(mut database: Database, queue: &mpsc::Receiver<Job>, writers: &AtomicUsize) {
     let mut last_expiry = Instant::now();
     loop {
         let first = match queue.recv_timeout(EXPIRY_INTERVAL) {
             Err(mpsc::RecvTimeoutError::Disconnected) => return,
             job => job.ok(),
         };
+        let mut jobs: Vec<Job> = first.into_iter().chain(queue.try_iter()).take(LARGEST_BATCH).collect();
+        if !jobs.is_empty() && jobs.len() < LARGEST_BATCH && writers.load(Ordering::Relaxed) >= CROWD + 2 * jobs.len() {
+            std::thread::sleep(CROWD_DELAY);
+            jobs.extend(queue.try_iter().take(LARGEST_BATCH));
+        }
         let (mut writes, mut replies) = (Vec::new(), Vec::new());
-        for job in first.into_iter().chain(queue.try_iter()).take(LARGEST_BATCH) {
+        for job in jobs {
             match job {
                 Job::Run(run) => run(&mut database),
                 Job::Commit(write, reply) => {

@@ -23,7 +23,7 @@ pub fn call<'a>(name: &str, arguments: &[Val<'a>], budget: &mut Budget) -> Answe
         ("[?]", [target, key]) => Val::optional(index(target, key)?),
         ("[]", [target, key]) => match (index(target, key)?, key) {
             (Some(found), _) => found,
-            (None, Val::String(key)) => return fail(format!("no such key: {}", &key[..key.floor_char_boundary(256)])),
+            (None, Val::String(key)) => return fail(format!("no such key: {}", crate::shorten(key, 256))),
             (None, _) => return fail(format!("index out of bounds: {}", super::convert::text(key)?)),
         },
         _ => return Ok(None),

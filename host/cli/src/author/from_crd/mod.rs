@@ -21,6 +21,10 @@ use crate::terminal::complain;
 /// How many made-up objects are tried as the example.
 const EXAMPLE_ATTEMPTS: usize = 300;
 
+/// Names that the SDKs and the languages have a use for.
+const TAKEN: &str = "Annotated Any AnyObject Api Box Column Deserialize Error Errors Field From JsonSchema Metadata None Object Objects Operation \
+    Option Plugin Policy Query Request Resource Result Rule Selectable Self Serialize String Subresource Value Vec";
+
 /// The paths and contents of the files that differ from the template's.
 pub fn files(path: &Path, language: Language, plugin: &str) -> Result<[(&'static str, String); 3]> {
     let definitions = read(path)?;
@@ -58,6 +62,12 @@ fn read(path: &Path) -> Result<Vec<Definition>> {
         if crd["spec"]["conversion"]["strategy"] == "Webhook" {
             complain(format!(
                 "warning: {} has a conversion webhook: write its logic into the plugin's conversions",
+                crd.name()
+            ));
+        }
+        if definition.versions.iter().any(|version| version.schema != definition.versions[0].schema) {
+            complain(format!(
+                "warning: the versions of {} differ: check the conversions, which only keep the fields that they share",
                 crd.name()
             ));
         }
@@ -100,7 +110,8 @@ fn example(definition: &Definition) -> Result<(Value, bool)> {
 /// A version's type is named after the kind, and after the version too where there are several.
 fn type_name(definition: &Definition, version: &VersionDefinition) -> String {
     let suffix = if definition.versions.len() > 1 { version.name.as_str() } else { "" };
-    types::pascal_case(&format!("{} {suffix}", definition.names.kind))
+    let name = types::pascal_case(&format!("{} {suffix}", definition.names.kind));
+    if TAKEN.split_whitespace().any(|taken| taken == name) { name + "Kind" } else { name }
 }
 
 /// A version's settings, under the names that the JavaScript SDK has for them. Null stands for a default.

@@ -15,8 +15,8 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 
-use super::scaffold::write;
 use super::sources;
+use crate::files::write;
 
 pub type Files = &'static [(&'static str, &'static str)];
 

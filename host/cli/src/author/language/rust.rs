@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::Files;
 
 pub const SDK: Files = files!("/../../sdk/rust/": "Cargo.toml", "wit/plugin.wit", "macros/Cargo.toml", "macros/src/lib.rs",
-    "src/lib.rs", "src/api.rs", "src/edit.rs", "src/error.rs", "src/guest.rs", "src/metadata.rs", "src/objects.rs",
+    "src/lib.rs", "src/api.rs", "src/arena.rs", "src/edit.rs", "src/error.rs", "src/guest.rs", "src/metadata.rs", "src/objects.rs",
     "src/path.rs", "src/plugin.rs", "src/policy.rs", "src/request.rs", "src/resource.rs", "src/schema.rs", "src/testing.rs");
 pub const TEMPLATE: Files = files!("/template/rust/": "Cargo.toml.in", "src/lib.rs");
 

@@ -26,6 +26,8 @@ const MARK: &str = "wasm-apiserver.io/registered-for";
 /// Changes that no collection announces, such as a renewed certificate, are noticed within this.
 const RESYNC_INTERVAL: Duration = Duration::from_secs(2);
 
+const PAUSE: Duration = Duration::from_millis(200);
+
 pub fn is_ours(object: &Value, service: &Service) -> bool {
     object.meta("annotations")[MARK].text().split_once('/') == Some((&service.namespace, &service.name))
 }
@@ -95,9 +97,10 @@ async fn register(
         };
         report(server, plugin, problem).await?;
     }
-    if outcome.is_err() {
-        // The role may have been made again, with another uid.
+    if outcome != Ok(true) {
+        // The role may have been made again, with another uid. And whoever undoes our writes must not be raced at full speed.
         *owner = None;
+        tokio::time::sleep(PAUSE).await;
     }
     outcome.map(drop)
 }
@@ -131,7 +134,13 @@ async fn report(server: &Arc<Server>, plugin: &Value, problem: Option<String>) -
 /// Whether `present` says all that `wanted` does. The parent adds defaults.
 fn satisfies(present: &Value, wanted: &Value) -> bool {
     match wanted {
-        Value::Object(map) => map.iter().all(|(key, inner)| satisfies(&present[key], inner)),
+        Value::Object(map) => map.iter().all(|(key, inner)| match key.as_str() {
+            // Some hosted clusters add exemptions of their own.
+            "matchExpressions" => {
+                inner.items().iter().all(|wanted| present[key].items().iter().any(|other| satisfies(other, wanted)))
+            }
+            _ => satisfies(&present[key], inner),
+        }),
         Value::Array(items) => {
             items.len() == present.items().len()
                 && present.items().iter().zip(items).all(|(present, wanted)| satisfies(present, wanted))

@@ -25,17 +25,18 @@ const CONTENT_ANNOTATION: &str = "wasm-apiserver.io/content";
 const SPARED_NAMESPACES: [&str; 2] = ["kube-system", "kube-node-lease"];
 const SPARED_REQUESTS: [(&str, &str); 5] = [
     (
-        "reviews-and-apiservices",
-        "request.resource.group in ['authentication.k8s.io', 'authorization.k8s.io', 'apiregistration.k8s.io']",
+        "credentials-and-apiservices",
+        "request.resource.group in ['authentication.k8s.io', 'authorization.k8s.io', 'certificates.k8s.io', 'apiregistration.k8s.io']",
     ),
     ("kubelets", "has(request.userInfo.groups) && 'system:nodes' in request.userInfo.groups"),
     (
         "volume-attachments",
         "request.resource.group == 'storage.k8s.io' && request.resource.resource == 'volumeattachments'",
     ),
+    // Such as Nodes, and a network plugin's addresses. Deletes are left to policies, since the garbage collector makes them.
     (
-        "node-controllers",
-        "request.resource.group == '' && request.resource.resource == 'nodes' && has(request.userInfo.username) && \
+        "cluster-scoped-system-writes",
+        "request.operation != 'DELETE' && !(has(request.namespace) && request.namespace != '') && has(request.userInfo.username) && \
          (request.userInfo.username == 'system:kube-controller-manager' || request.userInfo.username.startsWith('system:serviceaccount:kube-system:'))",
     ),
     // An uninstall deletes our Service first, and then our roles, which own the webhooks.

@@ -1,0 +1,30 @@
+//! Runs an HTTP/2 connection's requests. One that can be answered at once is, on the connection's own task, so that it
+//! costs no wake-up and its reply shares a packet with others.
+
+use std::task::{Context, Poll, Waker};
+
+#[derive(Clone, Copy)]
+pub struct Eager;
+
+impl<F: Future<Output = ()> + Send + 'static> hyper::rt::Executor<F> for Eager {
+    fn execute(&self, request: F) {
+        let mut request = Box::pin(request);
+        // A task is polled once as it starts, and so learns its real waker.
+        if request.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+            tokio::spawn(request);
+        }
+    }
+}
+
+/// Moves to a task of its own, so that what follows holds up no other request of the connection.
+pub async fn leave_connection() {
+    let mut has_left = false;
+    let once = |context: &mut Context<'_>| {
+        if std::mem::replace(&mut has_left, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    };
+    std::future::poll_fn(once).await;
+}
