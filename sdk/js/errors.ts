@@ -12,10 +12,12 @@ export interface FieldError {
 /** What is wrong with an object's fields. A field is named by its path, such as `spec.ports[0].name`. */
 export class Errors {
   /** @internal */
-readonly found: FieldError[] = [];
+  readonly found: FieldError[] = [];
 
-/** The paths that have errors, in order. */
-fields(): string[] { return this.found.map((error) => error.field); }
+  /** The paths that have errors, in order. */
+  fields(): string[] {
+    return this.found.map((error) => error.field);
+  }
 
   /** The value is wrong. */
   invalid(field: string, value: unknown, detail: string): void {

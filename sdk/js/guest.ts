@@ -124,7 +124,10 @@ export function exportsOf(plugin: Plugin<unknown>) {
     },
     strategy: {
       prepare: (context: Context, text: string, old?: string) =>
-        serve(context, (request) => edit(text, (own) => silent(find(own).prepare?.(own, optional(old), request))).changed),
+        serve(
+          context,
+          (request) => edit(text, (own) => silent(find(own).prepare?.(own, optional(old), request))).changed,
+        ),
       validate: (context: Context, text: string, old?: string) =>
         serve(context, (request) => validate(parse(text), optional(old), request)),
       validateDelete: (context: Context, text: string) =>
@@ -135,10 +138,17 @@ export function exportsOf(plugin: Plugin<unknown>) {
     },
     admission: {
       mutate: (context: Context, text: string, old?: string) =>
-        serve(context, (request) => edit(text, (own) => silent(plugin.policy?.mutate?.(own, optional(old), request))).changed),
+        serve(
+          context,
+          (request) => edit(text, (own) => silent(plugin.policy?.mutate?.(own, optional(old), request))).changed,
+        ),
       validate: (context: Context, text?: string, old?: string) =>
         serve(context, (request) =>
-          silent(text === undefined ? plugin.policy?.validateDelete?.(parse(old ?? "{}"), request) : plugin.policy?.validate?.(parse(text), optional(old), request)),
+          silent(
+            text === undefined
+              ? plugin.policy?.validateDelete?.(parse(old ?? "{}"), request)
+              : plugin.policy?.validate?.(parse(text), optional(old), request),
+          ),
         ),
     },
     subresources: {

@@ -27,9 +27,9 @@ export interface Policy<T = KubeObject> {
 /** Everything that a plugin offers and asks for. */
 export class Plugin<Config = Record<string, never>> {
   /** @internal */
-readonly apis: Api<object>[] = [];
-/** @internal */
-policy?: Policy;
+  readonly apis: Api<object>[] = [];
+  /** @internal */
+  policy?: Policy;
   private readonly grants: { group: string; resource: string }[] = [];
 
   constructor(
@@ -80,9 +80,13 @@ function withDefaults(schema: Keywords | undefined, value: unknown): unknown {
   if (Array.isArray(value)) return value.map((item) => withDefaults(schema?.items as Keywords, item));
   if (typeof value !== "object" || value === null) return value;
   const fields = (schema?.properties ?? {}) as Record<string, Keywords>;
-  const defaults = Object.entries(fields).flatMap(([name, field]) => ("default" in field ? [[name, field.default]] : []));
+  const defaults = Object.entries(fields).flatMap(([name, field]) =>
+    "default" in field ? [[name, field.default]] : [],
+  );
   const filled = Object.entries({ ...Object.fromEntries(defaults), ...value });
-  return Object.fromEntries(filled.map(([name, inner]) => [name, withDefaults(fields[name] ?? schema?.additionalProperties, inner)]));
+  return Object.fromEntries(
+    filled.map(([name, inner]) => [name, withDefaults(fields[name] ?? schema?.additionalProperties, inner)]),
+  );
 }
 
 function rules(policy: Policy): unknown[] {
@@ -92,9 +96,9 @@ function rules(policy: Policy): unknown[] {
     { phase: "validate", hook: policy.validateDelete, handled: ["DELETE"] },
   ];
   const named = policy.rules.flatMap((rule) => rule.operations ?? []);
-const missing = named.find((operation) => !uses.some(({ hook, handled }) => hook && handled.includes(operation)));
-if (missing) throw new Error(`a rule names ${missing}, and the policy has no hook for that`);
-const all = uses.flatMap(({ phase, hook, handled }) =>
+  const missing = named.find((operation) => !uses.some(({ hook, handled }) => hook && handled.includes(operation)));
+  if (missing) throw new Error(`a rule names ${missing}, and the policy has no hook for that`);
+  const all = uses.flatMap(({ phase, hook, handled }) =>
     (hook ? policy.rules : []).map(({ group, resource, version = "*", operations }) => ({
       phase,
       operations: (operations ?? handled).filter((operation) => handled.includes(operation)),

@@ -112,7 +112,7 @@ export type Version = VersionOptions<object> & Partial<Conversion<object, object
 /** A kind in all its versions. The first is the hub, which the others convert to and from. */
 export class Api<Hub extends object> {
   /** @internal */
-readonly versions: Version[];
+  readonly versions: Version[];
 
   constructor(readonly names: Names & VersionOptions<Hub>) {
     this.versions = [names as unknown as Version];

@@ -68,5 +68,6 @@ class Policy(Generic[T]):
             }
             for phase, handled, is_used in uses
             for rule in self.rules
-            if is_used and (operations := [operation for operation in rule.operations or handled if operation in handled])
+            if is_used
+            and (operations := [operation for operation in rule.operations or handled if operation in handled])
         ]
