@@ -182,3 +182,17 @@ fn idle_and_slow_connections_are_closed_and_a_quiet_watch_is_not() {
     flunder(&server, "v1beta1", "late", "{}").is(201);
     assert_eq!(watch.next().unwrap()["type"], "ADDED");
 }
+
+#[test]
+fn a_crowd_of_watchers_gets_a_whole_burst_in_order() {
+    let server = Server::start("");
+    let watches: Vec<_> = (0..100).map(|_| server.watch(MAPS)).collect();
+    let names: Vec<String> = (0..30).map(|index| format!("m{index}")).collect();
+    for name in &names {
+        server.post(MAPS, &format!("{{metadata: {{name: {name}}}}}")).is(201);
+    }
+    for watch in watches {
+        let seen: Vec<String> = watch.take(names.len()).map(|event| event["object"].name().into()).collect();
+        assert_eq!(seen, names);
+    }
+}

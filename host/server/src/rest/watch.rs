@@ -33,6 +33,12 @@ const DEFAULT_TIMEOUT_SECONDS: u64 = 1800;
 const LONGEST_TIMEOUT_SECONDS: u64 = 365 * 86_400;
 const PIECE_BYTES: usize = 64 << 10;
 
+/// The least time between two packets to a watcher, when so many get the same events. A packet costs far more than an
+/// event in it, so a burst of writes to a crowd would otherwise take the CPU from requests. A lone event never waits.
+fn packet_gap(crowd: usize) -> Duration {
+    Duration::from_millis((crowd / 10).min(10) as u64)
+}
+
 enum Item {
     Initial(Vec<Arc<Object>>),
     Event(Arc<Event>),
@@ -51,6 +57,7 @@ struct Stream {
     /// None once the watch is ending, and only `pending` is left to send.
     watcher: Option<Watcher>,
     pending: VecDeque<Item>,
+    last_taken: Instant,
     deadline: Instant,
     timer: Pin<Box<Sleep>>,
 }
@@ -84,6 +91,7 @@ pub async fn watch(mut exchange: Exchange) -> Result<Response> {
         bookmarks: options.bookmarks,
         watcher: None,
         pending: VecDeque::new(),
+        last_taken: Instant::now(),
         deadline,
         timer: Box::pin(tokio::time::sleep_until(deadline.min(Instant::now() + BOOKMARK_INTERVAL))),
     });
@@ -172,11 +180,19 @@ impl Stream {
 
     async fn wait(&mut self) -> Option<()> {
         let watcher = self.watcher.as_ref()?;
+        let paced = async {
+            watcher.woken().await;
+            let earliest = self.last_taken + packet_gap(watcher.crowd());
+            if earliest > Instant::now() {
+                Box::pin(tokio::time::sleep_until(earliest)).await;
+            }
+        };
         let is_due = tokio::select! {
             biased;
             () = &mut self.timer => true,
-            () = watcher.woken() => false,
+            () = paced => false,
         };
+        self.last_taken = Instant::now();
         // Read before the events are taken, so that a bookmark never passes one that is still to come.
         let revision = self.served.resource.collection.revision();
         let Delivery::Events(events) = watcher.take() else { return None };
@@ -263,7 +279,7 @@ impl Stream {
 
     async fn write_view(&mut self, kind: &str, view: &Arc<View>, lines: &mut Vec<u8>) -> Result<()> {
         let headed = !std::mem::replace(&mut self.has_sent_columns, true);
-        line(lines, kind, &project(&self.served, view, self.format, self.include, headed).await?);
+        line(lines, kind, &project(None, &self.served, view, self.format, self.include, headed).await?);
         Ok(())
     }
 }

@@ -41,6 +41,8 @@ pub enum Delivery {
 struct Queue {
     events: Vec<Arc<Event>>,
     bytes: usize,
+    /// How many watchers the newest event went to.
+    crowd: usize,
     is_closed: bool,
 }
 
@@ -51,13 +53,14 @@ struct Inbox {
 }
 
 impl Inbox {
-    fn push(&self, event: &Arc<Event>) {
+    fn push(&self, event: &Arc<Event>, crowd: usize) {
         let mut queue = self.queue.lock();
         queue.bytes += [&event.old, &event.new].into_iter().flatten().map(|object| object.json.len()).sum::<usize>();
         if queue.is_closed || queue.bytes > BACKLOG_BYTES {
             *queue = Queue { is_closed: true, ..Queue::default() };
         } else {
             queue.events.push(event.clone());
+            queue.crowd = crowd;
         }
         drop(queue);
         self.wake.notify_one();
@@ -78,11 +81,9 @@ impl Audience {
             let namespaces = [Some(""), (!namespace.is_empty()).then_some(namespace)]
                 .into_iter()
                 .filter_map(|namespace| inboxes.get(namespace?));
-            namespaces
-                .flat_map(|names| [names.get(""), names.get(name)])
-                .flatten()
-                .flatten()
-                .for_each(|inbox| inbox.push(event));
+            let groups = namespaces.flat_map(|names| [names.get(""), names.get(name)]).flatten();
+            let crowd = groups.clone().map(Vec::len).sum();
+            groups.flatten().for_each(|inbox| inbox.push(event, crowd));
         }
     }
 
@@ -130,6 +131,11 @@ impl Watcher {
     /// Resolves when there may be something to take.
     pub async fn woken(&self) {
         self.inbox.wake.notified().await;
+    }
+
+    /// How many watchers share the newest event that is still to be taken. It is 0 if there is none.
+    pub fn crowd(&self) -> usize {
+        self.inbox.queue.lock().crowd
     }
 
     pub fn take(&self) -> Delivery {
