@@ -103,6 +103,12 @@ fn mistakes_are_reported_before_any_server_sees_them() {
     let cases = [
         ("#[hooks]", "", "build", "ADD_THE_HOOKS_ATTRIBUTE"),
         (r#".at(".spec.size")"#, "", "build", "Widget v1 has a column with no path, and no `fn cell`"),
+        (
+            r#".at(".spec.size"), Column::AGE];"#,
+            r#"]; fn cell(&self, _: &str) -> Value { (10 / self.spec.size).into() }"#,
+            "test",
+            "attempt to divide by zero",
+        ),
         ("fn validate(", "fn validat(", "build", "not a member of trait `Resource`"),
         (served, &second(""), "build", "`Next: From<Widget>` is not satisfied"),
         (

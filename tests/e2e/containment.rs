@@ -3,7 +3,7 @@
 use api::Json;
 
 use crate::harness::probe::{THINGS, policy};
-use crate::harness::{Server, says};
+use crate::harness::{Server, says, yaml};
 
 #[test]
 fn each_misbehaviour_fails_one_request_and_names_the_plugin() {
@@ -108,4 +108,17 @@ fn hooks_warn_guard_deletes_and_serve_subresources_and_columns() {
     );
     server.thing("b", "delete.deny").is(201);
     server.delete(&format!("{THINGS}/b")).is(403);
+}
+
+#[test]
+fn a_column_that_breaks_on_one_object_spoils_no_other_row_and_sees_no_other_kind() {
+    let server = Server::with_things();
+    server.thing("bad", "cells.trap").is(201);
+    server.thing("good", "").is(201);
+    let tables = server.header("accept", "application/json;as=Table;g=meta.k8s.io;v=v1");
+    let reply = tables.get(THINGS);
+    says(reply.warnings().concat(), "bad");
+    let rows = reply.is(200)["rows"].take();
+    assert_eq!([&rows[0]["cells"], &rows[1]["cells"]], [&yaml("[bad, null, null]"), &yaml("[good, X, null]")]);
+    assert_eq!(tables.post(&format!("{THINGS}/good/approve"), "{kind: Ballot}").is(201), yaml("{kind: Ballot}"));
 }

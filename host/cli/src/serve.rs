@@ -1,5 +1,7 @@
 //! `serve`.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use clap::Args;
 use server::Running;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -68,9 +70,10 @@ pub fn log_to_stderr(verbosity: u8, as_json: bool) {
     tracing_subscriber::registry().with(if as_json { lines.json().boxed() } else { lines.boxed() }).with(filter).init();
 }
 
-/// What plugins log or print, and nothing of the server's own.
-pub fn log_plugins_to_stderr() {
-    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).without_time();
+/// What plugins log or print, and nothing of the server's own, until `is_muted` is set.
+pub fn log_plugins_to_stderr(is_muted: &'static AtomicBool) {
+    let writer = std::io::stderr.with_filter(|_| !is_muted.load(Ordering::Relaxed));
+    let lines = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false).without_time();
     tracing_subscriber::registry()
         .with(lines)
         .with(Targets::new().with_target("wasm_apiserver_runtime::log", Level::DEBUG))

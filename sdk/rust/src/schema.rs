@@ -60,7 +60,12 @@ fn patch(schema: &mut Value, changes: &Value) {
     for (key, change) in entries(changes) {
         match change {
             Value::Null => drop(schema.as_object_mut().map(|schema| schema.remove(key))),
-            Value::Object(_) if schema[key].is_object() => patch(&mut schema[key], change),
+            Value::Object(_) => {
+                if !schema[key].is_object() {
+                    schema[key] = json!({});
+                }
+                patch(&mut schema[key], change);
+            }
             _ => schema[key] = change.clone(),
         }
     }

@@ -52,18 +52,19 @@ impl Dev {
     fn stamps(&self) -> sources::Stamps {
         let mut stamps = sources::stamps(&self.dir);
         stamps.retain(|(path, _)| path.extension().is_some_and(|own| SOURCES.iter().any(|source| own == *source)));
-        stamps.extend(self.config.clone().map(sources::stamp));
         stamps
     }
 
     async fn follow(&self, rehearsal: &Rehearsal) {
+        let watched = || (self.stamps(), self.config.clone().map(sources::stamp));
+        let mut built = None;
         loop {
-            let built = self.stamps();
-            match self.swap(rehearsal).await {
+            let seen = watched();
+            match self.swap(rehearsal, &mut built).await {
                 Ok(name) => say(format!("{name} is being served. Waiting for changes.")),
                 Err(error) => complain(format!("error: {error:#}\nNothing was swapped. Waiting for changes.")),
             }
-            while self.stamps() == built {
+            while watched() == seen {
                 tokio::time::sleep(POLL_INTERVAL).await;
             }
             // An editor may save in several steps.
@@ -71,8 +72,17 @@ impl Dev {
         }
     }
 
-    async fn swap(&self, rehearsal: &Rehearsal) -> Result<String> {
+    /// `built` is the last component with its sources' stamps, so that a change of config alone builds nothing.
+    async fn swap(&self, rehearsal: &Rehearsal, built: &mut Option<(sources::Stamps, Vec<u8>)>) -> Result<String> {
         let config = self.config.as_deref().map_or(Ok(Value::Null), crate::files::read_yaml)?;
-        Ok(rehearsal.install(&build::component(&self.dir).await?.0, &config).await?)
+        let stamps = self.stamps();
+        let component = match built.take().filter(|(own, _)| *own == stamps) {
+            Some((_, component)) => component,
+            None => {
+                say("Building…");
+                build::component(&self.dir).await?.0
+            }
+        };
+        Ok(rehearsal.install(&built.insert((stamps, component)).1, &config).await?)
     }
 }

@@ -1,6 +1,7 @@
 //! `plugin test`.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
@@ -76,7 +77,8 @@ impl Test {
             Some(path) => std::fs::read(path).with_context(|| path.display().to_string())?,
             None => build::component(&self.dir).await?.0,
         };
-        crate::serve::log_plugins_to_stderr();
+        static IS_MUTED: AtomicBool = AtomicBool::new(false);
+        crate::serve::log_plugins_to_stderr(&IS_MUTED);
         let data_dir = tempfile::tempdir()?;
         let mut options = scratch::options(data_dir.path(), 0, &self.with)?;
         options.keeps_garbage = true;
@@ -95,6 +97,8 @@ impl Test {
             rehearsal.clear().await?;
         }
         if self.only.is_none() {
+            // Hundreds of generated objects would bury the report, which has a crash's message anyway.
+            IS_MUTED.store(true, Ordering::Relaxed);
             let name = rehearsal.install(&component, &Value::Null).await?;
             let samples: Vec<Value> =
                 cases.iter().flat_map(|case| case.existing.iter().chain([&case.request.object])).cloned().collect();

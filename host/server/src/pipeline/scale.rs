@@ -4,6 +4,7 @@ use api::builtin::Type;
 use api::object::{assign, lookup};
 use api::options::WriteOptions;
 use api::schema::Shape;
+use api::table::{Column, Columns};
 use api::{FieldErrors, Json, Result, Status};
 use serde_json::{Value, json};
 
@@ -24,6 +25,21 @@ pub fn of(served: &Served, object: &Value) -> Result<Value> {
     }
     Type::named("Scale").normalize(&mut scale).map_err(Status::internal)?;
     Ok(scale)
+}
+
+pub fn columns() -> Columns {
+    let declared = [
+        ("Desired", "integer", ".spec.replicas", "How many replicas are wanted."),
+        ("Available", "integer", ".status.replicas", "How many replicas there are."),
+        ("Age", "date", ".metadata.creationTimestamp", "The time since it was created."),
+    ];
+    Columns::new(&declared.map(|(name, kind, path, description)| Column {
+        name: name.into(),
+        kind: kind.into(),
+        json_path: path.into(),
+        description: description.into(),
+        ..Column::default()
+    }))
 }
 
 /// What a GET answers. It needs a replica count to show.

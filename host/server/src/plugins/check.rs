@@ -213,8 +213,10 @@ pub fn clash(catalog: &Catalog, resource: &Resource) -> Option<String> {
     };
     let taken = catalog.in_group(&definition.group).filter(|other| !is_itself(other)).find_map(|other| {
         let word = words(&other.definition.names).intersection(&words(&definition.names)).next().cloned()?;
+        let is_crd = matches!(other.origin, Origin::Crd { .. });
+        let caution = if is_crd { ". Deleting a CRD deletes its objects, so save them before" } else { "" };
         Some(format!(
-            "{word:?} is already in use by {}, which {} serves: choose another group, or remove that first",
+            "{word:?} is already in use by {}, which {} serves: choose another group, or remove that first{caution}",
             other.definition.full_name(),
             other.origin
         ))

@@ -126,7 +126,7 @@ pub async fn round_trips(served: &Served, objects: &[Value]) -> Vec<(usize, Stri
             let problem = match there.and_then(|_| back.next().transpose()).map(changes) {
                 Ok(changed) if changed.is_empty() => continue,
                 Ok(changed) => format!("a round trip through {} changes {}", other.api_version(), changed.join(", ")),
-                Err(status) => format!("it does not convert to {}: {status}", other.api_version()),
+                Err(status) => format!("it does not convert to {} and back: {status}", other.api_version()),
             };
             found.push((index, problem));
         }

@@ -1,4 +1,4 @@
-//! What must hold for any object: defaulting it again changes nothing, and it survives a trip through every version.
+//! What must hold for any object: it crashes no hook, its defaults are stable, and it survives a trip through every version.
 
 use std::sync::Arc;
 
@@ -86,6 +86,25 @@ async fn check(call: &Call, served: &Served, batch: &[Value], valid: &mut usize)
         }
     }
     *valid += accepted.len();
+    check_computed(served, accepted.clone()).await?;
     let problem = data::round_trips(served, &accepted).await.into_iter().next();
     problem.map_or(Ok(()), |(index, problem)| Err((problem, accepted.swap_remove(index))))
+}
+
+/// Columns and selectable fields are computed from stored objects, which have more metadata.
+async fn check_computed(served: &Served, mut objects: Vec<Value>) -> Result<(), (String, Value)> {
+    for object in &mut objects {
+        object.set_meta("uid", "123e4567-e89b-42d3-a456-426614174000");
+        object.set_meta("creationTimestamp", "2024-02-29T12:30:00Z");
+        object.set_meta("resourceVersion", "1");
+        object.set_meta("generation", 1);
+    }
+    let mut failures = Vec::new();
+    if served.columns().any_computed() {
+        failures.extend(served.strategy().cells(&objects).await.into_iter().map(Result::err).zip(&objects));
+    }
+    if served.declared().selectable_fields.iter().any(|field| field.json_path.is_empty()) {
+        failures.extend(served.strategy().fields(&objects).await.into_iter().map(Result::err).zip(&objects));
+    }
+    failures.into_iter().find_map(|(status, object)| Some((status?.message, object.clone()))).map_or(Ok(()), Err)
 }

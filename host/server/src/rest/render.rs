@@ -12,8 +12,10 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Exchange;
+use crate::call::Call;
 use crate::catalog::{Served, View};
 use crate::http::reply;
+use crate::pipeline::scale;
 
 /// A list is sent in pieces of about this size, copied from buffers that all readers share.
 const PIECE_BYTES: usize = 56 << 10;
@@ -56,29 +58,54 @@ fn metadata_only(view: &View, format: Format) -> Result<Bytes> {
     .into())
 }
 
-async fn rows(served: &Served, views: &[Arc<View>], format: Format, include: Include) -> Result<Vec<Value>> {
+fn row(cells: Vec<Value>, mut object: Value, format: Format, include: Include) -> Value {
+    let carried = match include {
+        Include::Nothing => Value::Null,
+        Include::Object => object,
+        Include::Metadata => {
+            json!({ "kind": "PartialObjectMetadata", "apiVersion": format.meta_version, "metadata": object.unset("metadata") })
+        }
+    };
+    Value::from_iter([("cells", cells.into()), ("object", carried)])
+}
+
+/// A plugin that breaks on one object leaves that row's computed cells empty, with a warning if there is a `call`.
+async fn rows(
+    call: Option<&Call>,
+    served: &Served,
+    views: &[Arc<View>],
+    format: Format,
+    include: Include,
+) -> Result<Vec<Value>> {
     let objects = views.iter().map(|view| view.parse()).collect::<Result<Vec<_>>>()?;
     let computed = if served.columns().any_computed() {
         served.strategy().cells(&objects).await
     } else {
         vec![Ok(Value::Null); objects.len()]
     };
-    let row = |(mut object, computed): (Value, Result<Value>)| {
-        let mut row = json!({ "cells": served.columns().cells(&object, &computed?) });
-        *row.at("object") = match include {
-            Include::Nothing => Value::Null,
-            Include::Object => object,
-            Include::Metadata => {
-                json!({ "kind": "PartialObjectMetadata", "apiVersion": format.meta_version, "metadata": object.unset("metadata") })
+    let fill = |(object, computed): (Value, Result<Value>)| {
+        let computed = match computed {
+            Err(status) if status.code == 500 => {
+                call.inspect(|call| call.warn(&format!("{}: {status}", served.subject(object.name()))));
+                Value::Null
             }
+            other => other?,
         };
-        Ok(row)
+        Ok(row(served.columns().cells(&object, &computed), object, format, include))
     };
-    objects.into_iter().zip(computed).map(row).collect()
+    objects.into_iter().zip(computed).map(fill).collect()
+}
+
+fn table_of_one(view: &View, definitions: Option<Value>, rows: Vec<Value>, format: Format) -> Result<Bytes> {
+    let mut table =
+        json!({ "kind": "Table", "apiVersion": format.meta_version, "columnDefinitions": definitions, "rows": rows });
+    table.set_meta("resourceVersion", view.parse()?.meta("resourceVersion").clone());
+    Ok(json::encode(&table).into())
 }
 
 /// One object as JSON, in the projection asked for. `headed` gives a table its column definitions.
 pub async fn project(
+    call: Option<&Call>,
     served: &Served,
     view: &Arc<View>,
     format: Format,
@@ -92,10 +119,8 @@ pub async fn project(
             Err(Status::new(406, "you requested PartialObjectMetadataList, but the requested object is not a list"))
         }
         Projection::Table => {
-            let rows = Box::pin(rows(served, std::slice::from_ref(view), format, include)).await?;
-            let mut table = json!({ "kind": "Table", "apiVersion": format.meta_version, "columnDefinitions": headed.then(|| served.columns().definitions()), "rows": rows });
-            table.set_meta("resourceVersion", view.parse()?.meta("resourceVersion").clone());
-            Ok(json::encode(&table).into())
+            let rows = Box::pin(rows(call, served, std::slice::from_ref(view), format, include)).await?;
+            table_of_one(view, headed.then(|| served.columns().definitions()), rows, format)
         }
     }
 }
@@ -117,7 +142,19 @@ pub fn plain(exchange: &Exchange, code: u16, value: &Value) -> Result<Response> 
 }
 
 pub async fn object(exchange: &Exchange, code: u16, view: &Arc<View>) -> Result<Response> {
-    send(exchange, code, project(&exchange.target.served, view, exchange.format, Include::of(exchange)?, true).await?)
+    let (Exchange { call, target, format, .. }, include) = (exchange, Include::of(exchange)?);
+    let is_table = format.projection == Projection::Table;
+    let body = if is_table && target.subresource == "scale" {
+        let (columns, scale) = (scale::columns(), view.parse()?);
+        let row = row(columns.cells(&scale, &Value::Null), scale, *format, include);
+        table_of_one(view, Some(columns.definitions()), vec![row], *format)?
+    } else if is_table && !target.subresource.is_empty() && view.parse()?["kind"] != target.served.kind() {
+        // The resource's columns mean nothing for a reply of another kind.
+        view.0.clone()
+    } else {
+        project(Some(call), &target.served, view, *format, include, true).await?
+    };
+    send(exchange, code, body)
 }
 
 pub async fn list(exchange: &Exchange, mut metadata: Value, mut views: Vec<Arc<View>>) -> Result<Response> {
@@ -146,7 +183,7 @@ pub async fn list(exchange: &Exchange, mut metadata: Value, mut views: Vec<Arc<V
         Projection::Table => {
             let include = Include::of(exchange)?;
             for batch in views.chunks_mut(ROWS_AT_ONCE) {
-                let rows = rows(served, batch, format, include).await?;
+                let rows = rows(Some(&exchange.call), served, batch, format, include).await?;
                 batch.iter_mut().zip(rows).for_each(|(view, row)| *view = View::of(&row));
                 tokio::task::consume_budget().await;
             }

@@ -120,10 +120,11 @@ impl subresources::Guest for Probe {
 
 impl columns::Guest for Probe {
     fn cells(objects: Vec<String>) -> Vec<Result<String, String>> {
-        objects
-            .iter()
-            .map(|text| Ok(json!({ "Shout": parse(text)["spec"]["a"].as_str().map(str::to_uppercase) }).to_string()))
-            .collect()
+        let cells = |text: &String| {
+            act("cells", text).map_err(|_| "the probe has no cells for this")?;
+            Ok(json!({ "Shout": parse(text)["spec"]["a"].as_str().map(str::to_uppercase) }).to_string())
+        };
+        objects.iter().map(cells).collect()
     }
 
     fn fields(objects: Vec<String>) -> Vec<Result<Vec<(String, String)>, String>> {

@@ -67,9 +67,12 @@ fn read(path: &Path) -> Result<Vec<Definition>> {
         }
         if definition.versions.iter().any(|version| version.schema != definition.versions[0].schema) {
             complain(format!(
-                "warning: the versions of {} differ: check the conversions, which only keep the fields that they share",
+                "warning: the versions of {} differ: write the conversions. Until then they keep only shared fields, and may fail where a required one is missing",
                 crd.name()
             ));
+        }
+        if definition.names.list_kind != format!("{}List", definition.names.kind) {
+            complain(format!("warning: {} has a listKind of its own, which is not kept", crd.name()));
         }
         definition.versions.sort_by_key(|version| !version.storage);
         definitions.push(definition);
@@ -98,7 +101,7 @@ fn example(definition: &Definition) -> Result<(Value, bool)> {
     let best = candidates
         .min_by_key(|(object, is_valid)| (!is_valid, object["spec"].is_null(), object.to_string().len()))
         .unwrap_or_default();
-    if !best.1 {
+    if !best.1 || (best.0["spec"].is_null() && source["properties"]["spec"].is_object()) {
         complain(format!(
             "warning: no valid {} could be made up: edit example.yaml before you apply it",
             definition.names.kind

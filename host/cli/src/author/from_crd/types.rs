@@ -98,7 +98,14 @@ fn lower(name: &str, mut schema: Value, structs: &mut Vec<Struct>) -> (Type, Val
         }
     };
     schema.unset("type");
-    let (inner, patch) = lower(name, schema.unset(key), structs);
+    let (inner, mut patch) = lower(name, schema.unset(key), structs);
+    if kind == "object" && matches!(inner, Type::Any) {
+        // From a map of anything, an SDK may derive an open object, with no schema for its values.
+        *schema.at(PRESERVE_UNKNOWN) = Value::Null;
+        if patch.get(PRESERVE_UNKNOWN).is_none() {
+            patch.set(PRESERVE_UNKNOWN, true);
+        }
+    }
     schema.set(key, Some(patch).filter(|patch| *patch != json!({})));
     (wrap(Box::new(inner)), schema)
 }
