@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
+use axum::http::{HeaderValue, StatusCode, Version};
 use axum::response::Response;
 use http_body_util::BodyExt;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -20,6 +21,8 @@ use crate::state::{Lifecycle, Server};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const PING_INTERVAL: Duration = Duration::from_secs(60);
+/// HTTP/1 cannot say that a request was never read, so at a stop, one that is already on its way gets this long to arrive.
+const LAST_CALL: Duration = Duration::from_millis(250);
 const STREAMS_PER_CONNECTION: u32 = 1000;
 const HEADER_BYTES: u32 = 256 << 10;
 
@@ -60,7 +63,12 @@ async fn respond(
     request: hyper::Request<hyper::body::Incoming>,
 ) -> Result<Response, Infallible> {
     connection.was_used.store(true, Ordering::Relaxed);
-    let response = super::filters::handle(&front, &connection, request.map(Body::new)).await;
+    let is_http1 = request.version() < Version::HTTP_2;
+    let mut response = super::filters::handle(&front, &connection, request.map(Body::new)).await;
+    // This empties a proxy's pool, so that it sends no write down a connection that is about to close.
+    if is_http1 && front.lifecycle.draining.is_cancelled() && response.status() != StatusCode::SWITCHING_PROTOCOLS {
+        response.headers_mut().insert("connection", HeaderValue::from_static("close"));
+    }
     if response.body().size_hint().exact().is_some() {
         return Ok(response);
     }
@@ -107,7 +115,14 @@ async fn serve(front: Arc<Front>, socket: TcpStream, peer: SocketAddr, acceptor:
     });
     // A token of its own, so that connections do not contend for one lock at every poll.
     let stopping = front.lifecycle.stopping.child_token();
-    let ending = stopping.run_until_cancelled(idle(Arc::downgrade(&connection), idle_timeout));
+    let idling = stopping.run_until_cancelled(idle(Arc::downgrade(&connection), idle_timeout));
+    let ending = async {
+        let ending = idling.await;
+        if ending.is_none() && !is_http2 {
+            tokio::time::sleep(LAST_CALL).await;
+        }
+        ending
+    };
     let service =
         hyper::service::service_fn(move |request| Box::pin(respond(front.clone(), connection.clone(), request)));
     macro_rules! drive {
