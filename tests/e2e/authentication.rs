@@ -7,17 +7,7 @@ use crate::harness::{Server, eventually, says};
 
 /// Makes `NAME.crt` and `NAME.key`, as sample-apiserver's walkthrough does. Before OpenSSL 3.2, that gives version 1.
 fn issue(server: &Server, name: &str, ca: &str, subject: &str, more: &str) {
-    openssl(
-        server.dir.path(),
-        &format!(
-            "req -new -newkey rsa:{} -nodes -keyout {name}.key -out {name}.csr -subj {subject}",
-            if name == "dev" { 4096 } else { 2048 }
-        ),
-    );
-    openssl(
-        server.dir.path(),
-        &format!("x509 -req -in {name}.csr -CA {ca}.crt -CAkey {ca}.key -set_serial 1 -out {name}.crt {more}"),
-    );
+    crate::harness::peers::sign(server.dir.path(), name, ca, subject, if name == "dev" { 4096 } else { 2048 }, more);
 }
 
 #[test]

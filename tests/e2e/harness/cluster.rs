@@ -32,8 +32,7 @@ pub fn issue(dir: &std::path::Path, name: &str, ca: &str, subject: &str) {
     if !dir.join(format!("{ca}.crt")).exists() {
         openssl(dir, &format!("req -x509 -newkey rsa:2048 -nodes -keyout {ca}.key -out {ca}.crt -subj /CN={ca}"));
     }
-    openssl(dir, &format!("req -new -newkey rsa:2048 -nodes -keyout {name}.key -out {name}.csr -subj {subject}"));
-    openssl(dir, &format!("x509 -req -in {name}.csr -CA {ca}.crt -CAkey {ca}.key -set_serial 1 -out {name}.crt"));
+    super::peers::sign(dir, name, ca, subject, 2048, "");
 }
 
 impl Cluster {

@@ -25,6 +25,15 @@ pub fn openssl(dir: &Path, words: &str) {
     output(Command::new(tool("openssl")).current_dir(dir).args(words.split_whitespace())).unwrap();
 }
 
+/// Makes NAME.key and NAME.crt. `more` is for `openssl x509`.
+pub fn sign(dir: &Path, name: &str, ca: &str, subject: &str, bits: u32, more: &str) {
+    openssl(dir, &format!("req -new -newkey rsa:{bits} -nodes -keyout {name}.key -out {name}.csr -subj {subject}"));
+    openssl(
+        dir,
+        &format!("x509 -req -in {name}.csr -CA {ca}.crt -CAkey {ca}.key -set_serial 1 -out {name}.crt {more}"),
+    );
+}
+
 pub struct Etcd {
     pub url: String,
     pub process: Option<Process>,
