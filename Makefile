@@ -1,13 +1,17 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help run run-aggregated build test lint test-clients test-long long-etcd long-faults long-wit long-install fuzz bench dist debug-plugins
+.PHONY: help run run-aggregated build server served-plugins check e2e test lint test-clients test-long long-etcd long-faults long-wit long-install fuzz bench dist debug-plugins
 
-PLUGINS := plugins/wardle plugins/ban-flunder plugins/liens plugins/certificates
+SERVED_PLUGINS := plugins/wardle plugins/ban-flunder
+PLUGINS := $(SERVED_PLUGINS) plugins/liens plugins/certificates
 # The etcd client's build needs protoc. Where that cannot be had, `make run` does without etcd.
 WITH_PROTOC := PROTOC=$$(scripts/tool protoc) && export PROTOC
 EVERYTHING := --locked --workspace --all-features
 
+# $(call server,PROFILE)
+server = if $(WITH_PROTOC); then features=etcd; else features=; echo "Building without etcd support."; fi; \
+	cargo build --locked --profile $(1) --package wasm-apiserver --features "$$features"
 # $(call components,BINARY,DIRECTORIES)
 components = RUSTC=$$(scripts/tool wasm-rustc) && export RUSTC && for dir in $(2); do \
 	CARGO_TARGET_DIR="$(CURDIR)/target/guest" $(1) plugin build $$dir --output target/plugins/$${dir\#\#*/}.wasm; done
@@ -15,30 +19,39 @@ components = RUSTC=$$(scripts/tool wasm-rustc) && export RUSTC && for dir in $(2
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s%s\n", $$1, $$2 }' Makefile
 
-run: build ## Build, and serve wardle and ban-flunder on port 8443 (or PORT=N)
+run: served-plugins ## Build, and serve wardle and ban-flunder on port 8443 (or PORT=N)
 	@KUBECTL=$$(scripts/tool kubectl || echo kubectl) exec target/release/wasm-apiserver serve --secure-port $(or $(PORT),8443) \
 		--plugin target/plugins/wardle.wasm --plugin target/plugins/ban-flunder.wasm
 
-run-aggregated: build ## Build, and run behind a kube-apiserver on port 6443 (or PORT=N)
+run-aggregated: served-plugins ## Build, and run behind a kube-apiserver on port 6443 (or PORT=N)
 	@scripts/run-aggregated target/release/wasm-apiserver target/aggregated
 
-build: ## Build target/release/wasm-apiserver and target/plugins/*.wasm
+server:
 	@echo "Building the server. The first build takes some minutes."
-	@if $(WITH_PROTOC); then features=etcd; else features=; echo "Building without etcd support."; fi; \
-		cargo build --locked --release --package wasm-apiserver --features "$$features"
+	@$(call server,release)
+
+served-plugins: server
+	@$(call components,target/release/wasm-apiserver,$(SERVED_PLUGINS))
+
+build: server ## Build target/release/wasm-apiserver and target/plugins/*.wasm
 	@$(call components,target/release/wasm-apiserver,$(PLUGINS))
 
 lint: ## Check the Rust code's format, and run clippy
 	cargo fmt --all --check
-	$(WITH_PROTOC) && cargo clippy $(EVERYTHING) --all-targets -- --deny warnings
+	$(WITH_PROTOC) && cargo clippy $(EVERYTHING) --all-targets --test e2e -- --deny warnings
+
+check: lint ## Lint, and run every test that needs no server (or only TEST=name)
+	$(WITH_PROTOC) && cargo test $(EVERYTHING) -- $(TEST)
 
 debug-plugins:
-	$(WITH_PROTOC) && cargo build $(EVERYTHING) --all-targets
+	$(WITH_PROTOC) && cargo test $(EVERYTHING) --test e2e --no-run
 	@$(call components,target/debug/wasm-apiserver,$(PLUGINS) tests/plugins/probe)
 
-test: lint debug-plugins ## Lint, and test with real kubectl, etcd and kube-apiserver (or only TEST=name)
+e2e: debug-plugins ## Test with real kubectl, etcd and kube-apiserver (or only TEST=name)
 	@for tool in kubectl etcd kube-apiserver kube-controller-manager openssl; do scripts/tool $$tool >/dev/null; done
-	$(WITH_PROTOC) && cargo test $(EVERYTHING) -- $(TEST)
+	$(WITH_PROTOC) && cargo test $(EVERYTHING) --test e2e -- $(TEST)
+
+test: check e2e ## Both of the above
 
 test-clients: debug-plugins ## Lint and test with Go, Python, Node.js, Helm and nginx
 	$(WITH_PROTOC) && tests/clients/run
@@ -65,5 +78,7 @@ bench: build ## Compare with kube-apiserver, and measure scaling, in half an hou
 	@for dir in plugins/feature-flags tests/plugins/flags-python; do target/release/wasm-apiserver plugin build $$dir --output target/plugins/$${dir##*/}.wasm; done
 	cd tests/bench && go run . $(PARTS)
 
-dist: build ## Make a release archive in target/dist
+dist: ## Make a release archive in target/dist, with link-time optimisation
+	@$(call server,dist)
+	@$(call components,target/dist/wasm-apiserver,$(PLUGINS))
 	scripts/dist

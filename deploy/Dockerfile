@@ -5,12 +5,12 @@ FROM rust:1.95-bookworm AS build
 RUN apt-get update && apt-get install --yes --no-install-recommends protobuf-compiler libprotobuf-dev
 WORKDIR /source
 COPY . .
-RUN cargo build --locked --release --package wasm-apiserver --features etcd
+RUN cargo build --locked --profile dist --package wasm-apiserver --features etcd
 
 FROM debian:bookworm-slim
 RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates && rm -rf /var/lib/apt/lists/* \
     && install --directory --owner 65532 --group 65532 --mode 700 /var/lib/wasm-apiserver
-COPY --from=build /source/target/release/wasm-apiserver /usr/local/bin/
+COPY --from=build /source/target/dist/wasm-apiserver /usr/local/bin/
 USER 65532:65532
 ENV KUBECONFIG=/var/lib/wasm-apiserver/admin.kubeconfig
 EXPOSE 8443

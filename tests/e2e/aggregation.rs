@@ -51,7 +51,8 @@ fn wardle_works_with_kubectl(cluster: &Cluster) {
 #[test]
 #[ignore = "it needs Helm, so `make test-clients` runs it"]
 fn with_helm_two_replicas_on_etcd_share_a_ca_and_an_uninstall_leaves_nothing_registered() {
-    let (mut cluster, etcd) = (Cluster::start(true), Etcd::start());
+    let mut cluster = Cluster::start(true);
+    let etcd = Etcd::start();
     let helm = |cluster: &Cluster, words: &str| {
         output(&mut cluster.command(&tool("helm"), &format!("{words} --namespace {NAMESPACE}")))
     };
@@ -66,7 +67,8 @@ fn with_helm_two_replicas_on_etcd_share_a_ca_and_an_uninstall_leaves_nothing_reg
         &format!("{install},etcd.servers[0]={},readable[0].apiGroups[0]=*,readable[0].resources[0]=*", etcd.url),
     )
     .unwrap();
-    let (other, behind_service) = (cluster.pod(free_port()), cluster.pod(cluster.port));
+    let other = cluster.pod(free_port());
+    let behind_service = cluster.pod(cluster.port);
     cluster.awaits_us();
     wardle_works_with_kubectl(&cluster);
     says(cluster.kubectl(&format!("get poddisruptionbudgets -n {NAMESPACE}")).unwrap(), "wasm-apiserver");
@@ -151,7 +153,8 @@ fn a_plugin_appears_in_the_cluster_and_its_controllers_look_after_the_objects() 
 fn the_clusters_users_and_rbac_decide_and_only_its_proxy_is_believed_even_after_a_rotation() {
     let (mut cluster, server) = deployed(true);
     cluster.plugin("install @wardle").unwrap();
-    let (path, forged) = (flunders("v1beta1"), "-H X-Remote-User:admin -H X-Remote-Group:system:masters");
+    let path = flunders("v1beta1");
+    let forged = "-H X-Remote-User:admin -H X-Remote-Group:system:masters";
     cluster.token("alice").get(&path).is(403);
     cluster.kubectl("create role reader --verb list --resource flunders.wardle.k8s.io").unwrap();
     cluster.kubectl("create rolebinding reader --role reader --user alice").unwrap();
@@ -232,7 +235,8 @@ fn plugins_judge_the_clusters_own_objects_and_cannot_lock_it_out() {
     let (cluster, server) = deployed(true);
     says(cluster.plugin("install @liens --grant").unwrap(), "own account may not list and watch");
     cluster.post("/api/v1/namespaces", "metadata: {name: vault}").is(201);
-    let (vault, lien) = (MAPS.replace("default", "vault"), "annotations: {liens.wasm-apiserver.io/audit: keep}");
+    let vault = MAPS.replace("default", "vault");
+    let lien = "annotations: {liens.wasm-apiserver.io/audit: keep}";
     eventually("the webhook", || {
         cluster
             .post(&format!("{vault}?dryRun=All"), &format!("metadata: {{name: m, {lien}}}"))
@@ -308,9 +312,11 @@ fn the_clusters_webhooks_judge_our_objects_and_our_own_run_only_once() {
 
 #[test]
 fn sample_apiservers_walkthrough_works_with_only_the_program_changed() {
-    let (cluster, etcd) = (Cluster::start(false), Etcd::start());
+    let cluster = Cluster::start(false);
+    let etcd = Etcd::start();
     issue(cluster.kube.dir.path(), "client", "development-ca", "/CN=development/O=system:masters");
-    let (ca, kubeconfig) = (cluster.path("development-ca.crt"), cluster.path("kubeconfig"));
+    let ca = cluster.path("development-ca.crt");
+    let kubeconfig = cluster.path("kubeconfig");
     let server = Server::start(&format!(
         "--secure-port={} --etcd-servers {} --v=7 --client-ca-file {ca} --kubeconfig {kubeconfig} --authentication-kubeconfig {kubeconfig} \
          --authorization-kubeconfig {kubeconfig} --plugin {} --plugin {}",

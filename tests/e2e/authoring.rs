@@ -152,7 +152,8 @@ fn a_plugin_made_from_crds_serves_the_same_api() {
     let mut workshop = Workshop::new("ported", &format!("--from-crd {}", path.display()));
     workshop.run("test ported").unwrap();
     workshop.run("build ported").unwrap();
-    let (ported, original) = (&mut workshop.0, Server::start(""));
+    let ported = &mut workshop.0;
+    let original = Server::start("");
     ported.flags.push("--plugin=ported/ported.wasm".into());
     ported.launch().unwrap();
     ported.kubectl("apply -f ported/example.yaml").unwrap();
@@ -162,7 +163,7 @@ fn a_plugin_made_from_crds_serves_the_same_api() {
         ["/apis/ports.example.com/v1", "/apis/ports.example.com/v1beta1", "/openapi/v3/apis/ports.example.com/v1"]
     {
         let [ours, theirs] = [&*ported, &original].map(|server| comparable(&server.get(document).is(200)));
-        assert_eq!(server::plugins::differences(&ours, &theirs), [""; 0]);
+        assert_eq!(api::object::differences(&ours, &theirs), [""; 0]);
     }
 }
 
@@ -182,4 +183,12 @@ fn dev_swaps_on_save_and_keeps_serving_through_a_broken_build() {
     workshop.edit("src/lib.rs", "oops", "\"can only grow\"");
     waits(3);
     says(kubectl(&shrink).unwrap_err(), "can only grow");
+}
+
+#[test]
+fn source_that_was_written_for_the_released_sdk_still_builds_and_passes() {
+    let workshop = Workshop::new("wardle-released", "");
+    let released = root().join("tests/fixtures/release-0.1.0/rust/.");
+    output(Command::new("cp").arg("-R").arg(released).arg(workshop.0.path("wardle-released"))).unwrap();
+    says(workshop.run("test wardle-released").unwrap(), "passed.");
 }

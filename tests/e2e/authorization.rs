@@ -47,8 +47,33 @@ fn no_route_is_open_that_should_not_be() {
                 || (path.starts_with("/api")
                     && path.matches('/').count() <= if path.starts_with("/apis") { 3 } else { 2 });
             let is_about_self = method == "POST" && path.contains("/v1/selfsubject");
+            // These are sent without a body, so an open one answers 400.
             let is_open = (method == "GET" && (is_public || (is_known && is_discovery))) || (is_known && is_about_self);
-            assert_eq!(api.send(method, path, &serde_json::Value::Null).code != 403, is_open, "{method} {path}");
+            let reply = api.send(method, path, &serde_json::Value::Null);
+            let expected = if !is_open {
+                403
+            } else if is_about_self {
+                400
+            } else {
+                200
+            };
+            assert_eq!(reply.code, expected, "{method} {path}: {}", reply.text);
+            assert!(is_open || reply.body["reason"] == "Forbidden", "{method} {path}: {}", reply.text);
+        }
+    }
+}
+
+#[test]
+fn no_route_breaks_for_an_admin_or_opens_to_a_bad_token() {
+    let server = Server::with_things();
+    for path in every_path(&server) {
+        for method in ["GET", "POST", "PUT", "MERGE", "DELETE"] {
+            server.token("wrong").send(method, &path, &serde_json::Value::Null).is(401);
+            // A watch would not end, and a real delete would take the resources that later paths need.
+            if !path.contains("/watch/") {
+                let reply = server.send(method, &format!("{path}?dryRun=All"), &serde_json::Value::Null);
+                assert!([200, 400, 404, 405].contains(&reply.code), "{method} {path}: {}", reply.text);
+            }
         }
     }
 }
@@ -70,8 +95,10 @@ fn every_right_in_one_namespace_reaches_no_cluster_scoped_object() {
 
 #[test]
 fn roles_hold_from_the_next_request_and_nobody_escalates() {
-    let (server, secrets) = (Server::start(""), "/api/v1/namespaces/default/secrets");
-    let (alice, bob) = (server.token("alice"), server.token("bob"));
+    let server = Server::start("");
+    let secrets = "/api/v1/namespaces/default/secrets";
+    let alice = server.token("alice");
+    let bob = server.token("bob");
     bind(&server, "bob", "admin");
     eventually("roles to be aggregated", || {
         bob.get(secrets).code == 200 && bob.get("/api/v1/namespaces/default").code == 200
@@ -101,7 +128,8 @@ fn nobody_grants_a_plugin_what_they_cannot_read() {
     let server = Server::start("");
     server.kubectl("create clusterrole installer --verb * --resource plugins,plugins/status").unwrap();
     server.kubectl("create clusterrolebinding installer --clusterrole installer --user alice").unwrap();
-    let (alice, plugins) = (server.token("alice"), "/apis/wasm-apiserver.io/v1alpha1/plugins");
+    let alice = server.token("alice");
+    let plugins = "/apis/wasm-apiserver.io/v1alpha1/plugins";
     let plugin = |grants: &str| {
         format!("{{metadata: {{name: p}}, spec: {{digest: 'sha256:{}', grants: {grants}}}}}", "0".repeat(64))
     };

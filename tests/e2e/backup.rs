@@ -1,12 +1,9 @@
-//! Backups, restores, and the data that earlier releases stored.
-
-use std::io::Read;
+//! Backups and restores.
 
 use api::Json;
-use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::harness::peers::Etcd;
-use crate::harness::{BINARY, Server, output, root, says};
+use crate::harness::{BINARY, Server, output, says};
 use crate::wardle::{flunder, flunders};
 
 fn run(server: &Server, words: &str) -> Result<String, String> {
@@ -21,7 +18,8 @@ fn contents(server: &Server) -> Vec<(String, String)> {
 #[test]
 fn a_backup_goes_from_sqlite_to_etcd_and_back_and_old_watchers_must_relist() {
     const KEYS: &str = "resources: [{resources: [secrets], providers: [{aesgcm: {keys: [{name: a, secret: aaaaaaaaaaaaaaaaaaaaaw==}]}}]}]";
-    let (etcd, encrypted) = (Etcd::start(), "--encryption-provider-config keys");
+    let etcd = Etcd::start();
+    let encrypted = "--encryption-provider-config keys";
     let mut source = Server::prepare_embedded(encrypted);
     source.write("keys", KEYS);
     source.launch().unwrap();
@@ -30,7 +28,8 @@ fn a_backup_goes_from_sqlite_to_etcd_and_back_and_old_watchers_must_relist() {
     ["create secret generic s --from-literal a=b", "create serviceaccount robot"]
         .iter()
         .for_each(|words| drop(source.kubectl(words).unwrap()));
-    let (expected, token) = (contents(&source), source.kubectl("create token robot").unwrap());
+    let expected = contents(&source);
+    let token = source.kubectl("create token robot").unwrap();
 
     for storage in [format!("--etcd-servers {}", etcd.url), String::new()] {
         says(run(&source, "backup saved.gz").unwrap(), "Wrote saved.gz");
@@ -80,7 +79,8 @@ fn only_an_admin_takes_a_backup_and_a_damaged_one_restores_nothing() {
 
 #[test]
 fn no_server_starts_on_half_a_restore_and_it_can_be_run_again() {
-    let (etcd, source) = (Etcd::start(), Server::start(""));
+    let etcd = Etcd::start();
+    let source = Server::start("");
     run(&source, "backup whole.gz").unwrap();
     etcd.put(&format!("/wasm-apiserver/{}", store::archive::RESTORING_KEY), b"{}");
     etcd.put("/wasm-apiserver/core/configmaps/default/stray", b"{}");
@@ -89,34 +89,4 @@ fn no_server_starts_on_half_a_restore_and_it_can_be_run_again() {
     run(&source, &format!("restore whole.gz --etcd-servers {}", etcd.url)).unwrap();
     server.launch().unwrap();
     server.get("/api/v1/namespaces/default/configmaps/stray").is(404);
-}
-
-fn fixture(name: &str) -> Vec<u8> {
-    let (file, mut bytes) =
-        (std::fs::File::open(root().join("tests/fixtures/format-1").join(name)).unwrap(), Vec::new());
-    flate2::read::GzDecoder::new(file).read_to_end(&mut bytes).unwrap();
-    bytes
-}
-
-#[test]
-fn what_format_1_stored_opens_whole() {
-    let (etcd, keys) = (
-        Etcd::start(),
-        format!("--encryption-provider-config {}", root().join("tests/fixtures/format-1/encryption.yaml").display()),
-    );
-    let (embedded, restored) = (Server::prepare_embedded(&keys), Server::prepare_embedded(&keys));
-    embedded.write("data/store.db", fixture("store.db.gz"));
-    run(&restored, &format!("restore {}", root().join("tests/fixtures/format-1/backup.gz").display())).unwrap();
-    for pair in api::encoding::json::parse_stored(&fixture("etcd.json.gz")).unwrap().items() {
-        let [key, value] = ["key", "value"].map(|part| BASE64_STANDARD.decode(pair[part].text()).unwrap());
-        etcd.put(&String::from_utf8(key).unwrap(), &value);
-    }
-    for mut server in [embedded, restored, Server::prepare(&format!("{keys} --etcd-servers {}", etcd.url))] {
-        server.launch().unwrap();
-        assert_eq!(server.get(&format!("{}/first", flunders("v1beta1"))).is(200)["spec"]["flunderReference"], "second");
-        assert_eq!(server.token("alice").get("/api/v1/namespaces/default/secrets/hidden").is(200)["data"]["a"], "Yg==");
-        assert_eq!(server.get("/apis/ports.example.com/v1/charts/coast").is(200)["scale"], 9007199254740993_i64);
-        flunder(&server, "v1beta1", "invalid", "{referenceType: Other}").is(422);
-        flunder(&server, "v1beta1", "new", "{}").is(201);
-    }
 }

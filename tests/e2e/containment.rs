@@ -43,7 +43,8 @@ fn others_are_answered_while_a_plugin_spins_on_more_requests_than_there_are_core
         .is(200);
     server.plugin("install @probe").unwrap();
     let spinners = std::thread::available_parallelism().unwrap().get() + 4;
-    let (api, mut server) = (server.api.clone(), server);
+    let api = server.api.clone();
+    let mut server = server;
     let process = server.process.take();
     std::thread::scope(|scope| {
         let requests: Vec<_> = (0..spinners).map(|_| scope.spawn(|| server.thing("t", "validate.spin"))).collect();
@@ -59,7 +60,8 @@ fn others_are_answered_while_a_plugin_spins_on_more_requests_than_there_are_core
 
 #[test]
 fn an_object_that_does_not_convert_is_named_and_can_be_deleted() {
-    let (server, v2) = (Server::with_things(), THINGS.replace("v1", "v2"));
+    let server = Server::with_things();
+    let v2 = THINGS.replace("v1", "v2");
     ["", "convert.trap"].iter().zip(["good", "bad"]).for_each(|(order, name)| drop(server.thing(name, order).is(201)));
     server.get(&v2).refused(500, "default/bad");
     server.get(&format!("{v2}/good")).is(200);
@@ -69,7 +71,8 @@ fn an_object_that_does_not_convert_is_named_and_can_be_deleted() {
 
 #[test]
 fn a_plugin_that_refuses_everything_can_still_be_changed_and_removed() {
-    let (mut server, maps) = (Server::start(""), "/api/v1/namespaces/default/configmaps");
+    let mut server = Server::start("");
+    let maps = "/api/v1/namespaces/default/configmaps";
     server.install_probe(&policy(), "--set always=admit.deny").unwrap();
     server.launch().unwrap();
     server.post(maps, "metadata: {name: a}").refused(403, "the probe says no");

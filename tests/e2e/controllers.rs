@@ -19,7 +19,8 @@ fn owned(server: &Server, name: &str, owner: &serde_json::Value, more: &str) -> 
 
 #[test]
 fn dependents_are_collected_orphaned_or_waited_for() {
-    let (server, path) = (Server::start(""), |name: &str| format!("{MAPS}/{name}"));
+    let server = Server::start("");
+    let path = |name: &str| format!("{MAPS}/{name}");
     let [background, orphan, foreground] = ["background", "orphan", "foreground"]
         .map(|name| server.post(MAPS, &format!("metadata: {{name: {name}}}")).is(201));
     owned(&server, "grandchild", &owned(&server, "child", &background, ""), "");
@@ -67,7 +68,8 @@ fn an_owner_whose_plugin_is_absent_is_unknown_not_gone() {
 
 #[test]
 fn a_lien_holds_against_every_way_of_deleting() {
-    let (server, maps) = (Server::with_plugins(&["liens"]), "/api/v1/namespaces/team/configmaps");
+    let server = Server::with_plugins(&["liens"]);
+    let maps = "/api/v1/namespaces/team/configmaps";
     server.post("/api/v1/namespaces", "metadata: {name: team}").is(201);
     let dangling = "ownerReferences: [{apiVersion: v1, kind: Secret, name: gone, uid: x}]";
     let held = server.post(maps, &format!("{{metadata: {{name: held, {dangling}, annotations: {{liens.wasm-apiserver.io/billing: in use}}}}, data: {{a: b}}}}")).is(201);

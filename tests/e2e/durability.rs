@@ -14,10 +14,14 @@ const MAPS: &str = "/api/v1/namespaces/default/configmaps";
 
 #[test]
 fn a_hundred_kills_under_load_lose_no_acknowledged_write() {
-    let (mut server, mut random) = (Server::start(""), fastrand::Rng::with_seed(9));
-    let (mut acknowledged, mut highest) = (BTreeSet::new(), 0);
+    let mut server = Server::start("");
+    let mut random = fastrand::Rng::with_seed(9);
+    let mut acknowledged = BTreeSet::new();
+    let mut highest = 0;
     for round in 0..100 {
-        let (api, count, goal) = (server.api.clone(), AtomicUsize::new(0), random.usize(1..30));
+        let api = server.api.clone();
+        let count = AtomicUsize::new(0);
+        let goal = random.usize(1..30);
         let written: Vec<(String, i64)> = std::thread::scope(|scope| {
             let write = |writer| {
                 let attempts =
@@ -65,7 +69,8 @@ fn a_client_polling_through_restarts_and_installs_never_gets_a_false_answer() {
         .unwrap();
     server.kubectl("wait crd --all --for condition=Established").unwrap();
     server.kubectl("create clusterrolebinding alice --clusterrole cluster-admin --user alice").unwrap();
-    let (alice, is_done) = (server.token("alice"), AtomicBool::new(false));
+    let alice = server.token("alice");
+    let is_done = AtomicBool::new(false);
     let banned = "{apiVersion: wardle.k8s.io/v1beta1, kind: Flunder, metadata: {name: banned}}";
     let polls: [(&(dyn Fn() -> crate::harness::Reply + Sync), u16, &str); 5] = [
         (&|| alice.get(&format!("{}/first", flunders("v1beta1"))), 200, "second"),
@@ -77,7 +82,8 @@ fn a_client_polling_through_restarts_and_installs_never_gets_a_false_answer() {
     let put_off = AtomicUsize::new(0);
     std::thread::scope(|scope| {
         for (poll, code, part) in polls {
-            let (is_done, put_off) = (&is_done, &put_off);
+            let is_done = &is_done;
+            let put_off = &put_off;
             scope.spawn(move || {
                 for reply in std::iter::repeat_with(poll)
                     .take_while(|_| !is_done.load(Ordering::Relaxed))

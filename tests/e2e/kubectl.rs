@@ -52,7 +52,8 @@ fn kubectl_works_on_a_plugins_resource() {
 #[test]
 fn kubectl_works_on_a_crds_resource() {
     use api::Json;
-    let (server, mut spec) = (Server::start(""), probe::things("v1")["resources"][0].take());
+    let server = Server::start("");
+    let mut spec = probe::things("v1")["resources"][0].take();
     let mut version = spec["versions"][0].take();
     version["additionalPrinterColumns"][0].set("jsonPath", ".spec.a");
     version["schema"]["openAPIV3Schema"].unset("definitions");

@@ -8,7 +8,8 @@ const MAPS: &str = "/api/v1/namespaces/default/configmaps";
 
 #[test]
 fn each_limit_is_named_in_its_refusal() {
-    let (server, json) = (Server::with_things(), "application/json");
+    let server = Server::with_things();
+    let json = "application/json";
     server.raw("POST", MAPS, json, " ".repeat(3 * 1024 * 1024 + 1)).refused(413, "3145728");
     server.raw("POST", MAPS, json, "[".repeat(100_000)).refused(400, "256 levels");
     server.raw("POST", MAPS, "application/yaml", "[".repeat(100_000)).is(400);
@@ -30,8 +31,9 @@ fn each_limit_is_named_in_its_refusal() {
 
 #[test]
 fn a_tightened_schema_spares_unchanged_values_and_a_runaway_rule_is_stopped() {
-    let (server, crds, xs) =
-        (Server::start(""), "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", "/apis/example.com/v1/xs");
+    let server = Server::start("");
+    let crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+    let xs = "/apis/example.com/v1/xs";
     let versions = |more: &str| {
         format!(
             "[{{name: v1, served: true, storage: true, schema: {{openAPIV3Schema: {{type: object, properties: {{a: {{type: integer, {more}}}, b: {{type: integer}}}}}}}}}}]"

@@ -17,7 +17,8 @@ fn variant(name: &str, mark: u8) -> Vec<u8> {
 
 #[test]
 fn fifty_upgrades_under_load_fail_no_request_and_lose_no_event() {
-    let (server, is_done) = (Server::with_plugins(&["wardle"]), AtomicBool::new(false));
+    let server = Server::with_plugins(&["wardle"]);
+    let is_done = AtomicBool::new(false);
     server.write("other.wasm", variant("wardle", 1));
     let watches = ["v1alpha1", "v1beta1"].map(|version| server.watch(&flunders(version)));
     std::thread::scope(|scope| {
@@ -53,7 +54,8 @@ fn fifty_upgrades_under_load_fail_no_request_and_lose_no_event() {
 
 #[test]
 fn a_breaking_upgrade_is_refused_with_the_object_and_the_field() {
-    let (server, mut narrow) = (Server::with_things(), things("v1"));
+    let server = Server::with_things();
+    let mut narrow = things("v1");
     server.thing("precious", "").is(201);
     narrow["resources"][0]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"].unset("a");
     let before = server.get(PROBE).is(200);
@@ -96,7 +98,8 @@ fn a_migration_of_10000_objects_resumes_after_kill_9() {
 
 #[test]
 fn removal_keeps_the_data_less_deleted_namespaces_and_purge_does_not() {
-    let (server, all) = (Server::with_plugins(&["wardle"]), "/apis/wardle.k8s.io/v1beta1/flunders");
+    let server = Server::with_plugins(&["wardle"]);
+    let all = "/apis/wardle.k8s.io/v1beta1/flunders";
     flunder(&server, "v1beta1", "kept", "{}").is(201);
     server.kubectl("create namespace brief").unwrap();
     server

@@ -119,7 +119,8 @@ fn a_replica_without_the_plugin_forwards_as_the_user_and_otherwise_says_503() {
     able.launch().unwrap();
     able.install_probe(&crate::harness::probe::things("v1"), "").unwrap();
     able.kubectl("create clusterrolebinding team --clusterrole cluster-admin --group team").unwrap();
-    let (unable, things) = (Server::start(&format!("{flags} --disable-plugins")), crate::harness::probe::THINGS);
+    let unable = Server::start(&format!("{flags} --disable-plugins"));
+    let things = crate::harness::probe::THINGS;
     eventually("forwarding", || unable.get(things).code == 200);
 
     let mut watch = unable.watch(things);
@@ -134,7 +135,8 @@ fn a_replica_without_the_plugin_forwards_as_the_user_and_otherwise_says_503() {
 #[test]
 fn a_migration_waits_for_a_replica_that_runs_the_old_component() {
     let etcd = Etcd::start();
-    let (server, probe) = (replica(&etcd, ""), "/apis/wasm-apiserver.io/v1alpha1/plugins/probe");
+    let server = replica(&etcd, "");
+    let probe = "/apis/wasm-apiserver.io/v1alpha1/plugins/probe";
     server.install_probe(&crate::harness::probe::things("v1"), "").unwrap();
     server.thing("t", "").is(201);
     let metadata = json!({"name": "slow", "labels": {"apiserver.kubernetes.io/identity": "wasm-apiserver"}, "annotations": {"wasm-apiserver.io/plugins": r#"{"probe":"sha256:old"}"#}});
@@ -157,7 +159,8 @@ fn a_migration_waits_for_a_replica_that_runs_the_old_component() {
 #[test]
 fn sample_apiservers_data_opens_in_place_on_the_etcd_of_a_kube_apiserver() {
     let kube = KubeApiserver::start();
-    let (etcd, prefix) = (&kube.etcd, "/registry/wardle.kubernetes.io");
+    let etcd = &kube.etcd;
+    let prefix = "/registry/wardle.kubernetes.io";
     let metadata = |name: &str| json!({"name": name, "uid": format!("uid-{name}"), "creationTimestamp": "2018-01-02T03:04:05Z", "selfLink": "/old"});
     let mut old = json!({"kind": "Flunder", "apiVersion": "wardle.k8s.io/v1alpha1", "metadata": metadata("old"), "spec": {"reference": "x"}, "status": {}});
     old.set_meta("namespace", "default");
@@ -189,7 +192,8 @@ fn sample_apiservers_data_opens_in_place_on_the_etcd_of_a_kube_apiserver() {
 #[test]
 fn a_replica_reloads_when_etcd_has_compacted_what_it_missed_or_gone_back_in_time() {
     let mut etcd = Etcd::start();
-    let (sleeper, maps) = (replica(&etcd, ""), "/api/v1/namespaces/default/configmaps");
+    let sleeper = replica(&etcd, "");
+    let maps = "/api/v1/namespaces/default/configmaps";
     let names = |api: &Api| api.get(maps).body["items"].items().iter().map(Json::name).collect::<Vec<_>>().join(" ");
     sleeper.post(maps, "metadata: {name: early}").is(201);
     let watch = sleeper.watch(maps);

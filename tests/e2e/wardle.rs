@@ -60,7 +60,8 @@ fn a_flunder_written_in_either_version_reads_back_in_the_other() {
         ("v1beta1", "null", "v1alpha1", "null"),
     ];
     for (written, spec, read, expected) in cases {
-        let (path, expected) = (flunders(read), yaml(expected));
+        let path = flunders(read);
+        let expected = yaml(expected);
         let mut watch = server.watch(&path);
         flunder(&server, written, "a", spec).is(201);
         assert_eq!(server.get(&format!("{path}/a")).is(200)["spec"], expected);
@@ -130,9 +131,11 @@ fn a_fischer_bans_a_name_from_the_next_request_until_the_plugin_goes() {
 fn kill_9_under_load_loses_no_acknowledged_write_and_no_plugin() {
     let mut server = Server::with_plugins(&["wardle", "ban-flunder"]);
     server.flags.retain(|flag| !flag.starts_with("--plugin"));
-    let (mut acknowledged, mut highest) = (Vec::new(), 0);
+    let mut acknowledged = Vec::new();
+    let mut highest = 0;
     for round in 0..5 * crate::harness::rounds() {
-        let (mut process, (sender, receiver)) = (server.process.take(), std::sync::mpsc::channel());
+        let mut process = server.process.take();
+        let (sender, receiver) = std::sync::mpsc::channel();
         std::thread::scope(|scope| {
             for (writer, sender, server) in (0..4).map(|writer| (writer, sender.clone(), &server)) {
                 let replies =

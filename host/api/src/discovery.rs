@@ -4,48 +4,39 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::Json;
 use crate::definition::{Definition, VersionDefinition, version_order};
 use crate::object::api_version;
-
-pub const ALL_VERBS: &[&str] = &["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"];
+use crate::{Json, Subresource, Verb};
 
 /// One resource in one version, as discovery and OpenAPI describe it.
 #[derive(Clone, Copy)]
 pub struct Listing<'a> {
     pub definition: &'a Definition,
     pub version: &'a VersionDefinition,
-    pub verbs: &'a [&'a str],
+    pub verbs: &'a [Verb],
     /// The `apiVersion` that objects are stored in.
     pub stored_as: &'a str,
     pub is_builtin: bool,
 }
 
-pub struct Subresource<'a> {
-    pub name: &'a str,
-    pub verbs: Vec<&'a str>,
+pub struct SubresourceListing<'a> {
+    pub name: Subresource,
+    pub verbs: Vec<Verb>,
     /// The group, version and kind of its body, where that is not the resource's own.
     pub body: Option<[&'a str; 3]>,
     pub description: &'a str,
 }
 
 impl<'a> Listing<'a> {
-    pub fn subresources(&self) -> Vec<Subresource<'a>> {
+    pub fn subresources(&self) -> Vec<SubresourceListing<'a>> {
         let declared = &self.version.subresources;
-        let standard = |name, body| Subresource { name, verbs: vec!["get", "patch", "update"], body, description: "" };
-        let status = declared.status.as_ref().map(|_| standard("status", None));
-        let scale = declared.scale.as_ref().map(|_| standard("scale", Some(["autoscaling", "v1", "Scale"])));
-        let custom = declared.custom.iter().map(|custom| Subresource {
-            name: &custom.name,
-            verbs: custom.verbs.iter().map(String::as_str).collect(),
-            body: (self.is_builtin && custom.name == "token").then_some([
-                "authentication.k8s.io",
-                "v1",
-                "TokenRequest",
-            ]),
-            description: &custom.description,
-        });
-        status.into_iter().chain(scale).chain(custom).collect()
+        let describe = |name: Subresource| SubresourceListing {
+            verbs: declared.verbs(&name).unwrap_or_default(),
+            body: declared.body_kind(&name),
+            description: declared.find_custom(&name).map_or("", |custom| &custom.description),
+            name,
+        };
+        declared.all().map(describe).collect()
     }
 
     pub fn own_kind(&self) -> [&'a str; 3] {
@@ -61,9 +52,10 @@ impl<'a> Listing<'a> {
     }
 
     fn classic(&self) -> impl Iterator<Item = Value> {
-        let (names, namespaced) = (&self.definition.names, self.definition.is_namespaced());
+        let names = &self.definition.names;
+        let namespaced = self.definition.is_namespaced();
         let mut main = json!({ "name": names.plural, "singularName": names.singular, "namespaced": namespaced, "kind": names.kind, "verbs": self.verbs });
-        if self.verbs.contains(&"list") {
+        if self.verbs.contains(&Verb::List) {
             let (group, version) = crate::object::split_api_version(self.stored_as);
             let digest =
                 ring::digest::digest(&ring::digest::SHA256, format!("{group}/{version}/{}", names.kind).as_bytes());
@@ -89,7 +81,7 @@ impl<'a> Listing<'a> {
     fn aggregated(&self) -> Value {
         let subresources = self.subresources().into_iter().map(|subresource| {
             let kind = kind_json(subresource.body.unwrap_or(self.own_kind()));
-            json!({ "subresource": subresource.name, "responseKind": kind, "verbs": subresource.verbs })
+            json!({ "subresource": subresource.name.as_str(), "responseKind": kind, "verbs": subresource.verbs })
         });
         let mut entry = json!({
             "resource": self.definition.names.plural, "singularResource": self.definition.names.singular,

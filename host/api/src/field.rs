@@ -2,9 +2,8 @@
 
 use std::fmt::{self, Display};
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use crate::status::Cause;
 
 /// A value longer than this is cut short in a message.
 const SHOWN_BYTES: usize = 512;
@@ -47,6 +46,17 @@ pub struct FieldError {
     pub field: String,
     pub value: Option<Value>,
     pub detail: String,
+}
+
+/// One entry of a `Status`'s `details.causes`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cause {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+    pub message: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub field: String,
 }
 
 impl FieldError {
@@ -148,11 +158,6 @@ impl FieldErrors {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
-    }
-
-    /// A 422 about `subject`, if there is any error.
-    pub fn finish(self, subject: crate::status::Subject<'_>) -> crate::Result<()> {
-        if self.is_empty() { Ok(()) } else { Err(subject.invalid(&self.0)) }
     }
 }
 

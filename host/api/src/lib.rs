@@ -7,6 +7,7 @@ pub mod definition;
 pub mod discovery;
 pub mod encoding;
 pub mod field;
+mod formats;
 pub mod jsonpath;
 pub mod limits;
 pub mod manifest;
@@ -16,17 +17,22 @@ pub mod object;
 pub mod openapi;
 pub mod options;
 pub mod patch;
+pub mod pattern;
+pub mod plugin;
 pub mod rbac;
 pub mod request;
 pub mod schema;
 pub mod selector;
+mod shape;
 pub mod status;
 pub mod table;
 pub mod time;
+mod verb;
 
 pub use field::{FieldError, FieldErrors};
 pub use object::Json;
 pub use status::{Result, Status};
+pub use verb::{Operation, Subresource, Verb};
 
 /// The longest start of `text` that has at most `bytes`.
 pub fn shorten(text: &str, bytes: usize) -> &str {

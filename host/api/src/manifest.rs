@@ -7,10 +7,11 @@ use serde_json::Value;
 
 use crate::definition::{self, Definition, Dialect, Hook, VersionDefinition};
 use crate::rbac::includes;
-use crate::{FieldErrors, Json, names};
+use crate::{FieldErrors, Json, Operation, Subresource, names};
 
 /// The group of the host's own API.
 pub const HOST_GROUP: &str = "wasm-apiserver.io";
+pub const WEBHOOK_GROUP: &str = "admissionregistration.k8s.io";
 
 #[derive(Debug, Clone, Default)]
 pub struct Manifest {
@@ -24,7 +25,7 @@ pub struct Manifest {
     pub source: Value,
 }
 
-/// Leave to get and list one resource. `*` stands for every group, or every resource.
+/// Permission to get and list one resource. `*` stands for every group, or every resource.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Grant {
@@ -50,6 +51,33 @@ pub enum Phase {
     Mutate,
     #[default]
     Validate,
+}
+
+impl Phase {
+    /// In the order in which they run.
+    pub const ALL: [Self; 2] = [Self::Mutate, Self::Validate];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Mutate => "mutate",
+            Self::Validate => "validate",
+        }
+    }
+
+    /// The kind in [`WEBHOOK_GROUP`] that configures this phase's webhooks.
+    pub fn configuration_kind(self) -> &'static str {
+        match self {
+            Self::Mutate => "MutatingWebhookConfiguration",
+            Self::Validate => "ValidatingWebhookConfiguration",
+        }
+    }
+
+    pub fn configuration_plural(self) -> &'static str {
+        match self {
+            Self::Mutate => "mutatingwebhookconfigurations",
+            Self::Validate => "validatingwebhookconfigurations",
+        }
+    }
 }
 
 /// The writes that an admission hook sees. A webhook's rules have this shape too, less the phase.
@@ -80,16 +108,16 @@ impl AdmissionRule {
     /// Whether the rule names this write, in whatever version.
     pub fn matches(
         &self,
-        operation: &str,
+        operation: Operation,
         group: &str,
-        (resource, subresource): (&str, &str),
+        (resource, subresource): (&str, &Subresource),
         namespaced: bool,
     ) -> bool {
         let names_resource = |pattern: &String| {
             let (parent, child) = pattern.split_once('/').unwrap_or((pattern, ""));
-            (parent == "*" || parent == resource) && (child == "*" || child == subresource)
+            (parent == "*" || parent == resource) && (child == "*" || child == subresource.as_str())
         };
-        includes(&self.operations, operation)
+        includes(&self.operations, operation.as_str())
             && includes(&self.api_groups, group)
             && self.resources.iter().any(names_resource)
             && self.scope != if namespaced { "Cluster" } else { "Namespaced" }
@@ -133,9 +161,41 @@ impl std::fmt::Display for AdmissionRule {
     }
 }
 
+/// An interface of the WIT that a component may export.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Interface {
+    Defaults,
+    Strategy,
+    Conversion,
+    Admission,
+    Subresources,
+    Columns,
+}
+
+impl Interface {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Defaults => "defaults",
+            Self::Strategy => "strategy",
+            Self::Conversion => "conversion",
+            Self::Admission => "admission",
+            Self::Subresources => "subresources",
+            Self::Columns => "columns",
+        }
+    }
+}
+
 impl Manifest {
-    /// Reads and checks a manifest. `exports` are the WIT interfaces that its component has.
-    pub fn read(source: Value, exports: &[&str]) -> Result<Self, String> {
+    /// Reads a manifest, and checks it against itself and against the interfaces that its component exports.
+    pub fn read(source: Value, exports: impl Fn(Interface) -> bool) -> Result<Self, String> {
+        let manifest = Self::parse(source)?;
+        let mut errors = FieldErrors::default();
+        manifest.validate(exports, &mut errors);
+        if errors.is_empty() { Ok(manifest) } else { Err(errors.to_string()) }
+    }
+
+    /// Reads a manifest that a server has already checked.
+    pub fn parse(source: Value) -> Result<Self, String> {
         fn list<T>(source: &Value, key: &str, read: impl Fn(&Value) -> Result<T, String>) -> Result<Vec<T>, String> {
             if !source[key].is_null() && !source[key].is_array() {
                 return Err(format!("{key}: must be a list"));
@@ -147,7 +207,7 @@ impl Manifest {
                 .map(|(index, item)| read(item).map_err(|problem| format!("{key}[{index}]: {problem}")))
                 .collect()
         }
-        let manifest = Self {
+        Ok(Self {
             name: source["name"].text().into(),
             version: source["version"].text().into(),
             resources: list(&source, "resources", Definition::from_spec)?,
@@ -155,18 +215,15 @@ impl Manifest {
             grants: list(&source, "grants", crate::encoding::typed)?,
             config_schema: source["configSchema"].clone(),
             source,
-        };
-        let mut errors = FieldErrors::default();
-        manifest.validate(exports, &mut errors);
-        if errors.is_empty() { Ok(manifest) } else { Err(errors.to_string()) }
+        })
     }
 
-    fn validate(&self, exports: &[&str], errors: &mut FieldErrors) {
+    fn validate(&self, exports: impl Fn(Interface) -> bool, errors: &mut FieldErrors) {
         errors.check_required("name", &self.name, names::dns_label);
         if self.version.len() > 64 {
             errors.too_long("version", 64);
         }
-        let mut needed = vec![("admission".to_owned(), "admission", !self.admission.is_empty())];
+        let mut needed = vec![("admission".to_owned(), Interface::Admission, !self.admission.is_empty())];
         let mut seen = HashSet::new();
         for (index, resource) in self.resources.iter().enumerate() {
             let path = format!("resources[{index}]");
@@ -177,7 +234,7 @@ impl Manifest {
             }
             needed.push((
                 format!("{path}.versions"),
-                "conversion",
+                Interface::Conversion,
                 resource.versions.iter().any(|other| other.schema != resource.versions[0].schema),
             ));
             for (at, version) in resource.versions.iter().enumerate() {
@@ -187,12 +244,10 @@ impl Manifest {
                 );
             }
         }
-        for (field, interface, _) in
-            needed.iter().filter(|(_, interface, is_used)| *is_used && !exports.contains(interface))
-        {
+        for (field, interface, _) in needed.iter().filter(|(_, interface, is_used)| *is_used && !exports(*interface)) {
             errors.forbidden(
                 field,
-                format!("this needs the `{interface}` interface, which the component does not export"),
+                format!("this needs the `{}` interface, which the component does not export", interface.as_str()),
             );
         }
         self.admission
@@ -226,16 +281,20 @@ impl Manifest {
 }
 
 /// Each part of a version that calls for an interface, that interface, and whether the version has that part.
-fn interfaces(version: &VersionDefinition) -> [(&'static str, &'static str, bool); 5] {
+fn interfaces(version: &VersionDefinition) -> [(&'static str, Interface, bool); 5] {
     [
-        ("hooks", "defaults", version.hooks.contains(&Hook::Defaults)),
-        ("hooks", "strategy", version.hooks.iter().any(|hook| *hook != Hook::Defaults)),
-        ("subresources.custom", "subresources", !version.subresources.custom.is_empty()),
+        ("hooks", Interface::Defaults, version.hooks.contains(&Hook::Defaults)),
+        ("hooks", Interface::Strategy, version.hooks.iter().any(|hook| *hook != Hook::Defaults)),
+        ("subresources.custom", Interface::Subresources, !version.subresources.custom.is_empty()),
         (
             "additionalPrinterColumns",
-            "columns",
+            Interface::Columns,
             version.additional_printer_columns.iter().any(|column| column.json_path.is_empty()),
         ),
-        ("selectableFields", "columns", version.selectable_fields.iter().any(|field| field.json_path.is_empty())),
+        (
+            "selectableFields",
+            Interface::Columns,
+            version.selectable_fields.iter().any(|field| field.json_path.is_empty()),
+        ),
     ]
 }

@@ -7,6 +7,8 @@ use crate::{FieldErrors, Json};
 
 const ANNOTATION_BYTES: usize = 256 << 10;
 
+/// Stays in a Namespace's `spec.finalizers` until the namespace is empty.
+pub const NAMESPACE_FINALIZER: &str = "kubernetes";
 pub const ORPHAN_FINALIZER: &str = "orphan";
 pub const FOREGROUND_FINALIZER: &str = "foregroundDeletion";
 
@@ -132,4 +134,20 @@ pub fn set_finalizer(object: &mut Value, name: &str, present: bool) {
         let finalizers = others.chain(present.then(|| name.into())).collect();
         object.at("metadata").set_list("finalizers", finalizers);
     }
+}
+
+/// Refuses a changed object that is no longer the same object, or in which the host's metadata has been touched.
+pub fn keep_identity(before: &Value, after: &mut Value) -> Result<(), String> {
+    if let Some(key) = ["apiVersion", "kind"].into_iter().find(|key| after[key] != before[key]) {
+        return Err(format!("it may not change {key}"));
+    }
+    for key in ["name", "namespace"].into_iter().chain(HOST_OWNED) {
+        match after.meta(key) {
+            Value::Null if !key.starts_with("name") => after.set_meta(key, before.meta(key).clone()),
+            value if value != before.meta(key) => return Err(format!("it may not change metadata.{key}")),
+            _ => {}
+        }
+    }
+    after.set_meta("managedFields", before.meta("managedFields").clone());
+    Ok(())
 }

@@ -189,3 +189,20 @@ pub fn set_condition(object: &mut Value, kind: &str, holds: bool, reason: &str, 
 pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
     object["status"]["conditions"].items().iter().find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
 }
+
+/// The paths at which two objects differ.
+pub fn differences(left: &Value, right: &Value) -> Vec<String> {
+    fn walk(path: &str, left: &Value, right: &Value, found: &mut Vec<String>) {
+        let is_map = |value: &Value| value.is_object() || value.is_null();
+        if is_map(left) && is_map(right) {
+            let keys: std::collections::BTreeSet<&String> =
+                left.entries().keys().chain(right.entries().keys()).collect();
+            keys.into_iter().for_each(|key| walk(&crate::field::child(path, key), &left[key], &right[key], found));
+        } else if left != right {
+            found.push(path.into());
+        }
+    }
+    let mut found = Vec::new();
+    walk("", left, right, &mut found);
+    found
+}

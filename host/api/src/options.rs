@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::selector::{FieldSelector, LabelSelector};
 use crate::status::Subject;
-use crate::{FieldErrors, Json, Result, Status};
+use crate::{FieldErrors, Json, Result, Status, Verb};
 
 /// A decoded query string.
 #[derive(Debug, Clone, Default)]
@@ -88,14 +88,18 @@ pub struct WriteOptions {
 }
 
 impl WriteOptions {
-    /// `kind` is `CreateOptions`, `UpdateOptions` or `PatchOptions`.
-    pub fn parse(kind: &str, query: &Query, user_agent: &str, is_apply: bool) -> Result<Self> {
+    pub fn parse(verb: &Verb, query: &Query, user_agent: &str, is_apply: bool) -> Result<Self> {
+        let kind = match verb {
+            Verb::Create => "CreateOptions",
+            Verb::Update => "UpdateOptions",
+            _ => "PatchOptions",
+        };
         let mut errors = FieldErrors::default();
         let manager = query.text("fieldManager");
         if is_apply && manager.is_empty() {
             errors.required("fieldManager", "is required for apply patch");
         }
-        if kind == "PatchOptions" && !is_apply && query.get("force").is_some() {
+        if *verb == Verb::Patch && !is_apply && query.get("force").is_some() {
             errors.forbidden("force", "may not be specified for non-apply patch");
         }
         if manager.len() > 128 {
@@ -149,7 +153,8 @@ impl DeleteOptions {
             "orphanDependents": query.optional_flag("orphanDependents"),
         });
         let options = body.unwrap_or(&from_query);
-        let (policy, orphan) = (options["propagationPolicy"].as_str(), options["orphanDependents"].as_bool());
+        let policy = options["propagationPolicy"].as_str();
+        let orphan = options["orphanDependents"].as_bool();
         let mut errors = FieldErrors::default();
         if policy.is_some() && orphan.is_some() {
             errors.invalid("propagationPolicy", policy, "orphanDependents and deletionPropagation cannot be both set");
@@ -167,7 +172,8 @@ impl DeleteOptions {
         let dry_run = dry_run(options["dryRun"].texts(), &mut errors);
         errors.finish(options_subject("DeleteOptions"))?;
         let precondition = |key: &str| options["preconditions"][key].as_str().map(String::from);
-        let (uid, resource_version) = (precondition("uid"), precondition("resourceVersion"));
+        let uid = precondition("uid");
+        let resource_version = precondition("resourceVersion");
         Ok(Self { dry_run, propagation, wants_accepted: orphan == Some(false), uid, resource_version })
     }
 }

@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::request::Action;
 
+pub const GROUP: &str = "rbac.authorization.k8s.io";
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Rule {
@@ -30,17 +32,17 @@ pub fn path_matches(pattern: &str, path: &str) -> bool {
 
 impl Rule {
     pub fn allows(&self, action: &Action) -> bool {
-        if !includes(&self.verbs, &action.verb) {
+        if !includes(&self.verbs, action.verb.as_str()) {
             return false;
         }
         if !action.is_resource() {
             return self.non_resource_urls.iter().any(|pattern| path_matches(pattern, &action.path));
         }
         let names_resource = |pattern: &String| match pattern.split_once('/') {
-            None => pattern == "*" || (*pattern == action.resource && action.subresource.is_empty()),
+            None => pattern == "*" || (*pattern == action.resource && action.subresource.is_none()),
             Some((resource, subresource)) => {
                 (resource == "*" || resource == action.resource)
-                    && subresource == action.subresource
+                    && subresource == action.subresource.as_str()
                     && !subresource.is_empty()
             }
         };
@@ -53,7 +55,7 @@ impl Rule {
     pub fn actions(&self) -> impl Iterator<Item = Action> {
         self.verbs.iter().flat_map(move |verb| {
             let paths = self.non_resource_urls.iter().map(|path| Action {
-                verb: verb.clone(),
+                verb: verb.as_str().into(),
                 path: path.clone(),
                 ..Action::default()
             });
@@ -65,7 +67,7 @@ impl Rule {
                         .iter()
                         .map(String::as_str)
                         .chain(self.resource_names.is_empty().then_some(ANY_NAME));
-                    names.map(move |name| Action::on(verb, group, resource, "", name))
+                    names.map(move |name| Action::on(verb.as_str().into(), group, resource, "", name))
                 })
             });
             paths.chain(resources)

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::options::Query;
 use crate::selector::FieldSelector;
 use crate::status::Subject;
+use crate::{Subresource, Verb};
 
 pub const MASTERS: &str = "system:masters";
 pub const AUTHENTICATED: &str = "system:authenticated";
@@ -60,12 +61,12 @@ impl User {
 /// What a request does. `resource` is empty for a path such as `/healthz`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Action {
-    pub verb: String,
+    pub verb: Verb,
     pub path: String,
     pub group: String,
     pub version: String,
     pub resource: String,
-    pub subresource: String,
+    pub subresource: Subresource,
     pub namespace: String,
     pub name: String,
     /// The path goes on after the subresource.
@@ -73,10 +74,11 @@ pub struct Action {
 }
 
 impl Action {
-    pub fn on(verb: &str, group: &str, resource: &str, namespace: &str, name: &str) -> Self {
+    /// `resource` may be `resource/subresource`.
+    pub fn on(verb: Verb, group: &str, resource: &str, namespace: &str, name: &str) -> Self {
         let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
         Self {
-            verb: verb.into(),
+            verb,
             group: group.into(),
             resource: resource.into(),
             subresource: subresource.into(),
@@ -99,7 +101,11 @@ impl Action {
             rest => (false, rest),
         };
         if rest.is_empty() || rest.contains(&"") {
-            return Self { verb: method.to_ascii_lowercase(), path: path.into_owned(), ..Self::default() };
+            return Self {
+                verb: method.to_ascii_lowercase().as_str().into(),
+                path: path.into_owned(),
+                ..Self::default()
+            };
         }
         let (namespace, rest) = match rest {
             ["namespaces", namespace] | ["namespaces", namespace, "status" | "finalize", ..] => (*namespace, rest),
@@ -108,22 +114,24 @@ impl Action {
         };
         let step = |index: usize| rest.get(index).copied().unwrap_or_default();
         let verb = match (method, step(1).is_empty()) {
-            ("GET", _) if watch_path => "watch",
-            _ if watch_path => "",
-            ("GET" | "HEAD", true) if query.flag("watch") => "watch",
-            ("GET" | "HEAD", true) => "list",
-            ("GET" | "HEAD", false) => "get",
-            ("POST", _) => "create",
-            ("PUT", _) => "update",
-            ("PATCH", _) => "patch",
-            ("DELETE", true) => "deletecollection",
-            ("DELETE", false) => "delete",
-            _ => "",
+            ("GET", _) if watch_path => Verb::Watch,
+            _ if watch_path => Verb::Other(String::new()),
+            ("GET" | "HEAD", true) if query.flag("watch") => Verb::Watch,
+            ("GET" | "HEAD", true) => Verb::List,
+            ("GET" | "HEAD", false) => Verb::Get,
+            ("POST", _) => Verb::Create,
+            ("PUT", _) => Verb::Update,
+            ("PATCH", _) => Verb::Patch,
+            ("DELETE", true) => Verb::DeleteCollection,
+            ("DELETE", false) => Verb::Delete,
+            _ => Verb::Other(String::new()),
         };
         let mut action = Self::on(verb, group, step(0), namespace, step(1));
-        (action.version, action.subresource, action.has_tail) = (version.into(), step(2).into(), rest.len() > 3);
+        action.version = version.into();
+        action.subresource = step(2).into();
+        action.has_tail = rest.len() > 3;
         // A list of one name is authorized as that name, so that `resourceNames` can allow it.
-        if action.name.is_empty() && matches!(verb, "list" | "watch") {
+        if action.name.is_empty() && matches!(action.verb, Verb::List | Verb::Watch) {
             let selector = FieldSelector::parse(query.text("fieldSelector")).unwrap_or_default();
             let name = selector.exact("metadata.name").filter(|name| crate::names::path_segment(name).is_empty());
             action.name = name.unwrap_or_default().into();
@@ -137,12 +145,12 @@ impl Action {
     }
 
     pub fn is_read(&self) -> bool {
-        matches!(self.verb.as_str(), "get" | "list" | "watch" | "head")
+        self.verb.is_read()
     }
 
     /// `resource`, or `resource/subresource`.
     pub fn full_resource(&self) -> String {
-        if self.subresource.is_empty() {
+        if self.subresource.is_none() {
             self.resource.clone()
         } else {
             format!("{}/{}", self.resource, self.subresource)

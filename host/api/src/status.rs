@@ -5,7 +5,8 @@ use std::fmt::{self, Display};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{FieldError, limits};
+use crate::field::Cause;
+use crate::{FieldError, FieldErrors, limits};
 
 pub type Result<T, E = Status> = std::result::Result<T, E>;
 
@@ -32,16 +33,6 @@ pub struct Details {
     pub causes: Vec<Cause>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_after_seconds: Option<u32>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Cause {
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub reason: String,
-    pub message: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub field: String,
 }
 
 /// The object that an error is about. `kind` is a plural resource name, except in [`Subject::invalid`].
@@ -99,6 +90,13 @@ impl Subject<'_> {
         let mut status = self.status(422, "Invalid", format!("{self} is invalid: {}", crate::field::summary(errors)));
         status.details_mut().causes = errors.iter().map(FieldError::cause).collect();
         status
+    }
+}
+
+impl FieldErrors {
+    /// A 422 about `subject`, if there is any error.
+    pub fn finish(self, subject: Subject<'_>) -> Result<()> {
+        if self.is_empty() { Ok(()) } else { Err(subject.invalid(&self.0)) }
     }
 }
 
@@ -162,6 +160,15 @@ impl Status {
         Self::new(504, format!("Timeout: Too large resource version: {wanted}, current: {current}"))
             .with_cause("ResourceVersionTooLarge", "Too large resource version", "")
             .retry_after(1)
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code == 404
+    }
+
+    /// Whether another write got in first, or the object exists already.
+    pub fn is_conflict(&self) -> bool {
+        self.code == 409
     }
 
     pub fn retry_after(mut self, seconds: u32) -> Self {

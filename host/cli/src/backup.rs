@@ -9,7 +9,8 @@ use clap::Args;
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
-use server::backup::Archive;
+use futures::TryStreamExt;
+use store::archive::Reader as Archive;
 
 use crate::operator::Connection;
 use crate::terminal::{during, say};
@@ -27,7 +28,7 @@ pub struct Restore {
     /// An archive from `backup`
     file: PathBuf,
     #[command(flatten)]
-    storage: server::StorageOptions,
+    storage: config::StorageOptions,
 }
 
 fn open(path: &Path) -> Result<Archive<impl BufRead + use<>>> {
@@ -44,13 +45,14 @@ fn verify(path: &Path) -> Result<(i64, usize)> {
 impl Backup {
     /// An earlier archive of the same name is only replaced by a whole one.
     pub async fn run(self) -> Result<()> {
-        let (client, shown) = (self.connection.connect()?, || self.file.display().to_string());
+        let client = self.connection.connect().await?;
+        let shown = || self.file.display().to_string();
         let folder = std::path::absolute(&self.file)?.parent().map(PathBuf::from).with_context(shown)?;
         let partial = tempfile::NamedTempFile::new_in(folder).with_context(shown)?;
         let download = async {
-            let (mut reply, mut encoder) =
-                (client.stream(server::backup::PATH).await?, GzEncoder::new(partial.as_file(), Compression::fast()));
-            while let Some(piece) = reply.chunk().await.context("the server broke off")? {
+            let mut reply = std::pin::pin!(client.stream(http::BACKUP_PATH).await?);
+            let mut encoder = GzEncoder::new(partial.as_file(), Compression::fast());
+            while let Some(piece) = reply.try_next().await.context("the server broke off")? {
                 encoder.write_all(&piece).with_context(shown)?;
             }
             encoder.finish().and_then(File::sync_all).with_context(shown)
@@ -66,7 +68,7 @@ impl Backup {
 impl Restore {
     pub async fn run(self) -> Result<()> {
         verify(&self.file).with_context(|| self.file.display().to_string())?;
-        let entries = during("Restoring", server::backup::restore(&self.storage, open(&self.file)?)).await?;
+        let entries = during("Restoring", app::restore(&self.storage, open(&self.file)?)).await?;
         say(format!("Restored {entries} entries. Start the server with the same storage flags."));
         Ok(())
     }

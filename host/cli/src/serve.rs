@@ -2,8 +2,8 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use app::Running;
 use clap::Args;
-use server::Running;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -20,7 +20,7 @@ pub struct Serve {
     #[arg(long, default_value = "text", value_parser = ["text", "json"])]
     logging_format: String,
     #[command(flatten)]
-    options: server::Options,
+    options: config::Options,
 }
 
 impl Serve {
@@ -28,7 +28,7 @@ impl Serve {
         log_to_stderr(self.verbosity, self.logging_format == "json");
         let mut signals = Signals::new()?;
         let running = tokio::select! {
-            running = server::start(self.options) => running?,
+            running = app::start(self.options) => running?,
             () = signals.next() => return Ok(()),
         };
         tracing::info!(url = running.url, "ready");

@@ -27,7 +27,8 @@ pub fn progress(line: &str) {
 
 /// Shows what is going on, and for how long, until `work` is done.
 pub async fn during<T>(what: &str, work: impl Future<Output = T>) -> T {
-    let (began, mut work) = (Instant::now(), std::pin::pin!(work));
+    let began = Instant::now();
+    let mut work = std::pin::pin!(work);
     loop {
         if let Ok(outcome) = tokio::time::timeout(Duration::from_millis(500), &mut work).await {
             progress("");

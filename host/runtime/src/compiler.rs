@@ -77,7 +77,7 @@ impl Runtime {
     /// `digest` is that of `bytes`.
     pub async fn compile(self: &Arc<Self>, digest: &str, bytes: &[u8]) -> Result<Arc<Component>, LoadError> {
         check_header(bytes)?;
-        let _turn = self.compiling.acquire().await;
+        let _permit = self.compiling.acquire().await;
         if let Some(component) = self.cached(digest) {
             return Ok(component);
         }

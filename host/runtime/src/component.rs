@@ -1,5 +1,8 @@
+//! A compiled component, and the interfaces that it exports.
+
 use std::sync::Arc;
 
+use api::manifest::Interface;
 use wasmtime::component::InstancePre;
 
 use crate::bindings::exports::wasm_apiserver::plugin::{
@@ -52,16 +55,14 @@ impl Component {
         })
     }
 
-    /// The optional interfaces that it exports.
-    pub fn exports(&self) -> Vec<&'static str> {
-        let all = [
-            ("defaults", self.defaults.is_some()),
-            ("strategy", self.strategy.is_some()),
-            ("conversion", self.conversion.is_some()),
-            ("admission", self.admission.is_some()),
-            ("subresources", self.subresources.is_some()),
-            ("columns", self.columns.is_some()),
-        ];
-        all.into_iter().filter_map(|(name, is_exported)| is_exported.then_some(name)).collect()
+    pub fn exports(&self, interface: Interface) -> bool {
+        match interface {
+            Interface::Defaults => self.defaults.is_some(),
+            Interface::Strategy => self.strategy.is_some(),
+            Interface::Conversion => self.conversion.is_some(),
+            Interface::Admission => self.admission.is_some(),
+            Interface::Subresources => self.subresources.is_some(),
+            Interface::Columns => self.columns.is_some(),
+        }
     }
 }

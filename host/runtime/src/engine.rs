@@ -1,24 +1,20 @@
+//! The Wasmtime engine, and what all plugins share.
+
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::sync::Arc;
 
 use api::limits::MIB;
 use tokio::sync::Semaphore;
 use wasmtime::component::{HasSelf, Linker};
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
+use crate::clock::Clock;
 use crate::imports::State;
 use crate::memory::Pool;
 use crate::{LoadError, bindings};
 
-/// How long a plugin runs before it lets other requests have its thread.
-const TICK: Duration = Duration::from_millis(4);
-/// The clock stops after this many ticks without a call, so that an idle server sleeps.
-const IDLE_TICKS: u32 = 250;
-
-/// Instances alive at once, over all plugins. Pure ones have places of their own: a request's instance may wait for
-/// a pure one, so they must never compete.
+/// Instances alive at once, over all plugins. Pure hooks have their own limit: a request's instance may wait for
+/// a pure one, so the two must never compete.
 const REQUEST_INSTANCES: usize = 128;
 const PURE_INSTANCES: usize = 64;
 const TOTAL_MEMORY: usize = 4096 * MIB;
@@ -27,9 +23,9 @@ pub struct Runtime {
     pub(crate) engine: Engine,
     pub(crate) linker: Linker<State>,
     pub(crate) cache_dir: PathBuf,
-    pub(crate) request_places: Arc<Semaphore>,
-    pub(crate) pure_places: Arc<Semaphore>,
-    pub(crate) memory: Pool,
+    pub(crate) request_permits: Arc<Semaphore>,
+    pub(crate) pure_permits: Arc<Semaphore>,
+    pub(crate) memory: Arc<Pool>,
     /// One compilation at a time: each takes every core, and may take gigabytes.
     pub(crate) compiling: Semaphore,
     pub(crate) clock: Clock,
@@ -75,63 +71,10 @@ impl Runtime {
             engine,
             linker,
             cache_dir,
-            request_places: Arc::new(Semaphore::new(REQUEST_INSTANCES)),
-            pure_places: Arc::new(Semaphore::new(PURE_INSTANCES)),
+            request_permits: Arc::new(Semaphore::new(REQUEST_INSTANCES)),
+            pure_permits: Arc::new(Semaphore::new(PURE_INSTANCES)),
             memory: Pool::new(TOTAL_MEMORY),
             compiling: Semaphore::new(1),
         }))
-    }
-}
-
-#[derive(Default)]
-struct Activity {
-    running: AtomicUsize,
-    started: AtomicUsize,
-}
-
-/// Advances the engine's epoch while any plugin runs.
-pub(crate) struct Clock {
-    activity: Arc<Activity>,
-    thread: std::thread::Thread,
-}
-
-/// Keeps the clock going.
-pub(crate) struct Running<'a>(&'a Activity);
-
-impl Clock {
-    fn start(engine: Engine) -> std::io::Result<Self> {
-        let activity = Arc::new(Activity::default());
-        let watched = Arc::downgrade(&activity);
-        let thread = std::thread::Builder::new().name("plugin-clock".into()).spawn(move || tick(&engine, &watched))?;
-        Ok(Self { activity, thread: thread.thread().clone() })
-    }
-
-    pub fn run(&self) -> Running<'_> {
-        self.activity.running.fetch_add(1, Ordering::SeqCst);
-        self.activity.started.fetch_add(1, Ordering::SeqCst);
-        self.thread.unpark();
-        Running(&self.activity)
-    }
-}
-
-impl Drop for Running<'_> {
-    fn drop(&mut self) {
-        self.0.running.fetch_sub(1, Ordering::SeqCst);
-    }
-}
-
-fn tick(engine: &Engine, activity: &Weak<Activity>) {
-    let mut idle = 0;
-    while let Some(activity) = activity.upgrade() {
-        std::thread::sleep(TICK);
-        engine.increment_epoch();
-        idle = if activity.started.swap(0, Ordering::SeqCst) + activity.running.load(Ordering::SeqCst) > 0 {
-            0
-        } else {
-            idle + 1
-        };
-        if idle > IDLE_TICKS {
-            std::thread::park();
-        }
     }
 }

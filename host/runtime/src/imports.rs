@@ -3,17 +3,21 @@
 use std::sync::Arc;
 
 use api::request::User;
+use api::{Operation, Subresource, Verb};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde::ser::{SerializeMap, Serializer};
 use wasmtime::component::Resource;
+use wasmtime_wasi::{WasiCtxView, WasiView};
 
 use crate::bindings::wasm_apiserver::plugin::request::Context;
 use crate::bindings::wasm_apiserver::plugin::{config, log, objects, request, types};
 use crate::memory::Meter;
-use crate::{Page, Plugin, Query, ReadError, ResourceName, ServedResource};
+use crate::sandbox::Sandbox;
+use crate::wasi::Wasi;
+use crate::{Page, Query, ReadError, ResourceName, ServedResource};
 
-const MOST_WARNINGS: usize = 32;
+const MAX_WARNINGS: usize = 32;
 
 /// Answers a plugin's reads, within its grants.
 #[async_trait]
@@ -27,13 +31,13 @@ pub trait Objects: Send + Sync {
 #[derive(Debug, Clone, Default)]
 pub struct Request {
     pub user: Arc<User>,
-    pub verb: String,
-    pub operation: &'static str,
+    pub verb: Verb,
+    pub operation: Operation,
     pub group: String,
     pub version: String,
     pub plural: String,
     pub kind: String,
-    pub subresource: String,
+    pub subresource: Subresource,
     pub namespace: String,
     pub name: String,
     pub dry_run: bool,
@@ -42,17 +46,18 @@ pub struct Request {
 
 impl Request {
     fn facts(&self) -> String {
-        let (user, time) = (&self.user, api::time::seconds(self.time));
+        let user = &self.user;
+        let time = api::time::seconds(self.time);
         let texts = [
             ("user", user.name.as_str()),
             ("userUid", &user.uid),
-            ("verb", &self.verb),
-            ("operation", self.operation),
+            ("verb", self.verb.as_str()),
+            ("operation", self.operation.as_str()),
             ("group", &self.group),
             ("version", &self.version),
             ("plural", &self.plural),
             ("kind", &self.kind),
-            ("subresource", &self.subresource),
+            ("subresource", self.subresource.as_str()),
             ("namespace", &self.namespace),
             ("name", &self.name),
             ("time", &time),
@@ -75,7 +80,7 @@ impl Request {
 }
 
 pub(crate) struct State {
-    pub plugin: Arc<Plugin>,
+    pub sandbox: Arc<Sandbox>,
     /// None in a pure instance.
     pub objects: Option<Arc<dyn Objects>>,
     /// None during a pure hook.
@@ -84,14 +89,14 @@ pub(crate) struct State {
     pub last_error: Arc<Mutex<Option<String>>>,
     pub memory: Meter,
     /// Made when it is first used. Most plugins never do.
-    pub wasi: Option<Box<crate::wasi::Wasi>>,
+    pub wasi: Option<Box<Wasi>>,
 }
 
 impl State {
-    pub fn new(plugin: Arc<Plugin>, objects: Option<Arc<dyn Objects>>) -> Self {
+    pub fn new(sandbox: Arc<Sandbox>, objects: Option<Arc<dyn Objects>>) -> Self {
         Self {
-            memory: Meter::new(plugin.clone()),
-            plugin,
+            memory: sandbox.meter(),
+            sandbox,
             objects,
             request: None,
             warnings: Vec::new(),
@@ -112,11 +117,17 @@ impl State {
     }
 }
 
+impl WasiView for State {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        self.wasi.get_or_insert_with(|| Box::new(Wasi::new(&self.sandbox.log, self.objects.is_none()))).view()
+    }
+}
+
 impl types::Host for State {}
 
 impl config::Host for State {
     fn get(&mut self) -> String {
-        self.plugin.config.clone()
+        self.sandbox.config.clone()
     }
 }
 
@@ -126,7 +137,7 @@ impl log::Host for State {
         if level == log::Level::Error {
             *self.last_error.lock() = Some(message.into());
         }
-        self.plugin.log.write(level, message);
+        self.sandbox.log.write(level, message);
     }
 }
 
@@ -165,13 +176,13 @@ impl request::HostContext for State {
         user_uid -> String = |request| request.user.uid.clone();
         user_groups -> Vec<String> = |request| request.user.groups.clone();
         user_extra -> Vec<(String, Vec<String>)> = |request| request.user.extra.clone().into_iter().collect();
-        verb -> String = |request| request.verb.clone();
-        operation -> String = |request| request.operation.into();
+        verb -> String = |request| request.verb.to_string();
+        operation -> String = |request| request.operation.as_str().into();
         group -> String = |request| request.group.clone();
         version -> String = |request| request.version.clone();
         plural -> String = |request| request.plural.clone();
         kind -> String = |request| request.kind.clone();
-        subresource -> String = |request| request.subresource.clone();
+        subresource -> String = |request| request.subresource.to_string();
         namespace -> String = |request| request.namespace.clone();
         name -> String = |request| request.name.clone();
         dry_run -> bool = |request| request.dry_run;
@@ -180,7 +191,7 @@ impl request::HostContext for State {
     }
 
     fn warn(&mut self, _: Resource<Context>, message: String) {
-        if self.warnings.len() < MOST_WARNINGS {
+        if self.warnings.len() < MAX_WARNINGS {
             self.warnings.push(crate::log::shorten(&message).into());
         }
     }

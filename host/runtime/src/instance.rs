@@ -3,35 +3,40 @@
 use std::sync::Arc;
 
 use api::limits::BODY_BYTES;
+use tokio::sync::OwnedSemaphorePermit;
 use wasmtime::component::Resource;
 use wasmtime::{Store, Trap, UpdateDeadline};
 
 use crate::imports::State;
-use crate::plugin::Place;
-use crate::{Failure, Fault, Objects, Outcome, Plugin, Request};
+use crate::sandbox::Sandbox;
+use crate::{Component, Failure, Fault, Objects, Outcome, Request};
 
 /// What a hook decided, unless it faulted.
 pub type Verdict<T> = Result<Result<T, Failure>, Fault>;
 /// A result for each object of a batch, unless the hook faulted.
 type Batch<T> = Result<Vec<Result<T, String>>, Fault>;
 
+/// An instance counts against its plugin's limit, and against the limit for all plugins.
+pub(crate) type Permits = [OwnedSemaphorePermit; 2];
+
 /// One live copy of a plugin. After a fault it must be dropped.
 pub struct Instance {
-    store: Store<State>,
+    pub(crate) store: Store<State>,
     instance: wasmtime::component::Instance,
-    plugin: Arc<Plugin>,
-    _place: Place,
+    component: Arc<Component>,
+    _permits: Permits,
 }
 
 /// Runs a future that borrows `$store`, and turns whatever goes wrong into a [`Fault`].
 macro_rules! limited {
-    ($plugin:expr, $store:expr, $call:expr) => {{
-        let _running = $plugin.component.runtime.clock.run();
+    ($component:expr, $store:expr, $call:expr) => {{
+        let _running = $component.runtime.clock.run();
+        let limit = $store.data().sandbox.limits.time;
         $store.set_epoch_deadline(1);
-        match tokio::time::timeout($plugin.limits.time, async { $call }).await {
+        match tokio::time::timeout(limit, async { $call }).await {
             Ok(Ok(reply)) => Ok(reply),
             Ok(Err(error)) => Err(explain(&error, $store.data())),
-            Err(_) => Err(Fault::Timeout($plugin.limits.time)),
+            Err(_) => Err(Fault::Timeout(limit)),
         }
     }};
 }
@@ -41,8 +46,8 @@ macro_rules! hook {
     ($this:ident, $request:expr, $interface:ident.$function:ident($($argument:expr),*)) => {{
         $this.store.data_mut().request = $request;
         let missing = || Fault::Malformed(concat!("it does not export ", stringify!($interface)).into());
-        let indices = $this.plugin.component.$interface.as_ref().ok_or_else(missing)?;
-        limited!($this.plugin, $this.store, indices.load(&mut $this.store, &$this.instance)?.$function(&mut $this.store, $($argument),*).await)
+        let indices = $this.component.$interface.as_ref().ok_or_else(missing)?;
+        limited!($this.component, $this.store, indices.load(&mut $this.store, &$this.instance)?.$function(&mut $this.store, $($argument),*).await)
     }};
 }
 
@@ -53,6 +58,7 @@ fn explain(error: &wasmtime::Error, state: &State) -> Fault {
     }
     match (error.downcast_ref::<Trap>(), state.last_error.lock().take()) {
         (Some(Trap::StackOverflow), _) => Fault::StackOverflow,
+        // Wasmtime keeps the type of this error private, so only its text tells it from the others.
         (None, _) if format!("{error:#}").contains("fuel") => Fault::ReplyTooLarge,
         (_, Some(last_words)) => Fault::Trap(last_words),
         _ => Fault::Trap(error.root_cause().to_string()),
@@ -78,22 +84,19 @@ fn complete<T>(results: Vec<Result<T, String>>, objects: &[String], size: impl F
 
 impl Instance {
     pub(crate) async fn new(
-        plugin: Arc<Plugin>,
+        component: Arc<Component>,
+        sandbox: Arc<Sandbox>,
         objects: Option<Arc<dyn Objects>>,
-        place: Place,
+        permits: Permits,
     ) -> Result<Self, Fault> {
-        let mut store = Store::new(&plugin.component.runtime.engine, State::new(plugin.clone(), objects));
+        let mut store = Store::new(&component.runtime.engine, State::new(sandbox, objects));
         store.limiter(|state| &mut state.memory);
         // Stops a reply from being copied out at all when it is far past the limit.
         store.set_hostcall_fuel(2 * BODY_BYTES);
         // Tokio's own yield lets the I/O driver run first, so that spinning plugins do not starve the sockets.
         store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
-        let instance = limited!(plugin, store, plugin.component.pre.instantiate_async(&mut store).await)?;
-        Ok(Self { store, instance, plugin, _place: place })
-    }
-
-    pub fn is_of(&self, plugin: &Arc<Plugin>) -> bool {
-        Arc::ptr_eq(&self.plugin, plugin)
+        let instance = limited!(component, store, component.pre.instantiate_async(&mut store).await)?;
+        Ok(Self { store, instance, component, _permits: permits })
     }
 
     /// The warnings that hooks have sent since the last call of this.
@@ -105,17 +108,17 @@ impl Instance {
     pub(crate) fn check_exports(&mut self) -> wasmtime::Result<()> {
         macro_rules! check {
             ($($interface:ident),*) => {$(
-                self.plugin.component.$interface.as_ref().map(|indices| indices.load(&mut self.store, &self.instance)).transpose()?;
+                self.component.$interface.as_ref().map(|indices| indices.load(&mut self.store, &self.instance)).transpose()?;
             )*};
         }
         check!(defaults, strategy, conversion, admission, subresources, columns);
-        self.plugin.component.manifest.load(&mut self.store, &self.instance).map(drop)
+        self.component.manifest.load(&mut self.store, &self.instance).map(drop)
     }
 
     pub(crate) async fn manifest(&mut self) -> Result<Result<String, String>, Fault> {
-        let indices = &self.plugin.component.manifest;
+        let indices = &self.component.manifest;
         let reply = limited!(
-            self.plugin,
+            self.component,
             self.store,
             indices.load(&mut self.store, &self.instance)?.call_describe(&mut self.store).await
         )?;

@@ -35,7 +35,8 @@ impl Log {
             *window = (Instant::now(), 0);
         }
         window.1 = window.1.saturating_add(1);
-        let (plugin, text) = (self.plugin.as_str(), shorten(text));
+        let plugin = self.plugin.as_str();
+        let text = shorten(text);
         match level {
             _ if window.1 == LINES_PER_WINDOW + 1 => {
                 tracing::warn!(plugin, "dropping log lines past {LINES_PER_WINDOW} in {WINDOW:?}")

@@ -6,8 +6,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use api::limits::MIB;
 use wasmtime::ResourceLimiter;
 
-use crate::Plugin;
-
 /// Memory that several instances share.
 pub(crate) struct Pool {
     size: usize,
@@ -15,42 +13,41 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
-    pub fn new(size: usize) -> Self {
-        Self { size, used: AtomicUsize::new(0) }
+    pub fn new(size: usize) -> Arc<Self> {
+        Arc::new(Self { size, used: AtomicUsize::new(0) })
     }
 }
 
 /// What one instance has taken. It gives it back when dropped.
 pub(crate) struct Meter {
-    plugin: Arc<Plugin>,
+    limit: usize,
+    /// The plugin's, and the one that all plugins share.
+    pools: [Arc<Pool>; 2],
     used: usize,
     /// The limit that refused it, if one has.
     pub exceeded: Option<String>,
 }
 
 impl Meter {
-    pub fn new(plugin: Arc<Plugin>) -> Self {
-        Self { plugin, used: 0, exceeded: None }
-    }
-
-    fn pools(&self) -> [&Pool; 2] {
-        [&self.plugin.memory, &self.plugin.component.runtime.memory]
+    pub fn new(limit: usize, pools: [Arc<Pool>; 2]) -> Self {
+        Self { limit, pools, used: 0, exceeded: None }
     }
 
     fn give_back(&self, bytes: usize) {
-        for pool in self.pools() {
+        for pool in &self.pools {
             pool.used.fetch_sub(bytes, Ordering::Relaxed);
         }
     }
 
     fn take(&mut self, bytes: usize) -> bool {
-        let limit = self.plugin.limits.memory;
+        let limit = self.limit;
         if self.used.saturating_add(bytes) > limit {
             self.exceeded = Some(format!("its memory limit of {} MiB", limit / MIB));
             return false;
         }
         let overdrawn = self
-            .pools()
+            .pools
+            .each_ref()
             .map(|pool| (pool.used.fetch_add(bytes, Ordering::Relaxed) + bytes > pool.size).then_some(pool.size));
         if let Some(size) = overdrawn.into_iter().flatten().next() {
             self.give_back(bytes);

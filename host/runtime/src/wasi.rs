@@ -11,13 +11,13 @@ use tokio::io::AsyncWrite;
 use wasmtime::component::ResourceTable;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
-use wasmtime_wasi::{Deterministic, HostMonotonicClock, HostWallClock, WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi::{Deterministic, HostMonotonicClock, HostWallClock, WasiCtx, WasiCtxView};
 
 use crate::bindings::wasm_apiserver::plugin::log::Level;
-use crate::imports::State;
+
 use crate::log::{Log, shorten};
 
-const MOST_HANDLES: usize = 1024;
+const MAX_HANDLES: usize = 1024;
 const LARGEST_WRITE: usize = 64 << 10;
 
 pub(crate) struct Wasi {
@@ -26,9 +26,9 @@ pub(crate) struct Wasi {
 }
 
 impl Wasi {
-    fn new(state: &State) -> Self {
-        let printer =
-            |level| Printer(Arc::new(Lines { log: state.plugin.log.clone(), level, pending: Mutex::default() }));
+    /// A pure hook's clocks and random bytes are fixed.
+    pub fn new(log: &Arc<Log>, is_pure: bool) -> Self {
+        let printer = |level| Printer(Arc::new(Lines { log: log.clone(), level, pending: Mutex::default() }));
         let mut builder = WasiCtx::builder();
         builder
             .stdout(printer(Level::Info))
@@ -36,7 +36,7 @@ impl Wasi {
             .allow_tcp(false)
             .allow_udp(false)
             .max_random_size(LARGEST_WRITE as u64);
-        if state.objects.is_none() {
+        if is_pure {
             let fixed = || Deterministic::new((0..=u8::MAX).map(|byte| byte.wrapping_mul(167)).collect());
             builder
                 .wall_clock(Stopped)
@@ -46,16 +46,12 @@ impl Wasi {
                 .insecure_random_seed(0);
         }
         let mut table = ResourceTable::new();
-        table.set_max_capacity(MOST_HANDLES);
+        table.set_max_capacity(MAX_HANDLES);
         Self { context: builder.build(), table }
     }
-}
 
-impl WasiView for State {
-    fn ctx(&mut self) -> WasiCtxView<'_> {
-        let made = self.wasi.take().unwrap_or_else(|| Box::new(Wasi::new(self)));
-        let Wasi { context, table } = &mut **self.wasi.insert(made);
-        WasiCtxView { ctx: context, table }
+    pub fn view(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.context, table: &mut self.table }
     }
 }
 

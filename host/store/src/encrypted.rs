@@ -73,7 +73,8 @@ impl Keys {
     /// The key that new values at `store_key` are encrypted with: the first of the first provider.
     fn writing_key(&self, store_key: &str) -> Option<&Key> {
         let mut steps = store_key.split('/');
-        let (group, resource) = (steps.next().map(|group| if group == "core" { "" } else { group })?, steps.next()?);
+        let group = steps.next().map(|group| if group == "core" { "" } else { group })?;
+        let resource = steps.next()?;
         let names = |pattern: &String| {
             let (own_resource, own_group) = pattern.split_once('.').unwrap_or((pattern, ""));
             (own_resource == "*" || own_resource == resource) && (own_group == "*" || own_group == group)

@@ -31,9 +31,11 @@ impl Resource for Flunder {
 
     fn validate(&self, _old: Option<&Self>, _: &Request, errors: &mut Errors) -> Result {
         let Some(spec) = &self.spec else { return Ok(()) };
-        let (flunder, fischer, kind) =
-            (text(&spec.flunder_reference), text(&spec.fischer_reference), text(&spec.reference_type));
-        let (to_flunder, to_fischer) = ("spec.flunderReference", "spec.fischerReference");
+        let flunder = text(&spec.flunder_reference);
+        let fischer = text(&spec.fischer_reference);
+        let kind = text(&spec.reference_type);
+        let to_flunder = "spec.flunderReference";
+        let to_fischer = "spec.fischerReference";
         match (!flunder.is_empty(), !fischer.is_empty(), kind) {
             (true, false, "Flunder") | (false, true, "Fischer") => {}
             (true, true, _) => {

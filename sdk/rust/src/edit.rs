@@ -69,7 +69,8 @@ fn claim(free: &mut Vec<usize>, is_it: impl Fn(usize) -> bool) -> Option<usize> 
 /// item that had its `name`, or, if the list is as long as it was, with the one that was in its place.
 fn carry_items(whole: &mut Vec<Value>, before: &[Value], after: Vec<Value>) {
     // A set is in another order than the list that it was read from.
-    let (mut free, mut originals) = ((0..before.len()).collect(), std::mem::take(whole));
+    let mut free = (0..before.len()).collect();
+    let mut originals = std::mem::take(whole);
     let sources: Vec<Option<usize>> =
         before.iter().map(|item| claim(&mut free, |index| agrees(&originals[index], item))).collect();
     let sources: Vec<Option<usize>> =

@@ -78,7 +78,8 @@ impl Objects {
 
     /// Every object that matches.
     pub fn list<T: DeserializeOwned>(&self, query: &Query) -> Result<Vec<T>, ReadError> {
-        let (mut all, mut after) = (Vec::new(), String::new());
+        let mut all = Vec::new();
+        let mut after = String::new();
         loop {
             let (page, next) = host::list(self, query, 0, &after)?;
             all.extend(page.iter().map(|text| typed(text)).collect::<Result<Vec<T>, _>>()?);

@@ -103,7 +103,8 @@ impl<P: Policy> Admission for P {
         for (_, phase, on_delete) in hooks.into_iter().filter(|(hook, ..)| P::ADD_THE_HOOKS_ATTRIBUTE.contains(hook)) {
             for mut rule in self.rules() {
                 rule.operations.retain(|operation| (*operation == Operation::Delete) == on_delete);
-                let (is_used, mut rule) = (!rule.operations.is_empty(), json!(rule));
+                let is_used = !rule.operations.is_empty();
+                let mut rule = json!(rule);
                 rule["phase"] = phase.into();
                 rules.extend(is_used.then_some(rule));
             }

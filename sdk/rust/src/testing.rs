@@ -86,7 +86,8 @@ pub(crate) fn list(
         return Err(ReadError::Invalid(format!("the fake host cannot select by {term:?}")));
     }
     let matches = |Stored { object, fields }: &&Stored| {
-        let (metadata, labels) = (&object["metadata"], &object["metadata"]["labels"]);
+        let metadata = &object["metadata"];
+        let labels = &object["metadata"]["labels"];
         let at = |name: &str| name.split('.').fold(object, |value, step| &value[step]).to_string();
         (query.namespace.is_empty()
             || metadata["namespace"].as_str().is_none_or(|own| own.is_empty() || own == query.namespace))

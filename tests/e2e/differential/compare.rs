@@ -41,10 +41,8 @@ pub fn outline(reply: &Reply) -> Value {
 /// A deliberate difference, after which the two servers hold different objects: when an apply empties a map or a list,
 /// kube-apiserver may leave a null there, and then refuse the result. We drop the field.
 pub fn trips_on_its_own_null(step: &str, ours: &Value, theirs: &Value) -> bool {
-    let (nulls, causes) = (
-        theirs["body"]["prose"].text().matches("Invalid value: \"null\"").count(),
-        theirs["body"]["causes"].items().len(),
-    );
+    let nulls = theirs["body"]["prose"].text().matches("Invalid value: \"null\"").count();
+    let causes = theirs["body"]["causes"].items().len();
     step.starts_with("APPLY") && !step.contains("null") && ours["code"] == 200 && nulls > 0 && nulls == causes
 }
 

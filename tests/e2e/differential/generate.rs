@@ -24,7 +24,8 @@ pub fn scenario(seed: u64) -> String {
 fn step(random: &mut fastrand::Rng) -> String {
     let mut fields = vec!["replicas: 1"];
     fields.extend(FIELDS.iter().filter_map(|choices| choices.get(random.usize(..choices.len() * 3)).copied()));
-    let (spec, manager) = (format!("{{spec: {{{}}}}}", fields.join(", ")), random.choice(["a", "b", "c"]).unwrap());
+    let spec = format!("{{spec: {{{}}}}}", fields.join(", "));
+    let manager = random.choice(["a", "b", "c"]).unwrap();
     let widget = if manager == "c" { "w2" } else { "w" };
     match random.u8(..12) {
         0..3 => format!("APPLY {widget}/a?fieldManager={manager} {spec}"),

@@ -34,7 +34,8 @@ impl Session<'_> {
     fn step(&mut self, step: &str) -> Value {
         let step =
             step.replace("$NS", &self.namespace).replace("$FIRST", &self.first_revision).replace("$NEXT", &self.token);
-        let (mut api, mut rest) = (self.api.clone(), step.as_str());
+        let mut api = self.api.clone();
+        let mut rest = step.as_str();
         while let Some((word, tail)) = rest.split_once(' ').filter(|(word, _)| word.starts_with(['@', '~'])) {
             api = word.strip_prefix('@').map_or_else(
                 || api.header("accept", &format!("application/json;as={};v=v1;g=meta.k8s.io", &word[1..])),
@@ -43,7 +44,9 @@ impl Session<'_> {
             rest = tail;
         }
         let mut words = rest.splitn(3, ' ');
-        let (verb, target, text) = (words.next().unwrap(), words.next().unwrap(), words.next().unwrap_or_default());
+        let verb = words.next().unwrap();
+        let target = words.next().unwrap();
+        let text = words.next().unwrap_or_default();
         let (short, tail) = target.split_at(target.find(['/', '?']).unwrap_or(target.len()));
         let resource = &self.resources[short];
         let path = format!("{}{tail}", resource["path"].text().replace("$NS", &self.namespace));
@@ -104,7 +107,9 @@ fn run(api: &Api, resources: &Value, index: usize, steps: &[&str]) -> Vec<Value>
 
 #[test]
 fn we_answer_as_kube_apiserver_does() {
-    let (ours, theirs, resources) = (Server::start(""), KubeApiserver::start(), yaml(include_str!("resources.yaml")));
+    let ours = Server::start("");
+    let theirs = KubeApiserver::start();
+    let resources = yaml(include_str!("resources.yaml"));
     for api in [&ours.api, &theirs.api] {
         for crd in api::encoding::yaml::parse_all(include_bytes!("crds.yaml")).unwrap() {
             let path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";

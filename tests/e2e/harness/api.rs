@@ -41,7 +41,7 @@ impl Reply {
 }
 
 fn builder() -> ClientBuilder {
-    server::install_tls_provider();
+    transport::install_tls_provider();
     Client::builder()
         .no_proxy()
         .danger_accept_invalid_certs(true)

@@ -113,10 +113,8 @@ impl Cluster {
         );
         server.write("account/ca.crt", std::fs::read(self.path("apiserver.crt")).unwrap());
         server.write("account/namespace", NAMESPACE);
-        let (account, volume) = (
-            "/var/run/secrets/kubernetes.io/serviceaccount",
-            spec["containers"][0]["volumeMounts"][0]["mountPath"].text(),
-        );
+        let account = "/var/run/secrets/kubernetes.io/serviceaccount";
+        let volume = spec["containers"][0]["volumeMounts"][0]["mountPath"].text();
         server.within = Some(format!(
             "export KUBERNETES_SERVICE_HOST=127.0.0.1 KUBERNETES_SERVICE_PORT={}
              mount -t tmpfs none /var/run && mount -t tmpfs none /var/lib && mkdir -p {account} {volume}

@@ -38,7 +38,8 @@ pub fn yaml(text: &str) -> Value {
 /// What a command printed: as `Ok` if it succeeded.
 pub fn output(command: &mut Command) -> Result<String, String> {
     let output = command.output().unwrap();
-    let (out, err) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let out = String::from_utf8_lossy(&output.stdout);
+    let err = String::from_utf8_lossy(&output.stderr);
     if output.status.success() { Ok(out.into()) } else { Err(format!("{out}{err}")) }
 }
 

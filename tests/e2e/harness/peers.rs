@@ -47,8 +47,8 @@ impl Etcd {
     }
 
     pub fn with(scheme: &str, more: &str) -> Self {
-        let (url, peer) =
-            (format!("{scheme}://127.0.0.1:{}", free_port()), format!("http://127.0.0.1:{}", free_port()));
+        let url = format!("{scheme}://127.0.0.1:{}", free_port());
+        let peer = format!("http://127.0.0.1:{}", free_port());
         let flags = format!(
             "--data-dir=data --listen-client-urls={url} --advertise-client-urls={url} --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer} {more}"
         );
@@ -97,7 +97,8 @@ impl Etcd {
     }
 
     pub fn go_back_to(&mut self, copy: TempDir) {
-        (self.process, self.dir) = (None, copy);
+        self.process = None;
+        self.dir = copy;
         self.launch();
     }
 }
@@ -117,7 +118,8 @@ impl KubeApiserver {
     }
 
     pub fn with(dir: TempDir, more: &str) -> Self {
-        let (etcd, port) = (Etcd::start(), free_port());
+        let etcd = Etcd::start();
+        let port = free_port();
         std::fs::write(dir.path().join("tokens.csv"), TOKENS).unwrap();
         openssl(dir.path(), "genrsa -out sa.key 2048");
         let flags = format!(

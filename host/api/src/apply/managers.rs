@@ -116,8 +116,9 @@ impl Ownership {
 
     pub(super) fn entry(&mut self, writer: Writer<'_>, applies: bool) -> &mut Entry {
         let index = self.entries.iter().position(|entry| entry.is(writer, applies)).unwrap_or_else(|| {
-            let (manager, subresource, api_version) =
-                (writer.manager.into(), writer.subresource.into(), writer.api_version.into());
+            let manager = writer.manager.into();
+            let subresource = writer.subresource.into();
+            let api_version = writer.api_version.into();
             self.entries.push(Entry { manager, applies, subresource, api_version, ..Entry::default() });
             self.entries.len() - 1
         });
@@ -139,7 +140,9 @@ impl Ownership {
                 .flatten()
             {
                 Some(older) => {
-                    (older.manager, older.subresource, older.time) = (FOLDED_MANAGER.into(), String::new(), entry.time);
+                    older.manager = FOLDED_MANAGER.into();
+                    older.subresource = String::new();
+                    older.time = entry.time;
                     older.fields.add(entry.fields);
                     excess -= 1;
                 }

@@ -131,8 +131,8 @@ impl Ownership {
         };
         let mut changes = vec![compare(old, new, writer.api_version)];
         for version in self.versions().into_iter().filter(|version| *version != writer.api_version) {
-            let (old, new) =
-                (versions.convert(old.clone(), version).await?, versions.convert(new.clone(), version).await?);
+            let old = versions.convert(old.clone(), version).await?;
+            let new = versions.convert(new.clone(), version).await?;
             changes.push(compare(&old, &new, version));
         }
         Ok(changes)

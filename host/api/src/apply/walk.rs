@@ -34,7 +34,8 @@ fn keyed<'a>(items: &'a [Value], shape: Shape<'_>) -> impl Iterator<Item = (Stri
 
 /// Refuses a configuration that cannot be merged: an undeclared field, a wrong type, or a missing or repeated key.
 pub fn check(value: &Value, shape: Shape<'_>) -> Result<(), String> {
-    let (wanted, found) = (shape.kind(), type_name(value));
+    let wanted = shape.kind();
+    let found = type_name(value);
     let is_numeric = |kind| kind == "integer" || kind == "number";
     if !(wanted.is_empty() || value.is_null() || wanted == found || (is_numeric(wanted) && is_numeric(found))) {
         return Err(format!(": expected {wanted}, got {found}"));
@@ -177,7 +178,8 @@ fn merge_items(live: Vec<Value>, config: &[Value], shape: Shape<'_>) -> Vec<Valu
     let mut shared =
         (0..config.len()).filter(|index| !merged[*index].is_null()).collect::<Vec<_>>().into_iter().peekable();
     merged.iter_mut().zip(config).for_each(|(item, change)| merge(item, change, shape.items()));
-    let (mut pending, mut result) = (merged.into_iter().enumerate().peekable(), Vec::new());
+    let mut pending = merged.into_iter().enumerate().peekable();
+    let mut result = Vec::new();
     for place in places {
         match place {
             Err(item) => result.push(item),

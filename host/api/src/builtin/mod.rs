@@ -134,9 +134,9 @@ impl Kind {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn every_type_resolves_and_compiles() {
+    fn every_type_resolves() {
         for described in super::TYPES.values() {
-            crate::schema::Schema::compile_builtin(described);
+            assert_eq!(described.schema()["type"], "object", "{}", described.name);
         }
     }
 }

@@ -5,7 +5,7 @@ use super::eval::TYPE_NAMES;
 use super::library;
 use super::parser::Expr;
 use super::value::unescape;
-use crate::schema::Shape;
+use crate::shape::Shape;
 
 #[derive(Debug, Clone)]
 pub enum Ty<'a> {
@@ -106,7 +106,8 @@ fn infer<'e, 'a>(expr: &'e Expr, scope: &mut Vec<(&'e str, Ty<'a>)>) -> Result<T
             call(name, &arguments.iter().map(|argument| infer(argument, scope)).collect::<Result<Vec<_>, _>>()?)?
         }
         Expr::Bind { name, variables, arguments } => {
-            let (range, outer) = (infer(&arguments[0], scope)?, scope.len());
+            let range = infer(&arguments[0], scope)?;
+            let outer = scope.len();
             let bound = match (range.pair(), variables.len()) {
                 _ if name == "cel.bind" => vec![range.clone()],
                 (pair, 2) => pair.to_vec(),

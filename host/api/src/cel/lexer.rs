@@ -15,7 +15,8 @@ const SYMBOLS: [&str; 24] = [
 ];
 
 pub fn tokenize(source: &str) -> Result<Vec<Token>, String> {
-    let (mut rest, mut tokens) = (source.trim_start(), Vec::new());
+    let mut rest = source.trim_start();
+    let mut tokens = Vec::new();
     while !rest.is_empty() {
         let word = &rest[..rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(rest.len())];
         let is_prefix = ["", "r", "b", "rb", "br"].iter().any(|prefix| word.eq_ignore_ascii_case(prefix));
@@ -60,9 +61,12 @@ fn number(rest: &str, word: &str) -> Option<(Token, usize)> {
 }
 
 fn string(source: &str, prefix: &str) -> Result<(Token, usize), String> {
-    let (is_raw, is_bytes, body) = (prefix.contains('r'), prefix.contains('b'), &source[prefix.len()..]);
+    let is_raw = prefix.contains('r');
+    let is_bytes = prefix.contains('b');
+    let body = &source[prefix.len()..];
     let quote = &body[..if body.starts_with("'''") || body.starts_with("\"\"\"") { 3 } else { 1 }];
-    let (mut rest, mut bytes) = (&body[quote.len()..], Vec::new());
+    let mut rest = &body[quote.len()..];
+    let mut bytes = Vec::new();
     while !rest.starts_with(quote) {
         let c = rest
             .chars()

@@ -119,7 +119,8 @@ impl Parser {
         }
         let siblings = std::mem::take(&mut self.tallest);
         let expr = parse(self);
-        (self.depth, self.tallest) = (self.depth - 1, self.tallest.max(siblings));
+        self.depth -= 1;
+        self.tallest = self.tallest.max(siblings);
         expr
     }
 
@@ -218,7 +219,8 @@ impl Parser {
                 Ok((parser.expression()?, optional))
             })?),
             Token::Symbol("{") => Expr::Map(self.sequence("}", |parser| {
-                let (optional, key) = (parser.eat("?"), parser.expression()?);
+                let optional = parser.eat("?");
+                let key = parser.expression()?;
                 parser.expect(":")?;
                 Ok((key, parser.expression()?, optional))
             })?),
@@ -238,8 +240,8 @@ fn function(name: String, mut arguments: Vec<Expr>) -> Parsed {
             Ok(Expr::Bind { variables: vec![variable.clone()], name, arguments: arguments.split_off(1) })
         }
         ("matches" | "find" | "findAll", [_, Expr::String(pattern), ..]) => {
-            let regex = crate::schema::pattern::compile(pattern)
-                .map_err(|problem| format!("invalid matches argument: {problem}"))?;
+            let regex =
+                crate::pattern::compile(pattern).map_err(|problem| format!("invalid matches argument: {problem}"))?;
             arguments[1] = Expr::Pattern(regex);
             Ok(Expr::Call(name, arguments))
         }

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use super::library::Quantity;
 use super::{Budget, Failure, no_overload};
-use crate::schema::{ListKind, Shape};
+use crate::shape::{ListKind, Shape};
 use crate::time;
 
 /// Text that is cheap to copy, wherever it came from.

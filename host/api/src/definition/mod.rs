@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::table::Column;
+use crate::{Subresource, Verb};
 
 pub use validate::{Dialect, validate, validate_client_config};
 
@@ -85,6 +86,44 @@ pub struct CustomSubresource {
     /// Some of `get`, `create` and `update`.
     pub verbs: Vec<String>,
     pub description: String,
+    /// The group, version and kind of its body, where that is a built-in type other than the resource's own.
+    #[serde(skip)]
+    pub body: Option<[&'static str; 3]>,
+}
+
+impl Subresources {
+    /// Every subresource that is declared.
+    pub fn all(&self) -> impl Iterator<Item = Subresource> {
+        let status = self.status.as_ref().map(|_| Subresource::Status);
+        let scale = self.scale.as_ref().map(|_| Subresource::Scale);
+        status.into_iter().chain(scale).chain(self.custom.iter().map(|custom| Subresource::Custom(custom.name.clone())))
+    }
+
+    pub fn find_custom(&self, subresource: &Subresource) -> Option<&CustomSubresource> {
+        self.custom.iter().find(|custom| custom.name == subresource.as_str())
+    }
+
+    /// None if the subresource is not declared.
+    pub fn verbs(&self, subresource: &Subresource) -> Option<Vec<Verb>> {
+        let standard = || vec![Verb::Get, Verb::Patch, Verb::Update];
+        match subresource {
+            Subresource::None => None,
+            Subresource::Status => self.status.as_ref().map(|_| standard()),
+            Subresource::Scale => self.scale.as_ref().map(|_| standard()),
+            Subresource::Custom(_) => {
+                Some(self.find_custom(subresource)?.verbs.iter().map(|verb| verb.as_str().into()).collect())
+            }
+        }
+    }
+
+    /// The group, version and kind of a subresource's body, where that is not the resource's own.
+    pub fn body_kind(&self, subresource: &Subresource) -> Option<[&'static str; 3]> {
+        match subresource {
+            Subresource::None | Subresource::Status => None,
+            Subresource::Scale => Some(["autoscaling", "v1", "Scale"]),
+            Subresource::Custom(_) => self.find_custom(subresource)?.body,
+        }
+    }
 }
 
 /// A field that selectors may name: one at `json_path`, or one that the strategy computes under `name`.

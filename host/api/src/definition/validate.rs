@@ -191,7 +191,8 @@ fn validate_selectable(
 ) {
     let mut seen = HashSet::new();
     for (index, selectable) in version.selectable_fields.iter().enumerate() {
-        let (field, text) = (format!("{path}[{index}].jsonPath"), selectable.json_path.as_str());
+        let field = format!("{path}[{index}].jsonPath");
+        let text = selectable.json_path.as_str();
         let target = text
             .strip_prefix('.')
             .and_then(|rest| rest.split('.').try_fold(schema.root(), |shape, step| shape.declared(step)));

@@ -164,3 +164,16 @@ impl<'de> Visitor<'de> for Builder<'_> {
         Ok(map.into())
     }
 }
+
+/// JSON with `apiVersion` and `kind` first, so that a list can leave them out without parsing.
+pub fn encode_object(object: &Value) -> Vec<u8> {
+    use serde::Serializer;
+
+    use crate::Json;
+    let is_type = |key: &str| key == "apiVersion" || key == "kind";
+    let entries = object.entries();
+    let ordered = entries.iter().filter(|(key, _)| is_type(key)).chain(entries.iter().filter(|(key, _)| !is_type(key)));
+    let mut bytes = Vec::with_capacity(1024);
+    serde_json::Serializer::new(&mut bytes).collect_map(ordered).expect("a JSON tree always encodes into memory");
+    bytes
+}

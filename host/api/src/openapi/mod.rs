@@ -62,7 +62,8 @@ fn add_schemas(listing: &Listing<'_>, schemas: &mut Map<String, Value>) {
     let selectable = listing.version.selectable_fields.iter().map(|field| json!({ "fieldPath": field.label() }));
     schema.set_list("x-kubernetes-selectable-fields", selectable.collect());
     let list_kind = &listing.definition.names.list_kind;
-    let (text, count) = (json!({ "type": "string" }), json!({ "type": "integer" }));
+    let text = json!({ "type": "string" });
+    let count = json!({ "type": "integer" });
     let list_meta = json!({ "type": "object", "properties": { "resourceVersion": text, "continue": text, "remainingItemCount": count } });
     let list = json!({
         "type": "object", "description": format!("A list of {kind} objects."), "required": ["items"],

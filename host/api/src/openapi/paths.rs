@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use super::{GVK, SCALE, reference, schema_name};
 use crate::discovery::{Listing, kind_json};
 use crate::encoding::media;
-use crate::{Json, patch};
+use crate::{Json, Subresource, Verb, patch};
 
 const LIST_PARAMETERS: &[(&str, &str)] = &[
     ("allowWatchBookmarks", "boolean"),
@@ -34,7 +34,8 @@ struct Endpoint<'a> {
 }
 
 pub fn add(listing: &Listing<'_>, paths: &mut Map<String, Value>) {
-    let (definition, version) = (listing.definition, &listing.version.name);
+    let definition = listing.definition;
+    let version = &listing.version.name;
     let root = if definition.group.is_empty() {
         format!("/api/{version}")
     } else {
@@ -52,17 +53,19 @@ pub fn add(listing: &Listing<'_>, paths: &mut Map<String, Value>) {
         description: "",
     };
     let offered =
-        |verbs: &[&'static str]| verbs.iter().copied().filter(|verb| listing.verbs.contains(verb)).collect::<Vec<_>>();
-    endpoint(collection.clone(), "").add(&offered(&["list", "create", "deletecollection"]), paths);
-    endpoint(format!("{collection}/{{name}}"), "").add(&offered(&["get", "update", "patch", "delete"]), paths);
+        |verbs: &[Verb]| verbs.iter().filter(|verb| listing.verbs.contains(verb)).cloned().collect::<Vec<_>>();
+    endpoint(collection.clone(), "").add(&offered(&[Verb::List, Verb::Create, Verb::DeleteCollection]), paths);
+    endpoint(format!("{collection}/{{name}}"), "")
+        .add(&offered(&[Verb::Get, Verb::Update, Verb::Patch, Verb::Delete]), paths);
     if definition.is_namespaced() {
-        endpoint(format!("{root}/{}", definition.names.plural), "ForAllNamespaces").add(&offered(&["list"]), paths);
+        endpoint(format!("{root}/{}", definition.names.plural), "ForAllNamespaces").add(&offered(&[Verb::List]), paths);
     }
     for subresource in listing.subresources() {
-        let plain = endpoint(format!("{collection}/{{name}}/{}", subresource.name), &camel_case(subresource.name));
+        let plain =
+            endpoint(format!("{collection}/{{name}}/{}", subresource.name), &camel_case(subresource.name.as_str()));
         let body = match subresource.name {
-            "status" => body.clone(),
-            "scale" => reference(SCALE),
+            Subresource::Status => body.clone(),
+            Subresource::Scale => reference(SCALE),
             _ => json!({ "type": "object" }),
         };
         Endpoint { kind: subresource.body.unwrap_or(plain.kind), body, description: subresource.description, ..plain }
@@ -82,7 +85,7 @@ fn parameter(name: &str, place: &str, kind: &str) -> Value {
 }
 
 impl Endpoint<'_> {
-    fn add(&self, verbs: &[&str], paths: &mut Map<String, Value>) {
+    fn add(&self, verbs: &[Verb], paths: &mut Map<String, Value>) {
         if verbs.is_empty() {
             return;
         }
@@ -90,30 +93,30 @@ impl Endpoint<'_> {
         let mut item =
             json!({ "parameters": in_path.map(|name| parameter(name, "path", "string")).collect::<Value>() });
         for verb in verbs {
-            let (method, action, parameters) = match *verb {
-                "list" => ("get", "list", LIST_PARAMETERS),
-                "get" => ("get", "get", &[][..]),
-                "create" => ("post", "post", WRITE_PARAMETERS),
-                "update" => ("put", "put", WRITE_PARAMETERS),
-                "patch" => ("patch", "patch", WRITE_PARAMETERS),
-                other => ("delete", other, DELETE_PARAMETERS),
+            let (method, action, parameters) = match verb {
+                Verb::List => ("get", "list", LIST_PARAMETERS),
+                Verb::Get => ("get", "get", &[][..]),
+                Verb::Create => ("post", "post", WRITE_PARAMETERS),
+                Verb::Update => ("put", "put", WRITE_PARAMETERS),
+                Verb::Patch => ("patch", "patch", WRITE_PARAMETERS),
+                other => ("delete", other.as_str(), DELETE_PARAMETERS),
             };
             item.set(method, self.operation(verb, action, parameters));
         }
         paths.insert(self.path.clone(), item);
     }
 
-    fn operation(&self, verb: &str, action: &str, parameters: &[(&str, &str)]) -> Value {
+    fn operation(&self, verb: &Verb, action: &str, parameters: &[(&str, &str)]) -> Value {
         let [group, version, kind] = self.listing.own_kind();
         let content = |types: &[&str], schema: &Value| {
             types.iter().map(|name| ((*name).to_owned(), json!({ "schema": schema }))).collect::<Map<_, _>>()
         };
-        let reply = if verb == "list" {
+        let reply = if *verb == Verb::List {
             reference(&schema_name(self.listing, &self.listing.definition.names.list_kind))
         } else {
             self.body.clone()
         };
-        let force = (verb == "patch").then_some(&("force", "boolean"));
+        let force = (*verb == Verb::Patch).then_some(&("force", "boolean"));
         let mut operation = json!({
             "operationId": format!("{verb}{}{}{kind}{}", camel_case(group), camel_case(version), self.suffix),
             "description": if self.description.is_empty() { format!("{verb} {}", self.kind[2]) } else { self.description.into() },
@@ -126,8 +129,10 @@ impl Endpoint<'_> {
         // strategies that their schemas lack, and so never remove an item from a list.
         let patches = [patch::APPLY_PATCH, patch::JSON_PATCH, patch::MERGE_PATCH, patch::STRATEGIC_PATCH];
         let accepted = match verb {
-            "create" | "update" => content(&[media::JSON, media::YAML], &self.body),
-            "patch" => content(&patches[..if self.listing.is_builtin { 4 } else { 3 }], &json!({ "type": "object" })),
+            Verb::Create | Verb::Update => content(&[media::JSON, media::YAML], &self.body),
+            Verb::Patch => {
+                content(&patches[..if self.listing.is_builtin { 4 } else { 3 }], &json!({ "type": "object" }))
+            }
             _ => return operation,
         };
         operation.set("requestBody", json!({ "required": true, "content": accepted }));

@@ -10,7 +10,8 @@ pub use super::protobuf::encode as to_protobuf;
 
 /// Merges version 3 documents into one of version 2.
 pub fn from_v3(documents: impl Iterator<Item = Value>) -> Value {
-    let (mut paths, mut definitions) = (Map::new(), Map::new());
+    let mut paths = Map::new();
+    let mut definitions = Map::new();
     for mut document in documents {
         paths.append(document.at("paths").entries_mut());
         definitions.append(document.at("components").at("schemas").entries_mut());

@@ -23,7 +23,8 @@ pub fn apply(target: &mut Value, patch: &Value) -> Result<()> {
     let mut copied = 0;
     for (index, operation) in patch.items().iter().enumerate() {
         run(target, operation, &mut copied).map_err(|why| {
-            let (op, path) = (operation["op"].text(), operation["path"].text());
+            let op = operation["op"].text();
+            let path = operation["path"].text();
             Status::new(422, format!("the JSON Patch failed at operation {index} ({op} {path}): {why}"))
         })?;
     }

@@ -70,7 +70,8 @@ fn merge_list(
     order: Option<&[Value]>,
     shape: Shape<'_>,
 ) -> Result<(), String> {
-    let (mut changes, mut doomed) = (Vec::new(), HashSet::new());
+    let mut changes = Vec::new();
+    let mut doomed = HashSet::new();
     for change in patch {
         match change[DIRECTIVE].as_str() {
             None => changes.push(change),

@@ -22,7 +22,6 @@ pub(super) struct Rule {
 }
 
 impl Rule {
-    /// The structural check has already reported a rule that does not parse.
     pub fn compile(source: &Value) -> Option<Self> {
         let program = Program::parse(source["rule"].text()).ok()?;
         Some(Self {
@@ -59,11 +58,24 @@ pub(super) fn field_path_steps(mut path: &str) -> Option<Vec<&str>> {
     Some(steps)
 }
 
-pub(super) fn check(object: &Value, old: Option<&Value>, shape: Shape<'_>, errors: &mut FieldErrors) {
-    Checker { budget: Budget::default(), errors, is_spent: false }.visit(object, old, false, shape, &Trail::Root);
+pub(super) fn check(
+    rules: &[Option<Rule>],
+    object: &Value,
+    old: Option<&Value>,
+    shape: Shape<'_>,
+    errors: &mut FieldErrors,
+) {
+    Checker { rules, budget: Budget::default(), errors, is_spent: false }.visit(
+        object,
+        old,
+        false,
+        shape,
+        &Trail::Root,
+    );
 }
 
 struct Checker<'e> {
+    rules: &'e [Option<Rule>],
     budget: Budget,
     errors: &'e mut FieldErrors,
     is_spent: bool,
@@ -76,7 +88,7 @@ impl Checker<'_> {
             return;
         }
         let old = old.filter(|old| !old.is_null());
-        for rule in &shape.node.rules {
+        for rule in self.rules[shape.node.rules.clone()].iter().flatten() {
             self.run(rule, (value, old), settled, shape, trail);
         }
         for (key, child) in value.entries() {
@@ -87,7 +99,8 @@ impl Checker<'_> {
             }
         }
         if value.is_array() {
-            let (keyed, settled) = (ratchet::by_key(old.unwrap_or(&Value::Null), shape), settled || old == Some(value));
+            let keyed = ratchet::by_key(old.unwrap_or(&Value::Null), shape);
+            let settled = settled || old == Some(value);
             for (index, item) in value.items().iter().enumerate() {
                 let old = (!keyed.is_empty()).then(|| keyed.get(&shape.item_key(item)?).copied()).flatten();
                 self.visit(item, old, settled, shape.items(), &Trail::Index(trail, index));
@@ -141,7 +154,8 @@ impl Checker<'_> {
         let message = computed.unwrap_or_else(|| {
             if rule.message.is_empty() { format!("failed rule: {}", rule.source) } else { rule.message.clone() }
         });
-        let (mut field, mut target) = (trail.to_string(), shape);
+        let mut field = trail.to_string();
+        let mut target = shape;
         for step in field_path_steps(&rule.field_path).unwrap_or_default() {
             field =
                 if target.values().is_some() { format!("{field}[{step}]") } else { crate::field::child(&field, step) };

@@ -5,10 +5,10 @@ use serde_json::Value;
 use super::{
     EMBEDDED, INT_OR_STRING, LIST_KEYS, LIST_TYPE, MAP_TYPE, PRESERVE_UNKNOWN, REF_PREFIX, Schema, VALIDATIONS,
 };
-use super::{pattern, rules, validate};
+use super::{rules, validate};
 use crate::cel::{Program, Ty};
 use crate::object::nests_deeper;
-use crate::{FieldErrors, Json, limits};
+use crate::{FieldErrors, Json, limits, pattern};
 
 const TYPES: [&str; 6] = ["array", "boolean", "integer", "number", "object", "string"];
 const UNSUPPORTED: [&str; 5] = ["id", "additionalItems", "patternProperties", "dependencies", "$schema"];
@@ -29,7 +29,7 @@ pub fn check(path: &str, schema: &Value, recursive: bool, errors: &mut FieldErro
     // Defaults and rules can only be tried against a schema that is otherwise sound.
     if checker.errors.0.len() == before {
         for (path, node, place, correlatable) in std::mem::take(&mut checker.later) {
-            let compiled = Schema::shapes_within(node, definitions, place == Place::Root);
+            let compiled = Schema::without_validator(node, definitions, place == Place::Root);
             checker.default(&path, node, &compiled);
             checker.rules(&path, node, &compiled, correlatable);
         }
@@ -141,7 +141,8 @@ impl<'a> Checker<'a, '_> {
     }
 
     fn kind(&mut self, path: &str, node: &Value, place: Place) {
-        let (kind, field) = (node["type"].text(), format!("{path}.type"));
+        let kind = node["type"].text();
+        let field = format!("{path}.type");
         if node[EMBEDDED].is_true() {
             self.expect_type(&field, kind, "object", &format!("{EMBEDDED} is true"));
             if node.get("properties").is_none() && !node[PRESERVE_UNKNOWN].is_true() {
@@ -177,7 +178,9 @@ impl<'a> Checker<'a, '_> {
     }
 
     fn list(&mut self, path: &str, node: &'a Value) {
-        let (list_type, keys, items) = (node[LIST_TYPE].text(), node[LIST_KEYS].items(), self.resolve(&node["items"]));
+        let list_type = node[LIST_TYPE].text();
+        let keys = node[LIST_KEYS].items();
+        let items = self.resolve(&node["items"]);
         if !keys.is_empty() {
             self.expect_type(&format!("{path}.{LIST_TYPE}"), list_type, "map", &format!("{LIST_KEYS} is non-empty"));
         }
@@ -207,7 +210,8 @@ impl<'a> Checker<'a, '_> {
             return self.errors.invalid(format!("{path}.items.type"), items["type"].clone(), detail);
         }
         for key in keys.iter().map(Json::text) {
-            let (property, field) = (&items["properties"][key], format!("{path}.items.properties[{key}]"));
+            let property = &items["properties"][key];
+            let field = format!("{path}.items.properties[{key}]");
             if property.is_null() {
                 self.errors.invalid(
                     format!("{path}.{LIST_KEYS}"),
@@ -260,7 +264,8 @@ impl<'a> Checker<'a, '_> {
 
     fn default(&mut self, path: &str, node: &Value, compiled: &Schema) {
         let Some(default) = node.get("default") else { return };
-        let (field, mut value) = (format!("{path}.default"), default.clone());
+        let field = format!("{path}.default");
+        let mut value = default.clone();
         if compiled.prune(&mut value).is_ok_and(|unknown| !unknown.is_empty()) {
             self.errors.invalid(&field, default.clone(), "must not have unknown fields");
         }
@@ -273,7 +278,12 @@ impl<'a> Checker<'a, '_> {
         let mut found = FieldErrors::default();
         match validate::build(&source) {
             Ok(validator) => {
-                let checked = Schema { validator: Some(validator), nodes: compiled.nodes.clone(), ..*compiled };
+                let checked = Schema {
+                    validator: Some(validator),
+                    shapes: compiled.shapes.clone(),
+                    rules: Vec::new(),
+                    ..*compiled
+                };
                 checked.validate(default, None, &mut found);
             }
             Err(problem) => self.errors.invalid(path, "", problem),

@@ -5,10 +5,10 @@ use jsonschema::{Keyword, ValidationError, Validator};
 use serde_json::{Value, json};
 
 use super::ratchet::Ratchet;
-use super::{INT_OR_STRING, Schema, Trail, formats, lists, pattern, rules};
+use super::{INT_OR_STRING, Schema, Trail, lists, rules};
 use crate::field::{Reason, child};
 use crate::object::{plain, type_name};
-use crate::{FieldErrors, Json, limits};
+use crate::{FieldErrors, Json, formats, limits, pattern};
 
 const COPIED: [&str; 15] = [
     "maximum",
@@ -125,7 +125,7 @@ impl Schema {
 
     /// Runs the CEL rules, unless `errors` shows that the object is not in the shape that they assume.
     pub fn validate_rules(&self, object: &Value, old: Option<&Value>, errors: &mut FieldErrors) {
-        if !self.has_rules {
+        if self.rules.iter().all(Option::is_none) {
             return;
         }
         let blocking = [Reason::NotSupported, Reason::Required, Reason::TooLong, Reason::TooMany, Reason::TypeInvalid];
@@ -133,7 +133,7 @@ impl Schema {
             let detail = "some validation rules were not checked because the object was invalid; correct the existing errors to complete validation";
             return errors.invalid("", Value::Null, detail);
         }
-        rules::check(object, old, self.root(), errors);
+        rules::check(&self.rules, object, old, self.root(), errors);
     }
 }
 
@@ -142,7 +142,8 @@ fn steps(error: &ValidationError<'_>) -> Vec<String> {
 }
 
 fn field_path(error: &ValidationError<'_>, root: &Value) -> String {
-    let (mut path, mut value) = (String::new(), root);
+    let mut path = String::new();
+    let mut value = root;
     for step in steps(error) {
         (path, value) = match (value, step.parse::<usize>()) {
             (Value::Array(_), Ok(index)) => (format!("{path}[{index}]"), &value[index]),

@@ -2,15 +2,14 @@
 
 use wasm_apiserver_api::encoding::json;
 use wasm_apiserver_api::schema::{Schema, Shape};
-use wasm_apiserver_api::{apply, builtin, cel, jsonpath, options, patch, request, schema, selector, time};
+use wasm_apiserver_api::{apply, builtin, cel, jsonpath, options, patch, pattern, request, selector, time};
 
 /// Panics only if a parser does, or if what it accepted does not survive a round trip.
 pub fn exercise(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     let object =
         serde_json::json!({"metadata": {"finalizers": ["a"], "ownerReferences": [{"uid": "a"}]}, "a": [1, {"b": "é"}]});
-    let _ =
-        (selector::LabelSelector::parse(&text), selector::FieldSelector::parse(&text), schema::pattern::compile(&text));
+    let _ = (selector::LabelSelector::parse(&text), selector::FieldSelector::parse(&text), pattern::compile(&text));
     let _ = (request::Action::parse("GET", &text, &options::Query::parse(&text)), time::parse_duration(&text));
     let _ = jsonpath::JsonPath::parse(&text).map(|path| path.first(&object).is_some());
     let _ = builtin::Envelope::open(&[b"k8s\0", bytes].concat())

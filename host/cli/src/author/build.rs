@@ -10,7 +10,8 @@ use crate::terminal::say;
 
 /// The component of the plugin in `dir`, checked as a server would check it.
 pub async fn component(dir: &Path) -> Result<(Vec<u8>, Manifest)> {
-    let (language, dir) = (Language::of(dir)?, std::path::absolute(dir)?);
+    let language = Language::of(dir)?;
+    let dir = std::path::absolute(dir)?;
     let bytes = tokio::task::spawn_blocking(move || language.build(&dir)).await??;
     let manifest = super::inspect::describe(&bytes).await.context("the plugin would be refused")?;
     Ok((bytes, manifest))

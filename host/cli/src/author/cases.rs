@@ -5,9 +5,9 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use api::encoding::{media, yaml};
 use api::{Json, Status};
+use app::test_server::{Request, TestServer, TestVerb};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use server::rehearsal::{Rehearsal, Request, Verb};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -118,12 +118,13 @@ impl ExpectedError {
 
 impl Case {
     /// Returns the difference between what was expected and what happened, if there is any.
-    pub async fn run(&self, rehearsal: &mut Rehearsal) -> Result<Option<String>> {
+    pub async fn run(&self, server: &mut TestServer) -> Result<Option<String>> {
         for (index, object) in self.existing.iter().enumerate() {
-            rehearsal.store(object).await.with_context(|| format!("existing[{index}]"))?;
+            server.store(object).await.with_context(|| format!("existing[{index}]"))?;
         }
-        let reply = rehearsal.send(&self.request, media::JSON).await.context("request.object")?;
-        let (mut expected, mut actual) = (json!({}), json!({}));
+        let reply = server.send(&self.request, media::JSON).await.context("request.object")?;
+        let mut expected = json!({});
+        let mut actual = json!({});
         let mut note = |key: &str, [wanted, got]: [Value; 2]| {
             expected.set(key, wanted);
             actual.set(key, got);
@@ -139,7 +140,7 @@ impl Case {
             note("warnings", [json!(wanted), got.collect()]);
         }
         let body = reply.outcome.unwrap_or_default();
-        let (object, cells) = self.look(rehearsal, &body).await?;
+        let (object, cells) = self.look(server, &body).await?;
         for (key, wanted, got) in [
             ("reply", &self.expect.reply, body),
             ("object", &self.expect.object, object),
@@ -161,20 +162,20 @@ impl Case {
     }
 
     /// The object as it now stands, in the version that is expected, and its row in `kubectl get`.
-    async fn look(&self, rehearsal: &mut Rehearsal, reply: &Value) -> Result<(Value, Value)> {
-        let mut get = Request { verb: Verb::Get, object: self.request.object.clone(), ..Request::default() };
+    async fn look(&self, server: &mut TestServer, reply: &Value) -> Result<(Value, Value)> {
+        let mut get = Request { verb: TestVerb::Get, object: self.request.object.clone(), ..Request::default() };
         get.object.at("metadata").set_default("name", reply.name());
         let mut cells = json!({});
         if self.expect.cells.is_some() {
-            let table = rehearsal.send(&get, media::TABLE).await?.outcome.context("expect.cells")?;
+            let table = server.send(&get, media::TABLE).await?.outcome.context("expect.cells")?;
             let row = table["columnDefinitions"].items().iter().zip(table["rows"][0]["cells"].items());
             row.for_each(|(column, cell)| cells.set(column["name"].text(), cell.clone()));
         }
         let Some(wanted) = &self.expect.object else { return Ok((Value::Null, cells)) };
         get.object.set("apiVersion", wanted.get("apiVersion").unwrap_or(&self.request.object["apiVersion"]).clone());
-        match rehearsal.send(&get, media::JSON).await.context("expect.object")?.outcome {
+        match server.send(&get, media::JSON).await.context("expect.object")?.outcome {
             Ok(object) => Ok((object, cells)),
-            Err(status) if status.code == 404 && wanted.is_null() => Ok((Value::Null, cells)),
+            Err(status) if status.is_not_found() && wanted.is_null() => Ok((Value::Null, cells)),
             Err(status) => Ok((status.message.into(), cells)),
         }
     }

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+use app::test_server::TestServer;
 use clap::Args;
 use serde_json::Value;
-use server::rehearsal::Rehearsal;
 
 use super::language::Language;
 use super::{build, scratch, sources};
@@ -37,15 +37,15 @@ impl Dev {
     pub async fn run(self) -> Result<()> {
         Language::of(&self.dir)?;
         serve::log_to_stderr(0, false);
-        let rehearsal =
-            Rehearsal::start(scratch::options(&self.dir.join(DATA_DIR), self.secure_port, &self.with)?).await?;
-        serve::announce(&rehearsal.running)?;
+        let server =
+            TestServer::start(scratch::options(&self.dir.join(DATA_DIR), self.secure_port, &self.with)?).await?;
+        serve::announce(&server.running)?;
         let mut signals = serve::Signals::new()?;
         tokio::select! {
-            () = self.follow(&rehearsal) => {}
+            () = self.follow(&server) => {}
             () = signals.next() => {}
         }
-        rehearsal.running.stop().await;
+        server.running.stop().await;
         Ok(())
     }
 
@@ -55,12 +55,12 @@ impl Dev {
         stamps
     }
 
-    async fn follow(&self, rehearsal: &Rehearsal) {
+    async fn follow(&self, server: &TestServer) {
         let watched = || (self.stamps(), self.config.clone().map(sources::stamp));
         let mut built = None;
         loop {
             let seen = watched();
-            match self.swap(rehearsal, &mut built).await {
+            match self.swap(server, &mut built).await {
                 Ok(name) => say(format!("{name} is being served. Waiting for changes.")),
                 Err(error) => complain(format!("error: {error:#}\nNothing was swapped. Waiting for changes.")),
             }
@@ -73,7 +73,7 @@ impl Dev {
     }
 
     /// `built` is the last component with its sources' stamps, so that a change of config alone builds nothing.
-    async fn swap(&self, rehearsal: &Rehearsal, built: &mut Option<(sources::Stamps, Vec<u8>)>) -> Result<String> {
+    async fn swap(&self, server: &TestServer, built: &mut Option<(sources::Stamps, Vec<u8>)>) -> Result<String> {
         let config = self.config.as_deref().map_or(Ok(Value::Null), crate::files::read_yaml)?;
         let stamps = self.stamps();
         let component = match built.take().filter(|(own, _)| *own == stamps) {
@@ -83,6 +83,6 @@ impl Dev {
                 build::component(&self.dir).await?.0
             }
         };
-        Ok(rehearsal.install(&built.insert((stamps, component)).1, &config).await?)
+        Ok(server.install(&built.insert((stamps, component)).1, &config).await?)
     }
 }

@@ -14,7 +14,8 @@ const CACHE_LIFE: std::time::Duration = std::time::Duration::from_secs(3600);
 
 /// A component's manifest under an empty config, checked as a server would check it.
 pub async fn describe(bytes: &[u8]) -> Result<Manifest> {
-    let (runtime, digest) = (runtime::Runtime::new(super::scratch::compile_cache()?)?, server::plugins::digest(bytes));
+    let runtime = runtime::Runtime::new(super::scratch::compile_cache()?)?;
+    let digest = api::plugin::digest(bytes);
     runtime.trim_cache(std::slice::from_ref(&digest), CACHE_LIFE);
     let component = during("Compiling", runtime.compile(&digest, bytes)).await?;
     let manifest = runtime::Plugin::new("", component, &Value::Null, runtime::Limits::default()).manifest().await;
@@ -27,7 +28,7 @@ pub async fn run(file: &Path) -> Result<()> {
     let line = |label: &str, text: String| say(format!("{label:11}{text}"));
     line("Name:", format!("{} {}", manifest.name, manifest.version));
     line("Size:", format!("{} KiB", bytes.len() / 1024));
-    line("Digest:", server::plugins::digest(&bytes));
+    line("Digest:", api::plugin::digest(&bytes));
 
     for definition in &manifest.resources {
         line("Resource:", format!("{} ({}, {})", definition.full_name(), definition.names.kind, definition.scope));

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Parser;
-use server::Options;
+use config::Options;
 
 /// Shared between the commands, since a Python or JavaScript component takes many seconds to compile.
 /// Its code is run unchecked, so only this user may write there.
@@ -25,7 +25,9 @@ pub fn compile_cache() -> Result<PathBuf> {
 /// A server on loopback, with `others` installed.
 pub fn options(data_dir: &Path, port: u16, others: &[PathBuf]) -> Result<Options> {
     let mut options = Options::try_parse_from(["serve"])?;
-    (options.storage.data_dir, options.secure_port, options.plugins) = (data_dir.into(), port, others.into());
+    options.storage.data_dir = data_dir.into();
+    options.secure_port = port;
+    options.plugins = others.into();
     options.compile_cache = Some(compile_cache()?);
     Ok(options)
 }

@@ -17,7 +17,8 @@ pub fn stamp(path: PathBuf) -> (PathBuf, Option<SystemTime>) {
 pub fn stamps(dir: &Path) -> Stamps {
     let mut found = Vec::new();
     for entry in std::fs::read_dir(dir).into_iter().flatten().flatten() {
-        let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
+        let path = entry.path();
+        let name = entry.file_name().to_string_lossy().into_owned();
         let is_server_data = path.join("admin.kubeconfig").exists();
         if name.starts_with('.') || name.ends_with(".wasm") || GENERATED.contains(&name.as_str()) || is_server_data {
             continue;

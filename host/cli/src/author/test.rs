@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, bail};
+use app::test_server::{Findings, TestServer};
 use clap::Args;
 use serde_json::Value;
-use server::rehearsal::{Findings, Rehearsal};
 
 use super::cases::{self, Case};
 use super::{build, scratch};
@@ -81,30 +81,31 @@ impl Test {
         crate::serve::log_plugins_to_stderr(&IS_MUTED);
         let data_dir = tempfile::tempdir()?;
         let mut options = scratch::options(data_dir.path(), 0, &self.with)?;
-        options.keeps_garbage = true;
-        let mut rehearsal = Rehearsal::start(options).await?;
+        options.disable_garbage_collector = true;
+        let mut server = TestServer::start(options).await?;
 
-        let (mut passes, mut installed) = (Vec::new(), None);
+        let mut passes = Vec::new();
+        let mut installed = None;
         for case in &cases {
             let outcome = async {
                 if installed.take() != Some(&case.config) {
-                    rehearsal.install(&component, &case.config).await.context("config")?;
+                    server.install(&component, &case.config).await.context("config")?;
                 }
                 installed = Some(&case.config);
-                case.run(&mut rehearsal).await
+                case.run(&mut server).await
             };
             passes.push(report(&case.name, outcome.await.unwrap_or_else(|error| Some(format!("{error:#}")))));
-            rehearsal.clear().await?;
+            server.clear().await?;
         }
         if self.only.is_none() {
             // Hundreds of generated objects would bury the report, which has a crash's message anyway.
             IS_MUTED.store(true, Ordering::Relaxed);
-            let name = rehearsal.install(&component, &Value::Null).await?;
+            let name = server.install(&component, &Value::Null).await?;
             let samples: Vec<Value> =
                 cases.iter().flat_map(|case| case.existing.iter().chain([&case.request.object])).cloned().collect();
-            passes.extend(rehearsal.check_properties(&name, &samples).await?.into_iter().map(report_findings));
+            passes.extend(server.check_properties(&name, &samples).await?.into_iter().map(report_findings));
         }
-        rehearsal.running.stop().await;
+        server.running.stop().await;
         match passes.iter().filter(|passed| !**passed).count() {
             _ if passes.is_empty() => {
                 bail!("there is nothing to test: put cases in {}", self.dir.join("tests/cases.yaml").display())

@@ -2,14 +2,15 @@
 
 use anyhow::{Context, Result, bail};
 use api::Json;
-use api::manifest::{AdmissionRule, Grant};
+use api::manifest::Manifest;
+use api::plugin::{Plugin, ReviewReport};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::Args;
+use client::{Client, Method};
 use serde_json::{Value, json};
-use server::client::{Client, Method};
 
 use super::settings::Settings;
-use super::{Connection, find, plugin_path, post, settled};
+use super::{Connection, find, plugin_path, post, read, settled};
 use crate::terminal::{self, say};
 
 #[derive(Args)]
@@ -46,37 +47,37 @@ pub struct Caution {
     dry_run: bool,
 }
 
-async fn review(client: &Client, name: &str, spec: &Value) -> Result<Value> {
-    Ok(terminal::during("Compiling and checking", post(client, "PluginReview", name, json!({ "spec": spec })))
-        .await?
-        .unset("status"))
+async fn review(client: &Client, name: &str, spec: &Value) -> Result<ReviewReport> {
+    let answer =
+        terminal::during("Compiling and checking", post(client, "PluginReview", name, json!({ "spec": spec }))).await?;
+    read(&answer["status"])
 }
 
-fn refusal(name: &str, problems: &Value) -> anyhow::Error {
-    anyhow::anyhow!("{name} was refused:\n  {}", problems.texts().collect::<Vec<_>>().join("\n  "))
+fn refusal(name: &str, problems: &[String]) -> anyhow::Error {
+    anyhow::anyhow!("{name} was refused:\n  {}", problems.join("\n  "))
 }
 
 impl Install {
     pub async fn run(self) -> Result<()> {
-        let client = self.connection.connect()?;
+        let client = self.connection.connect().await?;
         let mut origin = self.upload(&client).await?;
         // The first look learns the digest, the name and the config's schema.
         let mut first = origin.clone();
         self.settings.apply(&mut first, &Value::Null)?;
         let described = review(&client, self.name.as_deref().unwrap_or_default(), &first).await?;
-        let Some(name) =
-            self.name.as_deref().or(described["manifest"]["name"].as_str()).filter(|_| described["digest"].is_string())
-        else {
-            return Err(refusal(&self.source, &described["problems"]));
-        };
-        origin.set("digest", described["digest"].clone());
+        if described.digest.is_empty() {
+            return Err(refusal(&self.source, &described.problems));
+        }
+        let manifest = Manifest::parse(described.manifest).map_err(anyhow::Error::msg)?;
+        let name = self.name.as_deref().unwrap_or(&manifest.name);
+        origin.set("digest", described.digest);
         let before = find(&client, name).await?;
         let mut spec = before["spec"].clone();
         if origin["source"]["url"].is_string() {
             origin.at("source").set_default("pullSecret", spec["source"]["pullSecret"].clone());
         }
         spec.entries_mut().append(origin.entries_mut());
-        self.settings.apply(&mut spec, &described["manifest"]["configSchema"])?;
+        self.settings.apply(&mut spec, &manifest.config_schema)?;
         deploy(&client, name, &before, spec, &self.caution).await
     }
 
@@ -96,8 +97,7 @@ impl Install {
         }
         let bytes = std::fs::read(&self.source).with_context(|| self.source.clone())?;
         runtime::check_header(&bytes).with_context(|| self.source.clone())?;
-        server::plugins::source::check_digest(&bytes, self.digest.as_deref().unwrap_or_default())
-            .map_err(anyhow::Error::msg)?;
+        api::plugin::check_digest(&bytes, self.digest.as_deref().unwrap_or_default()).map_err(anyhow::Error::msg)?;
         let mut chunks = Vec::new();
         for (index, chunk) in bytes.chunks(api::limits::CHUNK_BYTES).enumerate() {
             terminal::progress(&format!(
@@ -107,14 +107,14 @@ impl Install {
             chunks.push(api::sha256(chunk));
             post(client, "PluginChunk", &chunks[index], json!({ "data": BASE64_STANDARD.encode(chunk) })).await?;
         }
-        Ok(json!({ "source": { "chunks": chunks }, "digest": server::plugins::digest(&bytes) }))
+        Ok(json!({ "source": { "chunks": chunks }, "digest": api::plugin::digest(&bytes) }))
     }
 }
 
 pub async fn rollback(client: &Client, name: &str, caution: &Caution) -> Result<()> {
     let before = client.get(&plugin_path(name)?).await?;
     // After a refused upgrade, the way back is to what is still being served.
-    let is_refused = api::object::condition(&before, "Ready")["status"] != "True";
+    let is_refused = !read::<Plugin>(&before)?.status.is_ready();
     let earlier = &before["status"][if is_refused { "active" } else { "previous" }]["spec"];
     if earlier.is_null() {
         bail!("{name} has no earlier revision to go back to");
@@ -126,61 +126,52 @@ pub async fn rollback(client: &Client, name: &str, caution: &Caution) -> Result<
 
 async fn deploy(client: &Client, name: &str, before: &Value, mut spec: Value, caution: &Caution) -> Result<()> {
     let report = review(client, name, &spec).await?;
-    if !report["problems"].is_null() {
-        return Err(refusal(name, &report["problems"]));
+    if !report.problems.is_empty() {
+        return Err(refusal(name, &report.problems));
     }
-    let manifest = &report["manifest"];
-    api::encoding::typed::<Vec<Grant>>(&manifest["grants"]).iter().flatten().for_each(|grant| {
-        say(format!(
-            "{name} reads {grant}{}",
-            if grant.covers("", "secrets") { ", which includes every Secret" } else { "" }
-        ))
-    });
-    report["warnings"].texts().for_each(|warning| say(format!("warning: {warning}")));
-    api::encoding::typed::<Vec<AdmissionRule>>(&manifest["admission"])
-        .iter()
-        .flatten()
-        .for_each(|rule| say(format!("{name} {rule}")));
+    let manifest = Manifest::parse(report.manifest).map_err(anyhow::Error::msg)?;
+    for grant in &manifest.grants {
+        let caveat = if grant.covers("", "secrets") { ", which includes every Secret" } else { "" };
+        say(format!("{name} reads {grant}{caveat}"));
+    }
+    report.warnings.iter().for_each(|warning| say(format!("warning: {warning}")));
+    manifest.admission.iter().for_each(|rule| say(format!("{name} {rule}")));
     if caution.dry_run || !before.is_null() {
-        report["changes"].texts().for_each(say);
+        report.changes.iter().for_each(say);
     }
-    if !report["dataProblems"].is_null() && !caution.force {
+    if !report.data_problems.is_empty() && !caution.force {
         bail!(
             "{}\nChange the plugin or these objects, or pass --force to go ahead all the same.",
-            refusal(name, &report["dataProblems"])
+            refusal(name, &report.data_problems)
         );
     }
-    report["dataProblems"].texts().for_each(|problem| say(format!("warning: {problem}")));
-    if !report["missingGrants"].is_null() && !caution.grant {
+    report.data_problems.iter().for_each(|problem| say(format!("warning: {problem}")));
+    if !report.missing_grants.is_empty() && !caution.grant {
         bail!("{name} asks to read other objects, as listed above: pass --grant to allow that");
     }
-    spec.set_list("grants", [spec["grants"].items(), report["missingGrants"].items()].concat());
-    spec.set("force", caution.force.then(|| report["digest"].clone()));
+    spec.set_list("grants", [spec["grants"].items(), json!(report.missing_grants).items()].concat());
+    spec.set("force", caution.force.then_some(report.digest.as_str()));
     if caution.dry_run {
         say(format!("{name} passes the check. Nothing was changed, since this was a dry run."));
         return Ok(());
     }
     let plugin = terminal::during("Activating", commit(client, name, before, spec)).await?;
     terminal::during("Waiting for the cluster", super::cluster::await_available(client, &plugin)).await?;
-    say(format!(
-        "{name} {} is being served ({}).",
-        plugin["status"]["active"]["version"].text(),
-        report["digest"].text()
-    ));
-    if plugin["spec"]["admission"]["monitor"].is_true() {
+    say(format!("{name} {} is being served ({}).", manifest.version, report.digest));
+    if plugin.spec.admission.monitor {
         say(format!("{name} is in monitor mode: its admission changes and refuses nothing."));
     }
     Ok(())
 }
 
 /// Writes a spec and waits for it. If the server refuses it after all, what was there before is put back.
-pub async fn commit(client: &Client, name: &str, before: &Value, spec: Value) -> Result<Value> {
+pub async fn commit(client: &Client, name: &str, before: &Value, spec: Value) -> Result<Plugin> {
     let path = plugin_path(name)?;
     let replace = async |spec: &Value| loop {
         let mut latest = client.get(&path).await?;
         latest.set("spec", spec.clone());
         match client.send(Method::PUT, &path, &latest).await {
-            Err(status) if status.code == 409 => {}
+            Err(status) if status.is_conflict() => {}
             outcome => return outcome,
         }
     };
@@ -189,7 +180,7 @@ pub async fn commit(client: &Client, name: &str, before: &Value, spec: Value) ->
     } else {
         replace(&spec).await?
     };
-    let outcome = settled(client, &written).await;
+    let outcome = settled(client, &read(&written)?).await;
     // A `Status` means that the server could not be asked, not that it refused.
     if outcome.as_ref().is_err_and(|error| !error.is::<api::Status>()) {
         if before.is_null() {

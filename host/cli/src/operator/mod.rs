@@ -4,16 +4,17 @@ mod cluster;
 mod install;
 mod settings;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use api::Json;
-use api::object::{condition, plain};
+use api::object::plain;
+use api::plugin::{API_VERSION, AuditReport, PURGE_FINALIZER, Plugin};
 use clap::{Args, Subcommand};
+use client::{Client, Method, Retries};
 use serde_json::{Value, json};
-use server::client::{Client, Method};
-use server::plugins::{API_VERSION, PURGE_FINALIZER};
 
 use crate::terminal::{self, say};
 
@@ -73,21 +74,21 @@ impl Command {
     pub async fn run(self) -> Result<()> {
         match self {
             Self::Install(install) => install.run().await,
-            Self::List(connection) => list(&connection.connect()?).await,
-            Self::Remove { plugin, purge } => remove(&plugin.connection.connect()?, &plugin.name, purge).await,
+            Self::List(connection) => list(&connection.connect().await?).await,
+            Self::Remove { plugin, purge } => remove(&plugin.connection.connect().await?, &plugin.name, purge).await,
             Self::Rollback { plugin, caution } => {
-                install::rollback(&plugin.connection.connect()?, &plugin.name, &caution).await
+                install::rollback(&plugin.connection.connect().await?, &plugin.name, &caution).await
             }
-            Self::Migrate(plugin) => migrate(&plugin.connection.connect()?, &plugin.name).await,
-            Self::Audit(plugin) => audit(&plugin.connection.connect()?, &plugin.name).await,
+            Self::Migrate(plugin) => migrate(&plugin.connection.connect().await?, &plugin.name).await,
+            Self::Audit(plugin) => audit(&plugin.connection.connect().await?, &plugin.name).await,
             Self::Push { file, reference } => push(&file, &reference).await,
         }
     }
 }
 
 impl Connection {
-    pub fn connect(&self) -> Result<Client> {
-        Ok(Client::connect(self.kubeconfig.as_deref(), self.context.as_deref())?)
+    pub async fn connect(&self) -> Result<Client> {
+        Ok(Client::connect(self.kubeconfig.as_deref(), self.context.as_deref(), Retries::WhenInvited).await?)
     }
 }
 
@@ -104,25 +105,29 @@ async fn post(client: &Client, kind: &str, name: &str, mut object: Value) -> api
     client.send(Method::POST, &format!("/apis/{API_VERSION}/{}s", kind.to_lowercase()), &object).await
 }
 
-/// The plugin, or null.
+fn read<T: serde::de::DeserializeOwned>(reply: &Value) -> Result<T> {
+    api::encoding::typed(reply).map_err(anyhow::Error::msg).context("the server's reply cannot be read")
+}
+
+async fn get(client: &Client, name: &str) -> Result<Plugin> {
+    read(&client.get(&plugin_path(name)?).await?)
+}
+
+/// The plugin as JSON, or null. A spec that is written back stays JSON, so that a newer server's fields are kept.
 async fn find(client: &Client, name: &str) -> Result<Value> {
     Ok(client
         .get(&plugin_path(name)?)
         .await
-        .or_else(|status| if status.code == 404 { Ok(Value::Null) } else { Err(status) })?)
+        .or_else(|status| if status.is_not_found() { Ok(Value::Null) } else { Err(status) })?)
 }
 
 /// Waits until the server has acted on the spec that was just written, and fails if it refused it.
-async fn settled(client: &Client, written: &Value) -> Result<Value> {
+async fn settled(client: &Client, written: &Plugin) -> Result<Plugin> {
     loop {
-        let plugin = client.get(&plugin_path(written.name())?).await?;
-        if plugin["status"]["observedGeneration"].as_i64() >= written.meta("generation").as_i64() {
-            let ready = condition(&plugin, "Ready");
-            return if ready["status"] == "True" {
-                Ok(plugin)
-            } else {
-                Err(anyhow::Error::msg(ready["message"].text().to_owned()))
-            };
+        let plugin = get(client, written.name()).await?;
+        if plugin.status.observed_generation >= written.metadata.generation {
+            anyhow::ensure!(plugin.status.is_ready(), "{}", plugin.status.ready_message());
+            return Ok(plugin);
         }
         tokio::time::sleep(POLL_INTERVAL).await;
     }
@@ -164,7 +169,7 @@ async fn remove(client: &Client, name: &str, purge: bool) -> Result<()> {
         anyhow::Ok(())
     };
     terminal::during("Removing", gone).await?;
-    say(match (purge, plugin["status"]["resources"].is_null()) {
+    say(match (purge, read::<Plugin>(&plugin)?.status.resources.is_empty()) {
         (_, true) => format!("Removed {name}."),
         (true, _) => format!("Removed {name} and its objects."),
         (false, _) => format!("Removed {name}. Its objects are kept, and come back if it is installed again."),
@@ -175,44 +180,35 @@ async fn remove(client: &Client, name: &str, purge: bool) -> Result<()> {
 async fn migrate(client: &Client, name: &str) -> Result<()> {
     let path = plugin_path(name)?;
     let before = client.get(&path).await?;
-    let mut versions = json!({});
-    for resource in before["status"]["resources"].items() {
-        versions.set(
-            &format!("{}.{}", resource["resource"].text(), resource["group"].text()),
-            resource["declaredStorageVersion"].clone(),
-        );
-    }
-    if versions.entries().is_empty() {
+    let resources = read::<Plugin>(&before)?.status.resources;
+    let versions: BTreeMap<String, &str> =
+        resources.iter().map(|resource| (resource.full_name(), &*resource.declared_storage_version)).collect();
+    if versions.is_empty() {
         bail!("{name} serves no resources, so there is nothing to migrate");
     }
     let mut spec = before["spec"].clone();
-    spec.set("storageVersions", versions.clone());
+    spec.set("storageVersions", json!(versions));
     let mut plugin = install::commit(client, name, &before, spec).await?;
-    while plugin["status"]["migration"]["remaining"] != 0 {
-        let migration = &plugin["status"]["migration"];
-        if let Some(error) = migration["error"].as_str() {
-            bail!("some objects cannot be rewritten, and the server will keep trying: {error}");
+    while plugin.status.migration.as_ref().is_none_or(|migration| migration.remaining > 0) {
+        if let Some(migration) = &plugin.status.migration {
+            if let Some(error) = &migration.error {
+                bail!("some objects cannot be rewritten, and the server will keep trying: {error}");
+            }
+            terminal::progress(&format!("Migrating: {} of {} objects left", migration.remaining, migration.total));
         }
-        terminal::progress(&format!(
-            "Migrating: {} of {} objects left",
-            plain(&migration["remaining"]),
-            plain(&migration["total"])
-        ));
         tokio::time::sleep(4 * POLL_INTERVAL).await;
-        plugin = client.get(&path).await?;
+        plugin = get(client, name).await?;
     }
     terminal::progress("");
-    versions
-        .entries()
-        .iter()
-        .for_each(|(resource, version)| say(format!("{resource} is stored as {}.", version.text())));
+    versions.iter().for_each(|(resource, version)| say(format!("{resource} is stored as {version}.")));
     Ok(())
 }
 
 async fn audit(client: &Client, name: &str) -> Result<()> {
-    let report = terminal::during("Auditing", post(client, "PluginAudit", name, json!({}))).await?.unset("status");
-    report["refusals"].texts().for_each(say);
-    say(format!("{name} would refuse {} of {} objects.", report["refused"], report["checked"]));
+    let answer = terminal::during("Auditing", post(client, "PluginAudit", name, json!({}))).await?;
+    let report: AuditReport = read(&answer["status"])?;
+    report.refusals.iter().for_each(say);
+    say(format!("{name} would refuse {} of {} objects.", report.refused, report.checked));
     Ok(())
 }
 
@@ -229,8 +225,8 @@ fn registry_credentials() -> Result<Value> {
 async fn push(file: &std::path::Path, reference: &str) -> Result<()> {
     let bytes = std::fs::read(file).with_context(|| file.display().to_string())?;
     runtime::check_header(&bytes).with_context(|| file.display().to_string())?;
-    let digest = server::plugins::digest(&bytes);
-    terminal::during("Pushing", server::plugins::source::push(reference, bytes, &registry_credentials()?))
+    let digest = api::plugin::digest(&bytes);
+    terminal::during("Pushing", sources::plugins::push(reference, bytes, &registry_credentials()?))
         .await
         .map_err(anyhow::Error::msg)?;
     say(format!("Pushed {reference}, with the digest {digest}."));

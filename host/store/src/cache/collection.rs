@@ -9,7 +9,7 @@ use parking_lot::RwLock;
 use tokio::sync::Notify;
 
 use super::Object;
-use super::watcher::{Audience, Scope, Watcher};
+use super::watcher::{Scope, Watcher, Watchers};
 use crate::Revision;
 
 /// A busy resource's history is cut short at these sizes, before its time is up.
@@ -105,7 +105,8 @@ impl State {
 
     fn forget_while(&mut self, condition: impl Fn(&Self, &Event) -> bool) {
         while let Some(event) = self.history.front().filter(|event| condition(self, event)).cloned() {
-            (self.floor, self.history_bytes) = (event.revision, self.history_bytes - event.weight());
+            self.floor = event.revision;
+            self.history_bytes -= event.weight();
             self.history.pop_front();
         }
     }
@@ -116,7 +117,7 @@ pub struct Collection {
     /// `<group>/<resource>`.
     pub name: Box<str>,
     state: RwLock<State>,
-    pub(super) audience: Audience,
+    pub(super) watchers: Watchers,
     head: Arc<AtomicI64>,
     changed_at: AtomicI64,
     changed: Notify,
@@ -128,7 +129,7 @@ impl Collection {
         Self {
             name: name.into(),
             state,
-            audience: Audience::default(),
+            watchers: Watchers::default(),
             head,
             changed_at: floor.into(),
             changed: Notify::new(),
@@ -199,12 +200,12 @@ impl Collection {
     }
 
     /// Wakes every watcher, with no event, so that it looks at whether it should go on.
-    pub fn nudge_watchers(&self) {
-        self.audience.nudge();
+    pub fn wake_watchers(&self) {
+        self.watchers.wake_all();
     }
 
     pub fn watchers(&self) -> usize {
-        self.audience.len()
+        self.watchers.len()
     }
 
     pub(super) fn apply(&self, changes: Vec<(&str, Revision, Option<Object>)>) -> Vec<Arc<Event>> {
@@ -223,7 +224,7 @@ impl Collection {
             events.push(event);
         }
         state.forget_while(|state, _| state.history.len() > HISTORY_EVENTS || state.history_bytes > HISTORY_BYTES);
-        self.audience.deliver(&events);
+        self.watchers.deliver(&events);
         self.changed_at.store(events.last().map_or(self.changed_at(), |last| last.revision), Ordering::Release);
         self.changed.notify_waiters();
         events
@@ -233,7 +234,7 @@ impl Collection {
         let objects = objects.into_iter().map(|object| (object.key.clone(), Arc::new(object))).collect();
         let mut state = self.state.write();
         *state = State { objects, floor: revision, ..State::default() };
-        self.audience.dismiss_all();
+        self.watchers.close_all();
         self.changed_at.store(revision, Ordering::Release);
         self.changed.notify_waiters();
     }

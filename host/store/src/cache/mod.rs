@@ -72,8 +72,8 @@ impl Cache {
         self.observers.write().push(observer);
     }
 
-    /// Waits until the cache holds every change up to `revision`. False if `patience` runs out first.
-    pub async fn reach(&self, revision: Revision, patience: Duration) -> bool {
+    /// Waits until the cache holds every change up to `revision`. False if `timeout` runs out first.
+    pub async fn reach(&self, revision: Revision, timeout: Duration) -> bool {
         let wait = async {
             loop {
                 let advanced = self.advanced.notified();
@@ -83,7 +83,7 @@ impl Cache {
                 advanced.await;
             }
         };
-        self.revision() >= revision || tokio::time::timeout(patience, wait).await.is_ok()
+        self.revision() >= revision || tokio::time::timeout(timeout, wait).await.is_ok()
     }
 
     /// Forgets the history up to `revision`, and the collections that are empty and unused.

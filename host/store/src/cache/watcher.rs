@@ -31,7 +31,7 @@ impl Scope {
 }
 
 pub enum Delivery {
-    /// In order. There are none after a nudge.
+    /// In order. There are none after a bare wake-up.
     Events(Vec<Arc<Event>>),
     /// The watcher has missed events, and must start again.
     Closed,
@@ -71,9 +71,9 @@ impl Inbox {
 type Inboxes = HashMap<String, HashMap<String, Vec<Arc<Inbox>>>>;
 
 #[derive(Default)]
-pub(super) struct Audience(Mutex<Inboxes>);
+pub(super) struct Watchers(Mutex<Inboxes>);
 
-impl Audience {
+impl Watchers {
     pub fn deliver(&self, events: &[Arc<Event>]) {
         let inboxes = self.0.lock();
         for event in events.iter().filter(|_| !inboxes.is_empty()) {
@@ -91,13 +91,13 @@ impl Audience {
         self.0.lock().values().flat_map(HashMap::values).flatten().for_each(visit);
     }
 
-    pub fn nudge(&self) {
+    pub fn wake_all(&self) {
         self.each(|inbox| inbox.wake.notify_one());
     }
 
-    pub fn dismiss_all(&self) {
+    pub fn close_all(&self) {
         self.each(|inbox| inbox.queue.lock().is_closed = true);
-        self.nudge();
+        self.wake_all();
     }
 
     pub fn len(&self) -> usize {
@@ -117,7 +117,7 @@ impl Watcher {
             Arc::new(Inbox { queue: Mutex::new(Queue { events: backlog, ..Queue::default() }), wake: Notify::new() });
         inbox.wake.notify_one();
         collection
-            .audience
+            .watchers
             .0
             .lock()
             .entry(scope.namespace.clone())
@@ -146,7 +146,7 @@ impl Watcher {
 
 impl Drop for Watcher {
     fn drop(&mut self) {
-        let mut inboxes = self.collection.audience.0.lock();
+        let mut inboxes = self.collection.watchers.0.lock();
         let Some(names) = inboxes.get_mut(&self.scope.namespace) else { return };
         let Some(peers) = names.get_mut(&self.scope.name) else { return };
         peers.retain(|inbox| !Arc::ptr_eq(inbox, &self.inbox));

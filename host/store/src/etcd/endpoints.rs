@@ -31,19 +31,20 @@ pub struct Endpoints {
     /// With the certificates that they were made with.
     clients: ArcSwap<(Tls, Vec<Client>)>,
     /// Counts failovers. The member in use is this modulo their number.
-    turn: watch::Sender<usize>,
+    round: watch::Sender<usize>,
 }
 
 impl Endpoints {
     pub async fn connect(addresses: &[String], read_tls: ReadTls) -> Result<Self> {
         let endpoints =
-            Self { addresses: addresses.into(), read_tls, clients: ArcSwap::default(), turn: watch::Sender::new(0) };
+            Self { addresses: addresses.into(), read_tls, clients: ArcSwap::default(), round: watch::Sender::new(0) };
         endpoints.renew().await.map(|()| endpoints)
     }
 
     /// Makes the clients, unless they have been made with the present certificates.
     pub async fn renew(&self) -> Result<()> {
-        let (tls, present) = ((self.read_tls)().map_err(Error::Unavailable)?, self.clients.load_full());
+        let tls = (self.read_tls)().map_err(Error::Unavailable)?;
+        let present = self.clients.load_full();
         if present.0 == tls && !present.1.is_empty() {
             return Ok(());
         }
@@ -75,39 +76,40 @@ impl Endpoints {
     }
 
     pub fn current(&self) -> (usize, Client) {
-        let turn = *self.turn.borrow();
-        (turn, self.clients.load().1[turn % self.addresses.len()].clone())
+        let round = *self.round.borrow();
+        (round, self.clients.load().1[round % self.addresses.len()].clone())
     }
 
     /// Moves on to the next member, unless another caller already has.
     pub fn give_up_on(&self, failed: usize) {
-        self.turn.send_if_modified(|turn| {
-            let is_current = *turn == failed;
-            *turn += usize::from(is_current);
+        self.round.send_if_modified(|round| {
+            let is_current = *round == failed;
+            *round += usize::from(is_current);
             is_current
         });
     }
 
-    /// Resolves once the member of this turn has been given up on.
-    pub async fn abandoned(&self, turn: usize) {
+    /// Resolves once the member of this round has been given up on.
+    pub async fn abandoned(&self, round: usize) {
         // The sender is in `self`, so the channel cannot close.
-        let _ = self.turn.subscribe().wait_for(|now| *now != turn).await;
+        let _ = self.round.subscribe().wait_for(|now| *now != round).await;
     }
 
     async fn attempt<T, F>(&self, timeout: Duration, call: impl FnOnce(Client) -> F) -> std::result::Result<T, String>
     where
         F: Future<Output = std::result::Result<T, etcd_client::Error>>,
     {
-        let (turn, client) = self.current();
+        let (round, client) = self.current();
         let cause = match tokio::time::timeout(timeout, call(client)).await {
             Ok(Ok(reply)) => return Ok(reply),
             Ok(Err(etcd_client::Error::GRpcStatus(status))) => status.message().to_owned(),
             Ok(Err(error)) => error.to_string(),
             Err(_) => format!("etcd did not answer within {timeout:?}"),
         };
+        // etcd's errors share gRPC codes, so its own client tells them apart by their fixed texts, as we do here and below.
         // An `mvcc` error is about the data, so every member would give it.
         if !cause.contains("mvcc:") {
-            self.give_up_on(turn);
+            self.give_up_on(round);
         }
         Err(cause)
     }

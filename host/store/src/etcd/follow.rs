@@ -26,15 +26,15 @@ pub async fn load(shared: &Shared, follower: &dyn Follower) -> Result<Revision> 
 
 pub async fn run(shared: Arc<Shared>, follower: Arc<dyn Follower>, mut revision: Revision) {
     loop {
-        let (turn, client) = shared.endpoints.current();
+        let (round, client) = shared.endpoints.current();
         let ending = tokio::select! {
             ending = watch(&shared, client, &*follower, &mut revision) => ending,
-            () = shared.endpoints.abandoned(turn) => Ending::Broken,
+            () = shared.endpoints.abandoned(round) => Ending::Broken,
             () = shared.rewound.notified() => Ending::Lost,
         };
         match ending {
             Ending::Broken => {
-                shared.endpoints.give_up_on(turn);
+                shared.endpoints.give_up_on(round);
                 // If the files are caught half written, the old certificates serve until the next failure.
                 let _ = shared.endpoints.renew().await;
             }

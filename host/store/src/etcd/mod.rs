@@ -179,7 +179,8 @@ impl Shared {
     /// The entries from `first` up to `end`, page by page, at one revision. 0 is the latest, as each page is read.
     async fn range(&self, first: &str, end: &str, options: GetOptions, revision: Revision) -> Result<Vec<Entry>> {
         let options = options.with_range(self.key(end)).with_revision(self.native(revision));
-        let (mut from, mut entries) = (first.to_owned(), Vec::new());
+        let mut from = first.to_owned();
+        let mut entries = Vec::new();
         let mut size = 0;
         loop {
             let page = match self.get(&from, options.clone().with_limit(PAGES[size])).await {
@@ -242,7 +243,8 @@ impl Store for Etcd {
     }
 
     async fn commit(&self, write: Write) -> Result<Revision> {
-        let (key, expected) = (self.shared.key(&write.key), self.shared.native(write.expected));
+        let key = self.shared.key(&write.key);
+        let expected = self.shared.native(write.expected);
         if write.value.is_none() && expected == 0 {
             return Err(Error::Conflict);
         }
@@ -277,8 +279,8 @@ impl Store for Etcd {
     }
 
     async fn skip_to(&self, revision: Revision) -> Result<()> {
-        let (format, offset) =
-            (self.get(FORMAT_KEY).await?.map_or(0, |entry| entry.revision), revision.max(self.shared.offset()));
+        let format = self.get(FORMAT_KEY).await?.map_or(0, |entry| entry.revision);
+        let offset = revision.max(self.shared.offset());
         self.commit(Format::write(offset, format)).await?;
         self.shared.offset.store(offset, Ordering::Relaxed);
         Ok(())

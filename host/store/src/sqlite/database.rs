@@ -123,7 +123,8 @@ impl Database {
     fn transact(&self, writes: &[Write]) -> Result<Vec<Option<Revision>>> {
         let execute = |sql: &str, values: &[&dyn rusqlite::ToSql]| self.connection.prepare_cached(sql)?.execute(values);
         execute("BEGIN IMMEDIATE", &[])?;
-        let (mut revisions, mut next) = (Vec::with_capacity(writes.len()), self.revision + 1);
+        let mut revisions = Vec::with_capacity(writes.len());
+        let mut next = self.revision + 1;
         for Write { key, value, expected, ttl } in writes {
             let expires = ttl.map(seconds_from_now);
             let changed = match (value.as_deref(), expected) {

@@ -62,7 +62,8 @@ fn serve(mut database: Database, queue: &mpsc::Receiver<Job>, writers: &AtomicUs
             std::thread::sleep(CROWD_DELAY);
             jobs.extend(queue.try_iter().take(LARGEST_BATCH));
         }
-        let (mut writes, mut replies) = (Vec::new(), Vec::new());
+        let mut writes = Vec::new();
+        let mut replies = Vec::new();
         for job in jobs {
             match job {
                 Job::Run(run) => run(&mut database),

@@ -34,7 +34,8 @@ fn descend(depth: u64) -> u64 {
 
 /// Does what the label, or `config.always`, asks of this hook. Returns the reply that the hook should give.
 fn act(hook: &str, text: &str) -> Result<Option<String>, Failure> {
-    let (mut object, config) = (parse(text), parse(&config::get()));
+    let mut object = parse(text);
+    let config = parse(&config::get());
     let order =
         object["metadata"]["labels"]["probe"].as_str().or(config["always"].as_str()).unwrap_or_default().to_owned();
     match order.strip_prefix(hook).and_then(|rest| rest.strip_prefix('.')).unwrap_or_default() {

@@ -92,7 +92,8 @@ fn over_items<'a>(name: &str, items: Vec<Val<'a>>, rest: &[Val<'a>], budget: &mu
             Val::List(range.map_or_else(|| fail(format!("cannot slice({from}, {to})")), Ok)?.into())
         }
         ("distinct", []) => {
-            let (all, mut kept) = (Val::List(items.as_slice().into()), Vec::new());
+            let all = Val::List(items.as_slice().into());
+            let mut kept = Vec::new();
             for (index, item) in items.into_iter().enumerate() {
                 kept.extend((all.position(&item, budget)? == Some(index)).then_some(item));
             }

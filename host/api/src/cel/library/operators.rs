@@ -2,7 +2,7 @@ use chrono::TimeDelta;
 
 use super::Answer;
 use crate::cel::{Budget, Failure, Outcome, Val, fail, no_overload};
-use crate::schema::ListKind;
+use crate::shape::ListKind;
 
 pub fn call<'a>(name: &str, arguments: &[Val<'a>], budget: &mut Budget) -> Answer<'a> {
     Ok(Some(match (name, arguments) {

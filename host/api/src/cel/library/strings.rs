@@ -7,8 +7,9 @@ use regex::Regex;
 use super::{Answer, convert};
 use crate::cel::value::Text;
 use crate::cel::{Budget, Failure, Val, fail, no_overload};
+use crate::formats::matches_format;
 use crate::names;
-use crate::schema::{matches_format, pattern};
+use crate::pattern;
 
 pub const NAMED_FORMATS: [&str; 13] = [
     "dns1123Label",
@@ -107,7 +108,9 @@ pub fn call<'a>(name: &str, arguments: &[Val<'a>], budget: &mut Budget) -> Answe
 }
 
 fn format(template: &str, values: &[Val<'_>], budget: &mut Budget) -> Result<String, Failure> {
-    let (mut out, mut rest, mut values) = (String::new(), template, values.iter());
+    let mut out = String::new();
+    let mut rest = template;
+    let mut values = values.iter();
     while let Some((before, clause)) = rest.split_once('%') {
         out += before;
         let tail = clause.trim_start_matches(|c: char| c == '.' || c.is_ascii_digit());

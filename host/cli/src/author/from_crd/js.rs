@@ -14,7 +14,8 @@ pub fn source(definitions: &[Definition], plugin: &str) -> String {
     for definition in definitions {
         let mut calls = String::new();
         for version in &definition.versions {
-            let (name, mut schema) = (type_name(definition, version), version.schema.source.clone());
+            let name = type_name(definition, version);
+            let mut schema = version.schema.source.clone();
             let is_plain = |key: &&str| {
                 *key != "metadata" || !version.schema.source["properties"]["metadata"]["properties"].is_object()
             };
@@ -63,10 +64,11 @@ fn builder(mut schema: Value, indent: &str) -> String {
 }
 
 fn fields(schema: &mut Value, indent: &str) -> String {
-    let (properties, deeper) = (schema.unset("properties"), format!("{indent}  "));
+    let properties = schema.unset("properties");
+    let deeper = format!("{indent}  ");
     let field = |(name, field): (&String, &Value)| {
-        let (built, is_present) =
-            (builder(field.clone(), &deeper), schema["required"].has_text(name) || field.get("default").is_some());
+        let built = builder(field.clone(), &deeper);
+        let is_present = schema["required"].has_text(name) || field.get("default").is_some();
         format!("{deeper}{}: {},\n", json!(name), if is_present { built } else { format!("s.optional({built})") })
     };
     let body: String = properties.entries().iter().map(field).collect();

@@ -53,8 +53,8 @@ fn read(path: &Path) -> Result<Vec<Definition>> {
         documents.iter().flat_map(|document| std::iter::once(&document.value).chain(document.value["items"].items()));
     let mut definitions = Vec::new();
     for crd in objects.filter(|object| object["kind"] == "CustomResourceDefinition") {
-        let (mut definition, mut errors) =
-            (Definition::from_spec(&crd["spec"]).map_err(anyhow::Error::msg)?, FieldErrors::default());
+        let mut definition = Definition::from_spec(&crd["spec"]).map_err(anyhow::Error::msg)?;
+        let mut errors = FieldErrors::default();
         api::definition::validate("spec", &definition, Dialect::Crd, &mut errors);
         if !errors.is_empty() {
             bail!("{:?} is not a valid apiextensions.k8s.io/v1 CRD: {errors}", crd.name());
@@ -84,10 +84,11 @@ fn read(path: &Path) -> Result<Vec<Definition>> {
 fn example(definition: &Definition) -> Result<(Value, bool)> {
     let version = definition.versions.iter().find(|version| version.served).unwrap_or(&definition.versions[0]);
     let source = &version.schema.source;
-    let (schema, mut generator) =
-        (Schema::compile(source).map_err(anyhow::Error::msg)?, Generator::new(source, &[], 1));
+    let schema = Schema::compile(source).map_err(anyhow::Error::msg)?;
+    let mut generator = Generator::new(source, &[], 1);
     let candidates = (0..EXAMPLE_ATTEMPTS).map(|_| {
-        let (mut object, mut errors) = (generator.object(), FieldErrors::default());
+        let mut object = generator.object();
+        let mut errors = FieldErrors::default();
         object.unset("status");
         object.set("apiVersion", api::object::api_version(&definition.group, &version.name));
         object.set("kind", definition.names.kind.as_str());

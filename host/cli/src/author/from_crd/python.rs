@@ -20,10 +20,8 @@ pub fn source(definitions: &[Definition], plugin: &str) -> String {
     let mut code = "from typing import Annotated, Any, NotRequired, TypedDict, cast\n\nfrom wasm_apiserver import Column, Field, Object, Plugin\n\n".to_owned();
     code += &format!("plugin = Plugin({plugin:?}, \"0.1.0\")\n\n\n");
     for definition in definitions {
-        let (hub, variable) = (
-            type_name(definition, &definition.versions[0]),
-            format!("{}_api", definition.names.plural.replace('-', "_")),
-        );
+        let hub = type_name(definition, &definition.versions[0]);
+        let variable = format!("{}_api", definition.names.plural.replace('-', "_"));
         for version in &definition.versions {
             let name = type_name(definition, version);
             let types = Types::of(&name, &version.schema.source);
@@ -92,7 +90,8 @@ fn declaration(own: &Struct, base: &str) -> String {
 }
 
 fn annotation(field: &Field) -> String {
-    let (kind, description) = (spell(&field.kind), scalar(&field.description.as_str().into()));
+    let kind = spell(&field.kind);
+    let description = scalar(&field.description.as_str().into());
     let kind = match (field.description.is_empty(), field.patch.entries().is_empty()) {
         (true, true) => kind,
         (false, true) => format!("Annotated[{kind}, Field({description})]"),

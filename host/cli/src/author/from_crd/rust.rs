@@ -62,7 +62,8 @@ fn resource(definition: &Definition, version: &VersionDefinition, name: &str) ->
     let mut code = declaration(&types.root, &types.description, &types.patch, rest);
     code.extend(types.inner.iter().rev().map(|inner| declaration(inner, "", &Value::Null, "")));
 
-    let (names, settings) = (names(definition), settings(definition, version));
+    let names = names(definition);
+    let settings = settings(definition, version);
     let given = |value: &Value, prefix: &str, suffix: &str| {
         (!value.is_null()).then(|| format!("{prefix}{}{suffix}", literal(value, scalar)))
     };

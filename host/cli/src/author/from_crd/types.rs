@@ -42,7 +42,8 @@ pub fn pascal_case(text: &str) -> String {
 
 impl Types {
     pub fn of(name: &str, schema: &Value) -> Self {
-        let (mut schema, mut inner) = (schema.clone(), Vec::new());
+        let mut schema = schema.clone();
+        let mut inner = Vec::new();
         let [metadata, ..] = ["metadata", "apiVersion", "kind"].map(|key| schema.at("properties").unset(key));
         let description = schema.unset("description").text().into();
         let (root, mut patch) = lower_struct(name.into(), schema, &mut inner);
@@ -54,7 +55,8 @@ impl Types {
 }
 
 fn lower_struct(name: String, mut schema: Value, structs: &mut Vec<Struct>) -> (Struct, Value) {
-    let (properties, required) = (schema.unset("properties"), schema.unset("required"));
+    let properties = schema.unset("properties");
+    let required = schema.unset("required");
     schema.unset("type");
     let mut fields = Vec::new();
     for (key, property) in properties.entries() {

@@ -102,7 +102,8 @@ fn run(command: &mut Command, hint: &str, failure: &str) -> Result<()> {
 
 /// Runs `make` unless what is at `product` was made from the same `inputs`.
 fn make_once(product: &Path, inputs: &str, make: impl FnOnce() -> Result<()>) -> Result<()> {
-    let (stamp, hash) = (product.with_extension("stamp"), api::sha256(inputs.as_bytes()));
+    let stamp = product.with_extension("stamp");
+    let hash = api::sha256(inputs.as_bytes());
     if product.exists() && std::fs::read_to_string(&stamp).is_ok_and(|made_from| made_from == hash) {
         return Ok(());
     }

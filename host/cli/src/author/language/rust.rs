@@ -19,8 +19,10 @@ const FLAGS: &str = r#"target.wasm32-unknown-unknown.rustflags=["-Clink-arg=-zst
 
 pub fn build(dir: &Path) -> Result<Vec<u8>> {
     let module = std::fs::read(compile(dir)?)?;
-    let component =
-        wit_component::ComponentEncoder::default().validate(true).module(&module).and_then(|encoder| encoder.encode());
+    let component = wit_component::ComponentEncoder::default()
+        .validate(true)
+        .module(&module)
+        .and_then(|mut encoder| encoder.encode());
     component.context("the module cannot be made into a component")
 }
 

@@ -1,0 +1,139 @@
+//! Service account tokens: JWTs signed with a key in the store, so that every replica accepts them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use api::request::User;
+use api::{Json, Result, Status};
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+use config::AuthenticationOptions;
+use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
+use model::Storage;
+use parking_lot::Mutex;
+use ring::rand::SystemRandom;
+use ring::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, KeyPair};
+use serde_json::{Value, json};
+use store::cache::{Collection, object_key};
+
+/// Tokens whose signatures have been checked. Expiry and the account are still checked on every use.
+const REMEMBERED_TOKENS: usize = 4096;
+
+pub struct ServiceAccounts {
+    issuer: String,
+    pub audiences: Vec<String>,
+    /// The longest life of a token.
+    pub max_expiration: Option<std::time::Duration>,
+    accounts: Arc<Collection>,
+    secrets: Arc<Collection>,
+    signing_key: EncodingKey,
+    /// The uncompressed point: a 4, then x, then y.
+    public_key: Vec<u8>,
+    verified: Mutex<HashMap<String, Arc<Value>>>,
+}
+
+impl ServiceAccounts {
+    pub async fn open(storage: &Storage, options: &AuthenticationOptions) -> Result<Self> {
+        let algorithm = &ECDSA_P256_SHA256_FIXED_SIGNING;
+        let random = SystemRandom::new();
+        let fresh = BASE64_STANDARD.encode(EcdsaKeyPair::generate_pkcs8(algorithm, &random).map_err(Status::internal)?);
+        let record = storage
+            .edit_record("keys", "service-account", |record| record.set_default("pkcs8", fresh.as_str()))
+            .await?;
+        let der = BASE64_STANDARD.decode(record["pkcs8"].text()).map_err(Status::internal)?;
+        let issuer = options.service_account_issuer.clone();
+        Ok(Self {
+            audiences: if options.api_audiences.is_empty() {
+                vec![issuer.clone()]
+            } else {
+                options.api_audiences.clone()
+            },
+            issuer,
+            max_expiration: options.service_account_max_token_expiration,
+            accounts: storage.cache.resource("", "serviceaccounts"),
+            secrets: storage.cache.resource("", "secrets"),
+            signing_key: EncodingKey::from_ec_der(&der),
+            public_key: EcdsaKeyPair::from_pkcs8(algorithm, &der, &random)
+                .map_err(Status::internal)?
+                .public_key()
+                .as_ref()
+                .into(),
+            verified: Mutex::default(),
+        })
+    }
+
+    fn key_id(&self) -> String {
+        api::sha256(&self.public_key)
+    }
+
+    /// A token for `account`, which also ends when `secret` does, if that is not null.
+    pub fn issue(&self, account: &Value, secret: &Value, audiences: &Value, now: i64, expiry: i64) -> Result<String> {
+        let reference =
+            |object: &Value| object.is_object().then(|| json!({ "name": object.name(), "uid": object.uid() }));
+        let mut own = json!({ "namespace": account.namespace(), "serviceaccount": reference(account) });
+        own.set("secret", reference(secret));
+        let claims = json!({
+            "iss": self.issuer, "sub": User::service_account(account.namespace(), account.name()).name, "aud": audiences,
+            "iat": now, "nbf": now, "exp": expiry, "jti": uuid::Uuid::new_v4().to_string(), "kubernetes.io": own,
+        });
+        jsonwebtoken::encode(
+            &Header { kid: Some(self.key_id()), ..Header::new(Algorithm::ES256) },
+            &claims,
+            &self.signing_key,
+        )
+        .map_err(Status::internal)
+    }
+
+    fn claims(&self, token: &str) -> Option<Arc<Value>> {
+        let hash = api::sha256(token.as_bytes());
+        if let Some(claims) = self.verified.lock().get(&hash) {
+            return Some(claims.clone());
+        }
+        let mut validation = Validation::new(Algorithm::ES256);
+        validation.set_issuer(&[&self.issuer]);
+        validation.validate_aud = false;
+        let claims = Arc::new(
+            jsonwebtoken::decode::<Value>(token, &DecodingKey::from_ec_der(&self.public_key), &validation).ok()?.claims,
+        );
+        let mut verified = self.verified.lock();
+        if verified.len() >= REMEMBERED_TOKENS {
+            verified.clear();
+        }
+        verified.insert(hash, claims.clone());
+        Some(claims)
+    }
+
+    pub(super) fn verify(&self, token: &str, audiences: &[String]) -> Option<(User, Vec<String>)> {
+        let claims =
+            self.claims(token).filter(|claims| claims["exp"].as_i64() > Some(chrono::Utc::now().timestamp()))?;
+        let own = &claims["kubernetes.io"];
+        let exists = |collection: &Collection, reference: &Value| {
+            let stored = collection.get(&object_key(own["namespace"].text(), reference["name"].text()));
+            stored.is_some_and(|stored| !stored.is_deleting && stored.value().uid() == reference["uid"].text())
+        };
+        let shared: Vec<String> =
+            audiences.iter().filter(|audience| claims["aud"].has_text(audience)).cloned().collect();
+        let account = &own["serviceaccount"];
+        let mut user = User {
+            uid: account["uid"].text().into(),
+            ..User::service_account(own["namespace"].text(), account["name"].text())
+        };
+        user.extra
+            .insert("authentication.kubernetes.io/credential-id".into(), vec![format!("JTI={}", claims["jti"].text())]);
+        (!shared.is_empty()
+            && exists(&self.accounts, account)
+            && own.get("secret").is_none_or(|secret| exists(&self.secrets, secret)))
+        .then(|| (user.authenticated(), shared))
+    }
+
+    pub fn discovery(&self) -> Value {
+        json!({
+            "issuer": self.issuer, "jwks_uri": format!("{}/openid/v1/jwks", self.issuer.trim_end_matches('/')),
+            "response_types_supported": ["id_token"], "subject_types_supported": ["public"], "id_token_signing_alg_values_supported": ["ES256"],
+        })
+    }
+
+    pub fn key_set(&self) -> Value {
+        let [x, y] = [&self.public_key[1..33], &self.public_key[33..]].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part));
+        json!({ "keys": [{ "use": "sig", "kty": "EC", "kid": self.key_id(), "crv": "P-256", "alg": "ES256", "x": x, "y": y }] })
+    }
+}

@@ -1,0 +1,41 @@
+//! Runs the plugins' admission. Which plugins there are is up to the request's catalog.
+
+use api::Result;
+use async_trait::async_trait;
+use model::{Admission, Write};
+use serde_json::Value;
+
+use crate::matching::names_write;
+
+pub struct Policies;
+
+/// A plugin that should judge this write, and is not running, is never skipped.
+fn require_running(write: &Write<'_>) -> Result<()> {
+    let mut absences = write.context.catalog.absences.iter();
+    let needed =
+        absences.find(|absence| absence.rules.iter().any(|rule| names_write(rule, write, write.target.served.group())));
+    needed.map_or(Ok(()), |absence| Err(absence.status()))
+}
+
+#[async_trait]
+impl Admission for Policies {
+    fn name(&self) -> &str {
+        "Plugins"
+    }
+
+    async fn mutate(&self, write: &Write<'_>, object: &mut Value) -> Result<bool> {
+        require_running(write)?;
+        let mut is_changed = false;
+        for policy in &write.context.catalog.policies {
+            is_changed |= policy.mutate(write, object).await?;
+        }
+        Ok(is_changed)
+    }
+
+    async fn validate(&self, write: &Write<'_>, object: &Value) -> Result<()> {
+        for policy in &write.context.catalog.policies {
+            policy.validate(write, object).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,261 @@
+//! Mutating and validating admission webhooks.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::endpoint::Endpoint;
+use crate::matching::{self, Selectors};
+use api::cel::{Budget, Program, Ty, Val};
+use api::manifest::{AdmissionRule, Phase, WEBHOOK_GROUP};
+use api::schema::Shape;
+use api::{Json, Operation, Result, Status};
+use arc_swap::ArcSwap;
+use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use model::{Admission, Served, Write};
+use serde_json::{Value, json};
+use store::Revision;
+use store::cache::Collection;
+
+const VARIABLES: [&str; 3] = ["object", "oldObject", "request"];
+
+type IsIgnored = Box<dyn Fn(&Value) -> bool + Send + Sync>;
+
+/// The webhooks of one phase.
+pub struct Webhooks {
+    phase: Phase,
+    configurations: Arc<Collection>,
+    namespaces: Arc<Collection>,
+    is_ignored: IsIgnored,
+    /// The webhooks, and the revision of the configurations that they were read at.
+    known: ArcSwap<(Revision, Arc<[Webhook]>)>,
+}
+
+struct Webhook {
+    source: Value,
+    endpoint: Endpoint,
+    rules: Vec<AdmissionRule>,
+    selectors: Selectors,
+    conditions: Vec<Result<Program, String>>,
+}
+
+pub fn compile_condition(expression: &str) -> Result<Program, String> {
+    Program::compile(expression, &VARIABLES.map(|name| (name, Ty::Dyn)), &Ty::Bool)
+}
+
+impl Webhooks {
+    pub fn new(phase: Phase, configurations: Arc<Collection>, namespaces: Arc<Collection>) -> Self {
+        Self { phase, configurations, namespaces, is_ignored: Box::new(|_| false), known: ArcSwap::default() }
+    }
+
+    /// Leaves out the configurations that `is_ignored` picks.
+    pub fn ignoring(self, is_ignored: impl Fn(&Value) -> bool + Send + Sync + 'static) -> Self {
+        Self { is_ignored: Box::new(is_ignored), ..self }
+    }
+
+    /// In the order of their configurations' names.
+    fn configured(&self) -> Arc<[Webhook]> {
+        let changed_at = self.configurations.changed_at();
+        let known = self.known.load();
+        if known.0 == changed_at {
+            return known.1.clone();
+        }
+        let snapshot = self.configurations.snapshot();
+        let sources =
+            snapshot.all().filter(|stored| !(self.is_ignored)(&stored.value())).flat_map(|stored| declared(stored));
+        let hooks: Arc<[Webhook]> = sources.map(|source| Webhook::new(source, self.namespaces.clone())).collect();
+        self.known.store(Arc::new((changed_at, hooks.clone())));
+        hooks
+    }
+}
+
+#[async_trait]
+impl Admission for Webhooks {
+    fn name(&self) -> &str {
+        match self.phase {
+            Phase::Mutate => "MutatingAdmissionWebhook",
+            Phase::Validate => "ValidatingAdmissionWebhook",
+        }
+    }
+
+    async fn mutate(&self, write: &Write<'_>, object: &mut Value) -> Result<bool> {
+        let hooks = (self.phase == Phase::Mutate).then(|| self.configured()).filter(|hooks| !hooks.is_empty());
+        let Some(hooks) = hooks else { return Ok(false) };
+        Box::pin(mutate(write, &hooks, object)).await
+    }
+
+    async fn validate(&self, write: &Write<'_>, object: &Value) -> Result<()> {
+        let hooks = (self.phase == Phase::Validate).then(|| self.configured()).filter(|hooks| !hooks.is_empty());
+        let Some(hooks) = hooks else { return Ok(()) };
+        Box::pin(validate(write, &hooks, object)).await
+    }
+}
+
+/// A configuration that cannot be read may have judged anything, so it stands as a webhook that fails every write.
+fn declared(stored: &store::cache::Object) -> Vec<Value> {
+    let unreadable = |cause| json!({ "name": format!("{}, which cannot be read: {cause}", stored.name()), "rules": [AdmissionRule::everything()] });
+    stored
+        .parse()
+        .map_or_else(|cause| vec![unreadable(cause)], |configuration| configuration["webhooks"].items().to_vec())
+}
+
+async fn mutate(write: &Write<'_>, hooks: &[Webhook], object: &mut Value) -> Result<bool> {
+    let mut last_change = None;
+    for (index, hook) in hooks.iter().enumerate() {
+        if let Some(changed) = hook.run(write, object, Phase::Mutate).await? {
+            *object = changed;
+            last_change = Some(index);
+        }
+    }
+    // Those that ask for it run once more, if the object has changed since they last saw it.
+    let mut is_changed_again = false;
+    for (index, hook) in hooks.iter().enumerate() {
+        if hook.source["reinvocationPolicy"] == "IfNeeded"
+            && (is_changed_again || last_change > Some(index))
+            && let Some(changed) = hook.run(write, object, Phase::Mutate).await?
+        {
+            *object = changed;
+            is_changed_again = true;
+        }
+    }
+    Ok(last_change.is_some())
+}
+
+async fn validate(write: &Write<'_>, hooks: &[Webhook], object: &Value) -> Result<()> {
+    let mut runs = Vec::new();
+    for hook in hooks {
+        runs.push(hook.run(write, object, Phase::Validate));
+    }
+    futures::future::join_all(runs).await.into_iter().try_for_each(|outcome| outcome.map(drop))
+}
+
+impl Webhook {
+    fn new(source: Value, namespaces: Arc<Collection>) -> Self {
+        Self {
+            endpoint: Endpoint::new(&source["clientConfig"], &source["admissionReviewVersions"]),
+            rules: api::encoding::typed(&source["rules"]).unwrap_or_default(),
+            selectors: Selectors::new(&source["namespaceSelector"], &source["objectSelector"], namespaces),
+            conditions: source["matchConditions"]
+                .items()
+                .iter()
+                .map(|condition| compile_condition(condition["expression"].text()))
+                .collect(),
+            source,
+        }
+    }
+
+    async fn run(&self, write: &Write<'_>, object: &Value, phase: Phase) -> Result<Option<Value>> {
+        // A webhook never judges the objects that configure webhooks, so a broken one can be removed.
+        let served = matching::version(write, self.rules.iter(), self.source["matchPolicy"] != "Exact")
+            .filter(|served| served.group() != WEBHOOK_GROUP);
+        let Some(served) = served.filter(|_| self.selectors.select(write, object)) else { return Ok(None) };
+        let new = matching::shown(write, &served, object).await?;
+        let old = matching::shown(write, &served, write.old.unwrap_or(&Value::Null)).await?;
+        let name = self.source["name"].text();
+        let response = match self.ask(request(write, &served, &new, &old)).await {
+            Ok(Some(response)) => response,
+            Err(problem) if self.source["failurePolicy"] != "Ignore" => {
+                return Err(Status::internal(format!("failed calling webhook {name:?}: {problem}")));
+            }
+            Err(problem) => {
+                write.context.annotate(|| format!("failed-open.admission.k8s.io/{name}"), &problem);
+                return Ok(None);
+            }
+            Ok(None) => return Ok(None),
+        };
+        response["warnings"].texts().for_each(|warning| write.context.warn(warning));
+        response["auditAnnotations"]
+            .entries()
+            .iter()
+            .for_each(|(key, value)| write.context.annotate(|| format!("{name}/{key}"), value.text()));
+        if !response["allowed"].is_true() {
+            let status: Status = api::encoding::typed(&response["status"]).unwrap_or_default();
+            let why = [&status.message, &status.reason]
+                .into_iter()
+                .find(|why| !why.is_empty())
+                .map_or(" without explanation".into(), |why| format!(": {why}"));
+            return Err(Status {
+                code: status.code.clamp(400, 599),
+                message: format!("admission webhook {name:?} denied the request{why}"),
+                ..status
+            });
+        }
+        let Some(patch) = response["patch"].as_str().filter(|_| phase == Phase::Mutate && !new.is_null()) else {
+            return Ok(None);
+        };
+        let changed = patched(&new, patch)
+            .map_err(|problem| Status::internal(format!("admission webhook {name:?} gave a bad patch: {problem}")))?;
+        if changed == *new { Ok(None) } else { Ok(Some(matching::taken_back(write, &served, changed).await?)) }
+    }
+
+    /// None if a match condition rules the request out.
+    async fn ask(&self, request: Value) -> Result<Option<Value>, String> {
+        if !self.conditions_hold(&request)? {
+            return Ok(None);
+        }
+        let timeout = Duration::from_secs(self.source["timeoutSeconds"].as_u64().unwrap_or(10));
+        self.endpoint.review("admission.k8s.io", "AdmissionReview", request, timeout).await.map(Some)
+    }
+
+    /// One that is false wins over one that fails.
+    fn conditions_hold(&self, request: &Value) -> Result<bool, String> {
+        let variables = VARIABLES.map(|name| {
+            (name, Val::from_json(if name == "request" { request } else { &request[name] }, Shape::unknown()))
+        });
+        let mut budget = Budget::default();
+        let mut outcome = Ok(true);
+        for condition in &self.conditions {
+            match condition.as_ref().map(|program| program.evaluate(&variables, &mut budget)) {
+                Ok(Ok(Val::Bool(true))) => {}
+                Ok(Ok(Val::Bool(false))) => return Ok(false),
+                other => {
+                    outcome = Err(format!(
+                        "a match condition failed: {:?}",
+                        other.map(|value| value.map(|_| "it is not a boolean"))
+                    ))
+                }
+            }
+        }
+        outcome
+    }
+}
+
+fn patched(object: &Value, encoded: &str) -> Result<Value, String> {
+    let patch = api::encoding::json::parse(&BASE64_STANDARD.decode(encoded).map_err(|error| error.to_string())?)?.value;
+    let mut changed = object.clone();
+    api::patch::json::check(&patch)
+        .and_then(|()| api::patch::json::apply(&mut changed, &patch))
+        .map_err(|status| status.message)?;
+    api::metadata::keep_identity(object, &mut changed).map(|()| changed)
+}
+
+fn request(write: &Write<'_>, served: &Served, object: &Value, old: &Value) -> Value {
+    let target = write.target;
+    let kind = |served: &Served| {
+        api::discovery::kind_json(target.body_kind().unwrap_or([
+            served.group(),
+            &served.declared().name,
+            served.kind(),
+        ]))
+    };
+    let resource = |served: &Served| json!({ "group": served.group(), "version": served.declared().name, "resource": served.plural() });
+    let options = match write.operation {
+        Operation::Create => "CreateOptions",
+        Operation::Delete => "DeleteOptions",
+        _ => "UpdateOptions",
+    };
+    let mut request = json!({
+        "kind": kind(served), "resource": resource(served), "requestKind": kind(&target.served), "requestResource": resource(&target.served),
+        "operation": write.operation.as_str(), "userInfo": write.context.user, "object": object, "oldObject": old, "dryRun": write.dry_run,
+        "options": { "apiVersion": "meta.k8s.io/v1", "kind": options },
+    });
+    for (key, value) in [
+        ("name", target.name.as_str()),
+        ("namespace", &target.namespace),
+        ("subResource", target.subresource.as_str()),
+        ("requestSubResource", target.subresource.as_str()),
+    ] {
+        request.set(key, Some(value).filter(|value| !value.is_empty()));
+    }
+    request
+}

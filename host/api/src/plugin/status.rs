@@ -1,0 +1,162 @@
+//! A `Plugin`'s `status`. Only the server writes it, and every replica runs what it says.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{PluginSpec, is_default};
+use crate::manifest::AdmissionRule;
+use crate::status::qualified;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PluginStatus {
+    #[serde(skip_serializing_if = "is_default")]
+    pub observed_generation: i64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub conditions: Vec<Condition>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub active: Option<PluginRevision>,
+    /// What a rollback goes back to.
+    #[serde(skip_serializing_if = "is_default")]
+    pub previous: Option<PluginRevision>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub resources: Vec<ServedResource>,
+    /// None until a revision has been active.
+    #[serde(skip_serializing_if = "is_default")]
+    pub admission_rules: Option<Vec<AdmissionRule>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub migration: Option<Migration>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub replicas: Vec<ReplicaStatus>,
+}
+
+/// A component, and the settings that it runs with.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PluginRevision {
+    #[serde(skip_serializing_if = "is_default")]
+    pub digest: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub version: String,
+    pub spec: PluginSpec,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ServedResource {
+    pub group: String,
+    pub resource: String,
+    pub kind: String,
+    /// The versions that are served.
+    #[serde(skip_serializing_if = "is_default")]
+    pub versions: Vec<String>,
+    /// The version that objects are written in.
+    #[serde(skip_serializing_if = "is_default")]
+    pub storage_version: String,
+    /// The version that `plugin migrate` moves to.
+    #[serde(skip_serializing_if = "is_default")]
+    pub declared_storage_version: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Migration {
+    pub total: usize,
+    pub remaining: usize,
+    #[serde(skip_serializing_if = "is_default")]
+    pub error: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ReplicaStatus {
+    pub name: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub digest: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub status: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_transition_time: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub reason: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum ConditionType {
+    /// The present spec is being served.
+    Ready,
+    /// Behind kube-apiserver: the cluster's users can reach the plugin.
+    Available,
+}
+
+impl ConditionType {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Ready => "Ready",
+            Self::Available => "Available",
+        }
+    }
+}
+
+impl Condition {
+    pub fn holds(&self) -> bool {
+        self.status == "True"
+    }
+}
+
+impl ServedResource {
+    /// `plural.group`.
+    pub fn full_name(&self) -> String {
+        qualified(&self.resource, &self.group)
+    }
+}
+
+impl PluginStatus {
+    pub fn condition(&self, kind: ConditionType) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.kind == kind.as_str())
+    }
+
+    /// Sets a condition, keeping its transition time if its status is the same.
+    pub fn set_condition(&mut self, kind: ConditionType, holds: bool, reason: &str, message: &str) {
+        let unchanged = self.condition(kind).filter(|old| old.holds() == holds);
+        let condition = Condition {
+            kind: kind.as_str().into(),
+            status: if holds { "True" } else { "False" }.into(),
+            last_transition_time: unchanged
+                .map_or_else(|| Some(crate::time::now()), |old| old.last_transition_time.clone()),
+            reason: reason.into(),
+            message: message.into(),
+        };
+        match self.conditions.iter_mut().find(|old| old.kind == condition.kind) {
+            Some(old) => *old = condition,
+            None => self.conditions.push(condition),
+        }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.condition(ConditionType::Ready).is_some_and(Condition::holds)
+    }
+
+    /// Why the present spec was refused. Empty if it was not.
+    pub fn ready_message(&self) -> &str {
+        self.condition(ConditionType::Ready).map_or("", |ready| &ready.message)
+    }
+
+    pub fn admission_rules(&self) -> &[AdmissionRule] {
+        self.admission_rules.as_deref().unwrap_or_default()
+    }
+
+    /// The version that each resource is written in, by `plural.group`.
+    pub fn storage_versions(&self) -> BTreeMap<String, String> {
+        self.resources.iter().map(|resource| (resource.full_name(), resource.storage_version.clone())).collect()
+    }
+}

@@ -1,0 +1,224 @@
+//! Starts and stops the server.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use access::{AuditLog, CredentialFiles, LocalAuthenticator, ServiceAccounts};
+use cluster::replicas::{self, Election, Replicas};
+use config::files::{self, Reloading};
+use config::{Options, SetupError};
+use http::{FlowControl, Listener, PeerClient, PeerProxy};
+use model::{Catalog, Controller, Lifecycle, RuntimeConfig, Storage, retry_while_unavailable};
+use sources::plugins::{Installer, read_plugin_flags};
+use store::encrypted::Keys;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use transport::Certificates;
+
+use crate::mode::{Choice, Mode};
+use crate::storage;
+use crate::wiring::{self, HttpParts, Resources};
+
+/// How long requests in progress get to finish once the server is stopping.
+const GRACE: Duration = Duration::from_secs(10);
+
+/// A server that is ready. It holds only what stopping needs.
+pub struct Running {
+    pub url: String,
+    pub kubeconfig: PathBuf,
+    shutdown_delay: Duration,
+    pub(crate) lifecycle: Arc<Lifecycle>,
+    listener: Arc<Listener>,
+    storage: Arc<Storage>,
+    membership: Option<Membership>,
+    /// It keeps the connections to a parent cluster open.
+    _mode: Box<dyn Mode>,
+    _data_dir_lock: std::fs::File,
+}
+
+/// This replica's part in a group that shares a store.
+struct Membership {
+    replicas: Arc<Replicas>,
+    election: Arc<Election>,
+}
+
+/// What the flags and their files come to. All are checked before anything stored is touched.
+struct Inputs {
+    components: Vec<(PathBuf, Vec<u8>)>,
+    certificates: Arc<Certificates>,
+    runtime_config: RuntimeConfig,
+    keys: Option<Reloading<Keys>>,
+    audit: Option<AuditLog>,
+    credentials: CredentialFiles,
+    peers: Option<PeerClient>,
+    mode: Choice,
+}
+
+impl Inputs {
+    async fn read(options: &Options, address: SocketAddr) -> Result<Self, SetupError> {
+        options.admission.check()?;
+        let encryption = options.encryption_provider_config.as_deref();
+        Ok(Self {
+            components: read_plugin_flags(options)?,
+            certificates: Certificates::open(
+                &options.tls,
+                &options.storage.data_dir,
+                address,
+                options.advertised_names(),
+            )?,
+            runtime_config: RuntimeConfig::parse(&options.runtime_config)?,
+            keys: encryption.map(|path| files::reloading([path], |[bytes]| Keys::parse(bytes))).transpose()?,
+            audit: AuditLog::open(options)?,
+            credentials: CredentialFiles::read(&options.authentication, &options.oidc)?,
+            peers: PeerClient::new(&options.peers, address)?,
+            mode: Choice::read(options).await?,
+        })
+    }
+}
+
+/// Returns once the server is ready. It answers health checks from the moment that its port is bound.
+pub async fn start(options: Options) -> Result<Running, SetupError> {
+    start_with_resources(options).await.map(|(running, _)| running)
+}
+
+pub(crate) async fn start_with_resources(options: Options) -> Result<(Running, Resources), SetupError> {
+    let data_dir_lock = storage::lock_data_dir(&options.storage.data_dir)?;
+    let (socket, address) = bind(&options).await?;
+    let inputs = Inputs::read(&options, address).await?;
+    let certificates = &inputs.certificates;
+    let lifecycle = Arc::new(Lifecycle::default());
+    let listener = Listener::start(socket, certificates.acceptor()?, lifecycle.clone(), options.idle_timeout);
+
+    let flow = Arc::new(FlowControl::new(options.max_requests_inflight, options.max_mutating_requests_inflight));
+    let storage = storage::open(&options.storage, inputs.keys, flow.writers()).await?;
+    if options.storage.is_shared() {
+        replicas::share_authorities(certificates, &storage).await?;
+    }
+    lifecycle.spawn(certificates.clone().keep_renewing());
+    lifecycle.spawn(storage::compact_cache(storage.cache.clone(), options.watch_history));
+
+    let service_accounts =
+        Arc::new(retry_while_unavailable(|| ServiceAccounts::open(&storage, &options.authentication)).await?);
+    let local = LocalAuthenticator::new(inputs.credentials, certificates.clone(), service_accounts.clone());
+    let mode = inputs.mode.start(&options, storage.clone(), Arc::new(local));
+    let resources = wiring::resources(&options, &*mode, &storage, &lifecycle, inputs.runtime_config.clone())?;
+    lifecycle.spawn(resources.registry.clone().keep_current());
+    retry_while_unavailable(|| mode.bootstrap(&resources.pipeline)).await?;
+
+    let advertised = inputs.peers.as_ref().map(|peers| peers.address);
+    let membership = options.storage.is_shared().then(|| Membership::new(&*mode, &resources, address, advertised));
+    let replicas = membership.as_ref().map(|membership| membership.replicas.clone());
+    let front_proxy = options.authentication.front_proxy.clone();
+    let peers = inputs.peers.zip(replicas.clone()).map(|(client, replicas)| PeerProxy {
+        client,
+        replicas,
+        front_proxy,
+        lifecycle: lifecycle.clone(),
+    });
+    let parts = HttpParts { audit: inputs.audit, flow, peers, service_accounts };
+    listener.serve_with(wiring::filters(&options, &*mode, &resources, &lifecycle, parts));
+    mode.synced().await;
+
+    let controllers = wiring::controllers(&*mode, &resources, replicas, certificates, &inputs.runtime_config);
+    start_background_work(&lifecycle, &resources, membership.as_ref(), controllers);
+    load_plugins(&options, &resources, inputs.components).await?;
+    lifecycle.started.store(true, Ordering::Release);
+    let running = Running {
+        url: format!("https://{address}"),
+        kubeconfig: certificates.kubeconfig_path(),
+        shutdown_delay: options.shutdown_delay_duration,
+        lifecycle,
+        listener,
+        storage,
+        membership,
+        _mode: mode,
+        _data_dir_lock: data_dir_lock,
+    };
+    Ok((running, resources))
+}
+
+impl Membership {
+    fn new(mode: &dyn Mode, resources: &Resources, bound: SocketAddr, advertised: Option<SocketAddr>) -> Self {
+        let identity = replicas::identity(bound);
+        let (leases, namespace) = mode.leases();
+        let objects = mode.objects(&resources.pipeline);
+        Self {
+            election: Arc::new(Election { storage: resources.checker.storage.clone(), identity: identity.clone() }),
+            replicas: Arc::new(Replicas { identity, address: advertised, leases, namespace, objects }),
+        }
+    }
+}
+
+/// The controllers run on the elected replica, or with the embedded store, on the only one.
+fn start_background_work(
+    lifecycle: &Lifecycle,
+    resources: &Resources,
+    membership: Option<&Membership>,
+    controllers: Vec<Arc<dyn Controller>>,
+) {
+    let loader = resources.checker.loader.clone();
+    lifecycle.spawn(loader.clone().housekeeping(resources.registry.clone()));
+    let start_controllers = move || -> JoinSet<()> {
+        controllers.iter().cloned().map(|controller| async move { controller.run().await }).collect()
+    };
+    match membership {
+        Some(membership) => {
+            lifecycle.spawn(membership.replicas.clone().keep_lease(move || loader.digests()));
+            lifecycle.spawn(membership.election.clone().run(start_controllers));
+        }
+        None => lifecycle.spawn(async move { drop(start_controllers().join_all().await) }),
+    }
+}
+
+/// Installs the plugins that the flags name, and waits until every installed plugin is running or has failed to.
+async fn load_plugins(
+    options: &Options,
+    resources: &Resources,
+    components: Vec<(PathBuf, Vec<u8>)>,
+) -> Result<(), SetupError> {
+    Installer { pipeline: resources.pipeline.clone(), checker: resources.checker.clone() }
+        .install_once(components)
+        .await?;
+    let installed = resources.checker.loader.plugins.snapshot();
+    let steps: Vec<&str> = installed.all().map(|plugin| plugin.name()).chain(wiring::ADMISSION_STEPS).collect();
+    options.admission.check_names(&steps)?;
+    resources.pipeline.catalogs().wait_until(Catalog::is_settled).await;
+    Ok(())
+}
+
+async fn bind(options: &Options) -> Result<(TcpListener, SocketAddr), SetupError> {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    // Every watch is a socket, and the usual soft limit is 1,024. If it cannot be raised, it stays.
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum.or(Some(10_240)), ..files });
+    let wanted = SocketAddr::new(options.bind_address, options.secure_port);
+    let bound =
+        TcpListener::bind(wanted).await.and_then(|listener| listener.local_addr().map(|address| (listener, address)));
+    bound.map_err(|error| match error.kind() {
+        std::io::ErrorKind::AddrInUse => {
+            SetupError(format!("cannot listen on {wanted}: the port is in use; choose another with --secure-port"))
+        }
+        _ => SetupError::about(format_args!("cannot listen on {wanted}"), error),
+    })
+}
+
+impl Running {
+    /// Turns unready, waits out `--shutdown-delay-duration`, ends the watches, and lets requests finish.
+    pub async fn stop(self) {
+        self.lifecycle.draining.cancel();
+        tokio::time::sleep(self.shutdown_delay).await;
+        self.lifecycle.stopping.cancel();
+        self.storage.cache.collections().iter().for_each(|collection| collection.wake_watchers());
+        let leave = async {
+            if let Some(Membership { replicas, election }) = &self.membership {
+                futures::future::join(election.resign(), replicas.give_up_lease()).await;
+            }
+        };
+        if tokio::time::timeout(GRACE, futures::future::join(self.listener.closed(), leave)).await.is_err() {
+            tracing::warn!("closing connections that did not finish within {GRACE:?}");
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Opens the store that the flags name.
+
+use std::fs::File;
+use std::io::BufRead;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::time::Duration;
+
+use config::files::Reloading;
+use config::{DEFAULT_EVENT_TTL, SetupError, StorageOptions};
+use model::{Outage, Storage};
+use store::archive::Reader;
+use store::encrypted::{Encrypted, Keys};
+use store::sqlite::Sqlite;
+use store::{Error, Store};
+
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
+
+/// Opens the store and loads the cache. It waits for as long as etcd is away.
+pub async fn open(
+    options: &StorageOptions,
+    keys: Option<Reloading<Keys>>,
+    writers: Arc<AtomicUsize>,
+) -> Result<Arc<Storage>, SetupError> {
+    let outage = Outage::of("the store");
+    let raw = open_store(options, Some(&outage), writers).await?;
+    let storage = Storage::new(raw.clone(), keys.map(|keys| Arc::new(Encrypted { inner: raw, keys })));
+    let outage = options.is_shared().then_some(&outage);
+    if await_store(outage, || storage.raw.get(store::archive::RESTORING_KEY)).await?.is_some() {
+        return Err(SetupError(
+            "a restore into this store has not finished: run `wasm-apiserver restore` again".into(),
+        ));
+    }
+    await_store(outage, || storage.store.follow(storage.cache.clone())).await?;
+    Ok(Arc::new(storage))
+}
+
+/// Loads a backup into a store that no server is using. Returns the number of entries restored.
+pub async fn restore(options: &StorageOptions, archive: Reader<impl BufRead>) -> Result<usize, SetupError> {
+    let _lock = (!options.is_shared()).then(|| lock_data_dir(&options.data_dir)).transpose()?;
+    let store = open_store(options, None, Arc::default()).await?;
+    let ttl = |key: &str| key.starts_with("core/events/").then_some(DEFAULT_EVENT_TTL);
+    store::archive::restore(&*store, archive, ttl).await.map_err(SetupError)
+}
+
+/// Makes the data directory, and holds it against other servers for as long as the file stays open.
+pub fn lock_data_dir(dir: &Path) -> Result<File, SetupError> {
+    let about =
+        |cause: &dyn std::fmt::Display| SetupError::about(format_args!("data directory {}", dir.display()), cause);
+    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(dir).map_err(|error| about(&error))?;
+    let lock = File::create(dir.join("lock")).map_err(|error| about(&error))?;
+    match lock.try_lock() {
+        Ok(()) => Ok(lock),
+        Err(std::fs::TryLockError::WouldBlock) => {
+            Err(about(&"another server is using it; stop that one, or choose another --data-dir"))
+        }
+        Err(error) => Err(about(&error)),
+    }
+}
+
+/// With an `outage` to note it in, this waits for as long as etcd is away.
+async fn open_store(
+    options: &StorageOptions,
+    outage: Option<&Outage>,
+    writers: Arc<AtomicUsize>,
+) -> Result<Arc<dyn Store>, SetupError> {
+    if options.is_shared() {
+        return open_etcd(options, outage).await;
+    }
+    let path = options.data_dir.join("store.db");
+    Ok(Arc::new(Sqlite::open(&path, writers).map_err(|error| SetupError::about(path.display(), error))?))
+}
+
+#[cfg(feature = "etcd")]
+async fn open_etcd(options: &StorageOptions, outage: Option<&Outage>) -> Result<Arc<dyn Store>, SetupError> {
+    use store::etcd::{Etcd, Settings, Tls};
+    if let Some(bad) = options
+        .etcd_servers
+        .iter()
+        .find(|address| !url::Url::parse(address).is_ok_and(|url| url.scheme().starts_with("http")))
+    {
+        return Err(SetupError(format!("--etcd-servers: {bad:?} is not an http:// or https:// URL")));
+    }
+    let paths = [&options.etcd_cafile, &options.etcd_certfile, &options.etcd_keyfile].map(Option::clone);
+    let tls: store::etcd::ReadTls = Arc::new(move || {
+        let [ca, certificate, key] =
+            paths.each_ref().map(|path| path.as_deref().map(config::files::read).transpose().map_err(|error| error.0));
+        Ok(Tls { ca: ca?, certificate_and_key: certificate?.zip(key?) })
+    });
+    tls().map_err(SetupError)?;
+    let settings = Settings {
+        endpoints: options.etcd_servers.clone(),
+        prefix: options.etcd_prefix.clone(),
+        tls,
+        compaction_interval: options.etcd_compaction_interval,
+    };
+    Ok(Arc::new(await_store(outage, || Etcd::connect(&settings)).await?))
+}
+
+#[cfg(not(feature = "etcd"))]
+async fn open_etcd(_: &StorageOptions, _: Option<&Outage>) -> Result<Arc<dyn Store>, SetupError> {
+    Err(SetupError(
+        "--etcd-servers: this binary was built without etcd; install protoc, and build with `--features etcd`".into(),
+    ))
+}
+
+async fn await_store<T, F: Future<Output = store::Result<T>>>(
+    outage: Option<&Outage>,
+    attempt: impl Fn() -> F,
+) -> Result<T, SetupError> {
+    loop {
+        let outcome = attempt().await;
+        let Some(outage) = outage.filter(|_| matches!(outcome, Err(Error::Unavailable(_) | Error::Unconfirmed(_))))
+        else {
+            return outcome.map_err(|error| SetupError(error.to_string()));
+        };
+        outage.note(&outcome);
+        tokio::time::sleep(RETRY_INTERVAL).await;
+    }
+}
+
+/// Forgets the revisions that are older than `history`, after which they can no longer be listed or watched from.
+pub async fn compact_cache(cache: Arc<store::cache::Cache>, history: Duration) {
+    let mut marks = std::collections::VecDeque::new();
+    loop {
+        marks.push_back((std::time::Instant::now(), cache.revision()));
+        while let Some((_, revision)) = marks.pop_front_if(|(taken, _)| taken.elapsed() >= history) {
+            cache.compact(revision);
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}

@@ -1,0 +1,222 @@
+//! A server in the caller's own process, on which an author tries a plugin. Requests skip the network and
+//! authorization, and take the real pipeline.
+
+mod properties;
+
+use std::sync::Arc;
+
+use crate::start::{Running, start_with_resources};
+use crate::wiring::Resources;
+use api::object::split_api_version;
+use api::options::Query;
+use api::request::{Action, User};
+use api::{Json, Result, Status, Subresource, Verb};
+use axum::body::Body;
+use config::{Options, SetupError};
+use http::ResourceHandlers;
+use model::{Origin, RequestContext, Resource, Served, StoreBackend, Target};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use sources::plugins::Installer;
+
+pub use self::properties::Findings;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TestVerb {
+    #[default]
+    Create,
+    Update,
+    Patch,
+    Delete,
+    Get,
+    List,
+}
+
+impl TestVerb {
+    fn method_and_verb(self) -> (&'static str, Verb) {
+        match self {
+            Self::Create => ("POST", Verb::Create),
+            Self::Update => ("PUT", Verb::Update),
+            Self::Patch => ("PATCH", Verb::Patch),
+            Self::Delete => ("DELETE", Verb::Delete),
+            Self::Get => ("GET", Verb::Get),
+            Self::List => ("GET", Verb::List),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Request {
+    pub verb: TestVerb,
+    /// Names what the request is about, and is its body unless `body` is given.
+    pub object: Value,
+    pub subresource: String,
+    pub body: Option<Value>,
+    pub field_selector: String,
+    pub user: Option<String>,
+    pub groups: Vec<String>,
+}
+
+pub struct Reply {
+    pub outcome: Result<Value>,
+    pub warnings: Vec<String>,
+}
+
+pub struct TestServer {
+    pub running: Running,
+    resources: Resources,
+    /// Where cases have left objects.
+    touched: Vec<Served>,
+}
+
+/// What English would make the plural of a kind, as kubectl guesses it.
+fn guess_plural(kind: &str) -> String {
+    match kind.to_lowercase() {
+        word if word == "endpoints" => word,
+        word if word.ends_with('s') => word + "es",
+        word if word.ends_with('y') && !word.ends_with("ay") && !word.ends_with("ey") => {
+            format!("{}ies", &word[..word.len() - 1])
+        }
+        word => word + "s",
+    }
+}
+
+impl TestServer {
+    pub async fn start(options: Options) -> Result<Self, SetupError> {
+        let (running, resources) = start_with_resources(options).await?;
+        Ok(Self { running, resources, touched: Vec::new() })
+    }
+
+    /// Installs or upgrades a component with the grants that it asks for, whatever is stored. Returns its name.
+    pub async fn install(&self, component: &[u8], config: &Value) -> Result<String, SetupError> {
+        let installer =
+            Installer { pipeline: self.resources.pipeline.clone(), checker: self.resources.checker.clone() };
+        installer
+            .install(component, |spec| {
+                spec.config = config.clone();
+                spec.force = spec.digest.clone();
+            })
+            .await
+    }
+
+    /// A kind that nothing serves, such as a cluster's Pod, gets a placeholder with no schema.
+    fn locate(&mut self, object: &Value) -> Result<Target> {
+        let api_version = object["apiVersion"].text();
+        let kind = object["kind"].text();
+        if api_version.is_empty() || kind.is_empty() {
+            return Err(Status::bad_request("an object needs an apiVersion and a kind"));
+        }
+
+        let (group, version) = split_api_version(api_version);
+        let catalog = self.resources.pipeline.catalog();
+        let known = catalog.in_group(group).find(|resource| resource.definition.names.kind == kind).cloned();
+        let served = match known {
+            Some(resource) => resource
+                .version(version)
+                .ok_or_else(|| Status::bad_request(format!("{kind} has no version {version}")))?,
+            None if catalog.in_group(group).any(|other| matches!(other.origin, Origin::Plugin(_))) => {
+                return Err(Status::bad_request(format!("the group {group} has no kind {kind}")));
+            }
+            None => {
+                let plural = guess_plural(kind);
+                let resource = Resource::foreign(
+                    [api_version, &plural, kind],
+                    !object.namespace().is_empty(),
+                    StoreBackend::new(&self.resources.checker.storage, group, &plural),
+                )?;
+                self.resources.registry.add_placeholder(resource.clone());
+                resource.preferred()
+            }
+        };
+        self.touched.push(served.clone());
+        let namespace =
+            if served.is_namespaced() { object.meta("namespace").as_str().unwrap_or("default") } else { "" };
+        Ok(Target::new(served, namespace, object.name()))
+    }
+
+    /// As [`Self::locate`], and creates the object's namespace.
+    async fn locate_with_namespace(&mut self, object: &Value) -> Result<Target> {
+        let target = self.locate(object)?;
+        let context = self.resources.pipeline.internal_context();
+        if !target.namespace.is_empty() {
+            let namespace = context.builtin("", "namespaces", "", &target.namespace)?;
+            self.touched.push(namespace.served.clone());
+            self.resources.pipeline.create_if_absent(&context, &namespace, json!({})).await?;
+        }
+        Ok(target)
+    }
+
+    /// Stores an object as it is, status included, without asking admission or validation.
+    pub async fn store(&mut self, object: &Value) -> Result<()> {
+        let target = self.locate_with_namespace(object).await?;
+        pipeline::store_unchecked(&self.resources.pipeline.internal_context(), &target, object.clone()).await
+    }
+
+    /// Deletes whatever [`Self::store`] and [`Self::send`] have left.
+    pub async fn clear(&mut self) -> Result<()> {
+        for served in std::mem::take(&mut self.touched) {
+            self.resources.checker.storage.purge(&served.resource.collection, "").await?;
+        }
+        sources::builtins::install_namespaces(&self.resources.pipeline).await
+    }
+
+    /// An error here is a mistake in the request itself. The server's refusals are in the reply.
+    pub async fn send(&mut self, request: &Request, accept: &str) -> Result<Reply> {
+        let target = self.locate_with_namespace(&request.object).await?;
+        let subresource = Subresource::from(request.subresource.as_str());
+        let is_custom = subresource.is_custom();
+        let (method, verb) = request.verb.method_and_verb();
+        let has_body = matches!(verb, Verb::Create | Verb::Update | Verb::Patch) && !is_custom;
+        let mut body = request.body.clone().or(has_body.then(|| request.object.clone()));
+        if let Some((body, stored)) = body.as_mut().zip(target.stored()).filter(|_| verb == Verb::Update && !is_custom)
+        {
+            body.at("metadata").set_default("resourceVersion", stored.revision.to_string());
+        }
+        let names_collection = verb == Verb::List || (verb == Verb::Create && subresource.is_none());
+        let served = &target.served;
+        let resource = format!("{}/{}", target.served.plural(), request.subresource);
+        let mut action = Action::on(
+            verb.clone(),
+            served.group(),
+            &resource,
+            &target.namespace,
+            if names_collection { "" } else { &target.name },
+        );
+        action.version = served.declared().name.clone();
+
+        let content_type = if verb == Verb::Patch { api::patch::MERGE_PATCH } else { api::encoding::media::JSON };
+        let head =
+            axum::http::Request::builder().method(method).header("content-type", content_type).header("accept", accept);
+        let (head, mut body) = head
+            .body(body.map_or(Body::empty(), |body| body.to_string().into()))
+            .map_err(Status::internal)?
+            .into_parts();
+        let mut query = url::form_urlencoded::Serializer::new(String::new());
+        let query = Query::parse(
+            &query.append_pair("fieldSelector", &request.field_selector).append_pair("fieldManager", "test").finish(),
+        );
+        let user = User {
+            name: request.user.clone().unwrap_or("tester".into()),
+            groups: request.groups.clone(),
+            ..User::default()
+        };
+        let context = RequestContext::new(
+            self.resources.pipeline.catalog(),
+            Arc::new(user.authenticated()),
+            verb,
+            Arc::default(),
+        );
+        let notes = context.notes.clone();
+        let handlers =
+            ResourceHandlers { pipeline: self.resources.pipeline.clone(), lifecycle: self.running.lifecycle.clone() };
+        let outcome = async {
+            let response = handlers.handle(context, &action, query, head, &mut body).await?;
+            let bytes = axum::body::to_bytes(response.into_body(), usize::MAX).await.map_err(Status::internal)?;
+            api::encoding::json::parse_stored(&bytes).map_err(Status::internal)
+        };
+        let outcome = outcome.await;
+        Ok(Reply { outcome, warnings: std::mem::take(&mut notes.lock().warnings) })
+    }
+}

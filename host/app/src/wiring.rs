@@ -1,0 +1,161 @@
+//! Builds each layer from those below it, and hands each part only what it uses.
+
+use std::sync::Arc;
+
+use access::{AuditLog, ServiceAccounts};
+use admission::{NamespaceLifecycle, Policies};
+use api::manifest::Phase;
+use cluster::replicas::Replicas;
+use config::{AdmissionOptions, Options, SetupError};
+use controllers::WorkQueue;
+use http::{Dispatcher, Filters, FlowControl, HealthCheck, PeerProxy, Probe, RequestMetrics, ResourceHandlers, Routes};
+use model::{Admission, Controller, Lifecycle, RuntimeConfig, Storage};
+use pipeline::Pipeline;
+use sources::plugins::{self, Checker, ComponentCollector, Loader, LoaderSettings, PluginController};
+use sources::{Claims, Registry};
+use transport::Certificates;
+
+use crate::mode::Mode;
+
+/// The admission steps that the flags can name, apart from the plugins.
+pub const ADMISSION_STEPS: [&str; 3] = ["NamespaceLifecycle", "MutatingAdmissionWebhook", "ValidatingAdmissionWebhook"];
+
+/// The order of admission. All steps mutate in this order, and then all validate in it.
+fn admission_chain(options: &AdmissionOptions, mode: &dyn Mode) -> Vec<Arc<dyn Admission>> {
+    let mut steps: Vec<Arc<dyn Admission>> = vec![
+        Arc::new(NamespaceLifecycle(mode.namespaces())),
+        Arc::new(Policies),
+        Arc::new(mode.webhooks(Phase::Mutate)),
+        Arc::new(mode.webhooks(Phase::Validate)),
+    ];
+    // Plugins are disabled one by one, by their own names.
+    steps.retain(|step| !ADMISSION_STEPS.contains(&step.name()) || options.is_enabled(step.name()));
+    steps
+}
+
+/// What is served, and the pipeline that reads and writes it.
+pub struct Resources {
+    pub checker: Checker,
+    pub registry: Arc<Registry>,
+    pub pipeline: Arc<Pipeline>,
+}
+
+pub fn resources(
+    options: &Options,
+    mode: &dyn Mode,
+    storage: &Arc<Storage>,
+    lifecycle: &Arc<Lifecycle>,
+    runtime_config: RuntimeConfig,
+) -> Result<Resources, SetupError> {
+    let settings = LoaderSettings {
+        cache_dir: options.compile_cache.clone().unwrap_or_else(|| options.storage.data_dir.join("compiled")),
+        is_disabled: options.disable_plugins,
+        admission: options.admission.clone(),
+        namespaces: mode.namespaces().cached().clone(),
+        parent: mode.parent_resources(),
+    };
+    let loader = Arc::new(Loader::new(settings, storage.clone(), lifecycle.clone())?);
+    let checker = Checker {
+        loader: loader.clone(),
+        storage: storage.clone(),
+        secrets: mode.secrets(),
+        parent: mode.parent_resources(),
+    };
+    let mut kinds = mode.kinds();
+    kinds.extend(plugins::kinds(&checker, &mode.authorizer()));
+    let registry = Arc::new(Registry::new(storage, kinds, loader, runtime_config).map_err(SetupError)?);
+    let pipeline =
+        Arc::new(Pipeline::new(registry.clone(), admission_chain(&options.admission, mode), mode.authorizer()));
+    Ok(Resources { checker, registry, pipeline })
+}
+
+/// All that runs on the leader.
+pub fn controllers(
+    mode: &dyn Mode,
+    resources: &Resources,
+    replicas: Option<Arc<Replicas>>,
+    certificates: &Arc<Certificates>,
+    runtime_config: &RuntimeConfig,
+) -> Vec<Arc<dyn Controller>> {
+    let Resources { checker, pipeline, .. } = resources;
+    let claims = Claims::default();
+    let of_mode = mode.controllers(pipeline, &claims, certificates, runtime_config);
+    let plugin_controller = PluginController {
+        pipeline: pipeline.clone(),
+        checker: checker.clone(),
+        claims,
+        objects: mode.objects(pipeline),
+        replicas,
+        hooks: of_mode.activation_hooks,
+    };
+    let mut controllers = of_mode.controllers;
+    controllers.push(WorkQueue::new(checker.loader.plugins.clone(), plugin_controller));
+    controllers.push(Arc::new(ComponentCollector { storage: checker.storage.clone(), loader: checker.loader.clone() }));
+    controllers
+}
+
+/// The parts of the HTTP layer that are made before the rest.
+pub struct HttpParts {
+    pub audit: Option<AuditLog>,
+    pub flow: Arc<FlowControl>,
+    pub peers: Option<PeerProxy>,
+    pub service_accounts: Arc<ServiceAccounts>,
+}
+
+pub fn filters(
+    options: &Options,
+    mode: &dyn Mode,
+    resources: &Resources,
+    lifecycle: &Arc<Lifecycle>,
+    parts: HttpParts,
+) -> Filters {
+    let Resources { checker, pipeline, .. } = resources;
+    let metrics = Arc::new(RequestMetrics::default());
+    let loader = checker.loader.clone();
+    let routes = Routes::new(health_checks(mode, checker.storage.clone(), loader.clone(), lifecycle))
+        .with_metrics(metrics.clone(), parts.flow.clone(), move || loader.encode_metrics())
+        .with_backup(checker.storage.clone(), mode.authorizer())
+        .with_issuer(&parts.service_accounts);
+    Filters {
+        timeout: options.request_timeout,
+        storage: checker.storage.clone(),
+        authenticator: mode.authenticator(),
+        audit: parts.audit,
+        flow: parts.flow,
+        authorizer: mode.authorizer(),
+        metrics,
+        admission_webhook: mode.admission_webhook(pipeline),
+        dispatcher: Dispatcher {
+            catalogs: pipeline.catalogs().clone(),
+            lifecycle: lifecycle.clone(),
+            resources: ResourceHandlers { pipeline: pipeline.clone(), lifecycle: lifecycle.clone() },
+            routes,
+            peers: parts.peers,
+        },
+    }
+}
+
+fn health_checks(
+    mode: &dyn Mode,
+    storage: Arc<Storage>,
+    loader: Arc<Loader>,
+    lifecycle: &Arc<Lifecycle>,
+) -> Vec<HealthCheck> {
+    let starting = lifecycle.clone();
+    let draining = lifecycle.draining.clone();
+    let reaches_store = move || {
+        let storage = storage.clone();
+        async move { storage.barrier().await.is_ok() }
+    };
+    let mut checks = vec![
+        HealthCheck::new("ping", Probe::Livez, || true),
+        HealthCheck::waiting("store", Probe::Healthz, reaches_store),
+    ];
+    checks.extend(mode.health_checks());
+    checks.extend([
+        HealthCheck::new("startup", Probe::Healthz, move || starting.has_started()),
+        HealthCheck::new("plugins", Probe::Readyz, move || loader.has_settled()),
+        HealthCheck::new("shutdown", Probe::Readyz, move || !draining.is_cancelled()),
+    ]);
+    checks
+}

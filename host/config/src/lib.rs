@@ -1,0 +1,11 @@
+//! What the operator gives the server: flags and files.
+
+mod error;
+pub mod files;
+mod options;
+
+pub use error::SetupError;
+pub use options::{
+    AdmissionOptions, AuthenticationOptions, AuthorizationMode, DEFAULT_EVENT_TTL, FrontProxyOptions, OidcOptions,
+    Options, ParentOptions, PeerOptions, Service, StorageOptions, TlsOptions,
+};

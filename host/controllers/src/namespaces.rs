@@ -1,0 +1,101 @@
+//! Empties a namespace that is being deleted, and then lets it go.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use api::metadata::NAMESPACE_FINALIZER;
+use api::object::set_condition;
+use api::options::{DeleteOptions, Propagation};
+use api::{Json, Result, Subresource, Verb};
+use async_trait::async_trait;
+use model::{RequestContext, Storage};
+use pipeline::{Change, Pipeline};
+use serde_json::{Value, json};
+use store::cache::{Collection, Object};
+
+use crate::queue::{Reconciler, RequeueAfter};
+
+const RETRY_INTERVAL: Duration = Duration::from_millis(500);
+
+pub struct NamespaceDeleter {
+    pub pipeline: Arc<Pipeline>,
+    pub storage: Arc<Storage>,
+}
+
+#[async_trait]
+impl Reconciler for NamespaceDeleter {
+    async fn reconcile(&self, stored: Arc<Object>) -> Result<RequeueAfter> {
+        if !stored.is_deleting || !stored.value()["spec"]["finalizers"].has_text(NAMESPACE_FINALIZER) {
+            return Ok(None);
+        }
+        let mut remaining = Vec::new();
+        let mut failures = Vec::new();
+        for collection in self.storage.cache.collections() {
+            if let Err(status) = self.empty(&collection, stored.name()).await {
+                failures.push(status.message);
+            }
+            let count = collection.snapshot().range(stored.name(), "").count();
+            if count > 0 {
+                let (group, plural) = collection.name.split_once('/').unwrap_or_default();
+                remaining.push(format!("{plural}.{group} has {count} resource instances"));
+            }
+        }
+        if remaining.is_empty() {
+            return self.finalize(&stored.value()).await.map(|()| None);
+        }
+        remaining.sort();
+        failures.sort();
+        self.report(stored.name(), &remaining, &failures).await.map(|()| Some(RETRY_INTERVAL))
+    }
+}
+
+impl NamespaceDeleter {
+    /// Deletes a collection's objects in one namespace.
+    async fn empty(&self, collection: &Collection, namespace: &str) -> Result<()> {
+        let objects: Vec<_> = collection.snapshot().range(namespace, "").cloned().collect();
+        if objects.is_empty() {
+            return Ok(());
+        }
+        let context =
+            RequestContext::controller(self.pipeline.catalog(), "namespace-controller", Verb::DeleteCollection);
+        let (group, plural) = collection.name.split_once('/').unwrap_or_default();
+        match (context.catalog.owner_of(&collection.name), context.catalog.absence(group, plural)) {
+            (Some(resource), _) => {
+                let options = DeleteOptions { propagation: Some(Propagation::Background), ..DeleteOptions::default() };
+                self.pipeline.delete_all(&context, &resource.storage_version(), &objects, &options).await.map(drop)
+            }
+            (None, Some(absence)) => Err(absence.status()),
+            // What a removed plugin left goes with the namespace, so that a new one of this name inherits nothing.
+            (None, None) => self.storage.purge(collection, namespace).await,
+        }
+    }
+
+    async fn finalize(&self, namespace: &Value) -> Result<()> {
+        let context = self.pipeline.internal_context();
+        let target = context.builtin("", "namespaces", "", namespace.name())?.with_subresource("finalize".into());
+        let others: Vec<&str> =
+            namespace["spec"]["finalizers"].texts().filter(|name| *name != NAMESPACE_FINALIZER).collect();
+        let change =
+            Change::Custom(Some(json!({ "metadata": namespace["metadata"], "spec": { "finalizers": others } })));
+        self.pipeline.update(&context, &target, &change, &pipeline::own_options()).await.map(drop)
+    }
+
+    /// Says in the namespace's status why it is still there.
+    async fn report(&self, name: &str, remaining: &[String], failures: &[String]) -> Result<()> {
+        let context = self.pipeline.internal_context();
+        let target = context.builtin("", "namespaces", "", name)?.with_subresource(Subresource::Status);
+        let message = format!("Some resources are remaining: {}", remaining.join(", "));
+        let reason = if failures.is_empty() { "ContentDeleted" } else { "ContentDeletionFailed" };
+        let explain = |namespace: &mut Value| {
+            set_condition(namespace, "NamespaceContentRemaining", true, "SomeResourcesRemain", &message);
+            set_condition(
+                namespace,
+                "NamespaceDeletionContentFailure",
+                !failures.is_empty(),
+                reason,
+                &failures.join("; "),
+            );
+        };
+        self.pipeline.edit(&context, &target, explain).await
+    }
+}

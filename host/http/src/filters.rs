@@ -1,0 +1,181 @@
+//! What every request passes on its way in. [`Filters::run`] has the order.
+
+use std::net::IpAddr;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use access::{AuditEntry, AuditLog, Authenticator, PeerCertificates};
+use api::options::Query;
+use api::request::User;
+use api::{Result, Status, Verb};
+use axum::body::{Body, HttpBody};
+use axum::extract::Request;
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, Version};
+use axum::response::Response;
+use cluster::parent::WEBHOOK_PATH_PREFIX;
+use futures::FutureExt;
+use model::{Authorizer, Storage};
+
+use crate::admission_webhook::AdmissionWebhook;
+use crate::dispatch::{Dispatcher, RequestInfo};
+use crate::flow::FlowControl;
+use crate::metrics::RequestMetrics;
+use crate::{executor, reply};
+
+const UNREAD_BODY_WAIT: Duration = Duration::from_millis(500);
+const UNREAD_BODY_BYTES: usize = 256 << 10;
+
+/// Where a request came from.
+pub struct Sender<'a> {
+    pub address: IpAddr,
+    pub certificates: &'a PeerCertificates,
+    pub audit_id: &'a HeaderValue,
+}
+
+pub struct Filters {
+    pub timeout: Duration,
+    pub storage: Arc<Storage>,
+    pub authenticator: Arc<dyn Authenticator>,
+    pub audit: Option<AuditLog>,
+    pub flow: Arc<FlowControl>,
+    pub authorizer: Arc<dyn Authorizer>,
+    pub metrics: Arc<RequestMetrics>,
+    /// Only with `--api-service`.
+    pub admission_webhook: Option<AdmissionWebhook>,
+    pub dispatcher: Dispatcher,
+}
+
+impl Filters {
+    /// Runs the filters under a timeout, turns a panic or an error into a reply, and records the outcome.
+    pub(crate) async fn handle(&self, sender: Sender<'_>, request: Request) -> Response {
+        let began = Instant::now();
+        let (head, mut body) = request.into_parts();
+        let query = Query::parse(head.uri.query().unwrap_or_default());
+        // The rest of a webhook's path is a secret, which must reach no log.
+        let path = if head.uri.path().starts_with(WEBHOOK_PATH_PREFIX) { WEBHOOK_PATH_PREFIX } else { head.uri.path() };
+        let info = RequestInfo::parse(head.method.as_str(), path, &query);
+        let action = &info.action;
+        let is_quick =
+            info.is_probe || (action.verb == Verb::Get && action.is_resource() && action.subresource.is_none());
+        if head.version == Version::HTTP_2 && !is_quick {
+            executor::leave_connection().await;
+        }
+
+        let mut audit = None;
+        let filtered = AssertUnwindSafe(self.run(&sender, &info, query, head, &mut body, &mut audit)).catch_unwind();
+        let outcome = match tokio::time::timeout(self.timeout, filtered).await {
+            Ok(Ok(outcome)) => outcome,
+            Ok(Err(_)) => Err(Status::internal("the request caused a panic; the server's log has more")),
+            Err(_) => Err(Status::new(504, format!("Timeout: the request exceeded the limit of {:?}", self.timeout))),
+        };
+        if outcome.is_err() && !body.is_end_stream() {
+            // A reply that overtakes its request's body resets the stream, and some clients then lose the refusal.
+            let _ = tokio::time::timeout(UNREAD_BODY_WAIT, axum::body::to_bytes(body, UNREAD_BODY_BYTES)).await;
+        }
+
+        let failure = outcome.as_ref().err().cloned();
+        let mut response = outcome.unwrap_or_else(|status| reply::status(&status));
+        let notes = std::mem::take(&mut *info.notes.lock());
+        reply::add_warnings(&mut response, &notes.warnings);
+        let code = response.status().as_u16();
+        let elapsed = began.elapsed();
+        self.metrics.record(&self.dispatcher.catalogs.current(), action, code, elapsed);
+        tracing::debug!(verb = action.verb.as_str(), path = action.path, code, ?elapsed, id = ?sender.audit_id, "request");
+        match audit {
+            Some(entry) => Box::pin(entry.complete(response, failure, notes)).await,
+            None => response,
+        }
+    }
+
+    /// The filters, in order. The audit entry is the caller's, so that it outlives a panic or a timeout.
+    async fn run(
+        &self,
+        sender: &Sender<'_>,
+        info: &RequestInfo,
+        query: Query,
+        head: Parts,
+        body: &mut Body,
+        audit: &mut Option<AuditEntry>,
+    ) -> Result<Response> {
+        let action = &info.action;
+
+        // The parent cluster's admission reviews carry a secret in place of a user, and skip the filters below.
+        if let Some(webhook) = &self.admission_webhook
+            && action.path == WEBHOOK_PATH_PREFIX
+            && self.dispatcher.lifecycle.has_started()
+        {
+            return Box::pin(webhook.serve(&self.flow, head.uri.path(), body)).await;
+        }
+
+        // 1. Consistency: from here on, the cache has every write that was acknowledged before this request began.
+        let may_be_stale = self.accepts_stale_read(info, &query);
+        if !info.is_probe && !may_be_stale {
+            self.storage.barrier().await?;
+        }
+
+        // 2. Authentication, and the start of the audit entry.
+        let authenticate = || self.authenticator.authenticate(sender.certificates, &head.headers);
+        let authenticated = self.retry_if_stale(may_be_stale, authenticate).await;
+        if let Some(log) = &self.audit {
+            let user = authenticated.as_deref().cloned().unwrap_or_default();
+            *audit = log.begin(sender.audit_id, sender.address, &head, action, user, &mut info.notes.lock());
+        }
+        let mut user = authenticated?;
+
+        // 3. Impersonation.
+        let impersonate = || access::impersonated(&*self.authorizer, &user, &head.headers);
+        if let Some(assumed) = self.retry_if_stale(may_be_stale, impersonate).await? {
+            audit.iter_mut().for_each(|entry| entry.impersonate(&assumed));
+            user = Arc::new(assumed);
+        }
+
+        // 4. The limit on requests in progress.
+        let is_limited = !info.is_probe && action.verb != Verb::Watch;
+        let _seat = if is_limited { Some(self.flow.enter(&user.name, action.is_read()).await?) } else { None };
+
+        // 5. Authorization.
+        self.retry_if_stale(may_be_stale, || self.authorize(&user, info)).await?;
+
+        self.dispatcher.dispatch(info, user, query, head, body).await
+    }
+
+    /// Whether this is a read with `resourceVersion=0`, which may be answered from a cache that is behind.
+    fn accepts_stale_read(&self, info: &RequestInfo, query: &Query) -> bool {
+        let action = &info.action;
+        action.is_read()
+            && action.is_resource()
+            && query.text("resourceVersion") == "0"
+            && self.dispatcher.catalogs.current().served(&action.group, &action.version, &action.resource).is_some()
+    }
+
+    /// A stale read may get old objects, but is never refused because its account or its role is too new for the cache.
+    async fn retry_if_stale<T, F: Future<Output = Result<T>>>(
+        &self,
+        may_be_stale: bool,
+        check: impl Fn() -> F,
+    ) -> Result<T> {
+        match check().await {
+            Err(_) if may_be_stale => {
+                Box::pin(async {
+                    self.storage.barrier().await?;
+                    check().await
+                })
+                .await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn authorize(&self, user: &User, info: &RequestInfo) -> Result<()> {
+        let decision = self.authorizer.authorize(user, &info.action).await?;
+        if self.audit.is_some() {
+            let annotations = &mut info.notes.lock().annotations;
+            let verdict = if decision.is_allowed { "allow" } else { "forbid" };
+            annotations.insert("authorization.k8s.io/decision".into(), verdict.into());
+            annotations.insert("authorization.k8s.io/reason".into(), decision.reason.to_string());
+        }
+        decision.enforce(user, &info.action)
+    }
+}

@@ -1,0 +1,61 @@
+//! Decodes request bodies.
+
+use api::builtin::{Envelope, Type};
+use api::encoding::{Parsed, json, media, yaml};
+use api::{Result, Status, Verb, patch};
+
+use super::ResourceRequest;
+use access::headers::header;
+use pipeline::Change;
+
+fn content_type(request: &ResourceRequest) -> &str {
+    media::essence(header(&request.head.headers, "content-type"))
+}
+
+fn noted(request: &ResourceRequest, format: &str, parsed: Result<Parsed, String>) -> Result<Parsed> {
+    let parsed = parsed.map_err(|problem| Status::bad_request(format!("the body is not valid {format}: {problem}")))?;
+    if let Some(wanted) = &mut request.context.notes.lock().body {
+        *wanted = parsed.value.clone();
+    }
+    Ok(parsed)
+}
+
+/// An object in JSON or YAML, or in protobuf if it has a built-in type.
+pub fn object(request: &ResourceRequest, bytes: &[u8], builtin_type: Option<&Type>) -> Result<Parsed> {
+    match (content_type(request), builtin_type) {
+        ("" | media::JSON, _) => noted(request, "JSON", json::parse(bytes)),
+        (media::YAML, _) => noted(request, "YAML", yaml::parse(bytes)),
+        (media::PROTOBUF, Some(builtin_type)) => {
+            let value = Envelope::open(bytes).and_then(|envelope| envelope.decode(builtin_type));
+            noted(request, "protobuf", value.map(|value| Parsed { value, duplicates: Vec::new() }))
+        }
+        _ => Err(media::unsupported(
+            &[media::JSON, media::YAML, media::PROTOBUF][..2 + usize::from(builtin_type.is_some())],
+        )),
+    }
+}
+
+pub fn is_apply(request: &ResourceRequest) -> bool {
+    request.context.verb == Verb::Patch && content_type(request) == patch::APPLY_PATCH
+}
+
+pub fn patch(request: &ResourceRequest, bytes: &[u8]) -> Result<Change<'static>> {
+    let map = |parsed: Parsed| {
+        if parsed.value.is_object() { Ok(parsed) } else { Err(Status::bad_request("the patch must be an object")) }
+    };
+    let as_json = || noted(request, "JSON", json::parse(bytes));
+    // A CRD has no strategic merge in Kubernetes, and clients rely on the refusal.
+    let is_crd = matches!(request.target.served.resource.origin, model::Origin::Crd { .. });
+    match content_type(request) {
+        patch::JSON_PATCH => {
+            as_json().and_then(|parsed| patch::json::check(&parsed.value).map(|()| Change::JsonPatch(parsed)))
+        }
+        patch::MERGE_PATCH => as_json().and_then(map).map(Change::MergePatch),
+        patch::STRATEGIC_PATCH if !is_crd => as_json().and_then(map).map(Change::StrategicPatch),
+        patch::APPLY_PATCH => noted(request, "YAML", yaml::parse(bytes)).and_then(map).map(Change::Apply),
+        _ => Err(media::unsupported(
+            &[patch::JSON_PATCH, patch::MERGE_PATCH, patch::APPLY_PATCH, patch::STRATEGIC_PATCH]
+                [..4 - usize::from(is_crd)],
+        )),
+    }
+}

@@ -1,0 +1,115 @@
+//! The verbs on resources: from an authorized request to a reply.
+
+mod decode;
+mod render;
+mod watch;
+mod write;
+
+use access::headers::header;
+use api::encoding::media::Format;
+use api::options::{ListOptions, Query, read_revision};
+use api::request::Action;
+use api::{Result, Status, Verb};
+use axum::body::Body;
+use axum::http::request::Parts;
+use axum::response::Response;
+use model::{Lifecycle, RequestContext, Target};
+use pipeline::{Listed, Pipeline};
+use std::sync::Arc;
+
+/// An authorized request for a resource.
+pub struct ResourceRequest {
+    pub context: RequestContext,
+    pub target: Target,
+    pub head: Parts,
+    pub query: Query,
+    pub format: Format,
+}
+
+pub struct ResourceHandlers {
+    pub pipeline: Arc<Pipeline>,
+    /// Watches end when the server stops.
+    pub lifecycle: Arc<Lifecycle>,
+}
+
+impl ResourceHandlers {
+    pub async fn handle(
+        &self,
+        context: RequestContext,
+        action: &Action,
+        query: Query,
+        head: Parts,
+        body: &mut Body,
+    ) -> Result<Response> {
+        let target = resolve(&context, action)?;
+        let format = Format::negotiate(header(&head.headers, "accept"))?;
+        if let Some(warning) = target.served.deprecation_warning() {
+            context.warn(warning);
+        }
+        let request = ResourceRequest { context, target, head, query, format };
+        let pipeline = &*self.pipeline;
+        match action.verb {
+            Verb::Get => get(&request).await,
+            Verb::List => Box::pin(list(&request)).await,
+            Verb::Watch => Box::pin(watch::watch(pipeline, self.lifecycle.clone(), request)).await,
+            Verb::Create if action.subresource.is_none() => Box::pin(write::create(pipeline, &request, body)).await,
+            Verb::Create | Verb::Update | Verb::Patch => Box::pin(write::update(pipeline, &request, body)).await,
+            Verb::Delete => Box::pin(write::delete(pipeline, &request, body)).await,
+            Verb::DeleteCollection => Box::pin(write::delete_collection(pipeline, &request, body)).await,
+            Verb::Other(_) => Err(Status::wrong_method()),
+        }
+    }
+}
+
+async fn get(request: &ResourceRequest) -> Result<Response> {
+    let view = pipeline::get(&request.context, &request.target, read_revision(&request.query)?).await?;
+    render::object(request, 200, &view).await
+}
+
+async fn list(request: &ResourceRequest) -> Result<Response> {
+    match pipeline::list(&request.target, ListOptions::parse(&request.query, false)?).await? {
+        Listed::Page { metadata, items } => render::list(request, metadata, items).await,
+        Listed::Expired(status) => render::plain(request, 410, &status),
+    }
+}
+
+/// Finds what the path names, and checks that it takes this verb.
+fn resolve(context: &RequestContext, action: &Action) -> Result<Target> {
+    let Some(served) = context.catalog.served(&action.group, &action.version, &action.resource) else {
+        return Err(context
+            .catalog
+            .absence(&action.group, &action.resource)
+            .map_or_else(Status::no_route, |absence| absence.status()));
+    };
+    // A namespace is authorized as if it were inside itself.
+    let is_namespace = served.resource.is_namespaces();
+    let namespace = if is_namespace { "" } else { action.namespace.as_str() };
+    let is_collection_read = matches!(action.verb, Verb::List | Verb::Watch);
+    let is_misplaced = if served.is_namespaced() {
+        namespace.is_empty() && !is_collection_read && (!action.name.is_empty() || !served.resource.is_builtin())
+    } else {
+        !namespace.is_empty()
+    };
+    // Otherwise a role in one namespace would reach every other Namespace object.
+    let is_in_another = is_namespace && !action.namespace.is_empty() && action.namespace != action.name;
+    if is_misplaced || is_in_another || action.has_tail {
+        return Err(Status::no_route());
+    }
+    let verb = &action.verb;
+    let is_allowed = if action.subresource.is_none() {
+        let takes_no_name = matches!(verb, Verb::Create | Verb::DeleteCollection);
+        let lacks_namespace = served.is_namespaced() && namespace.is_empty();
+        served.resource.verbs.contains(verb)
+            && (is_collection_read || (!lacks_namespace && takes_no_name == action.name.is_empty()))
+    } else {
+        let verbs = served.declared().subresources.verbs(&action.subresource);
+        verbs.ok_or_else(|| served.subject(&action.name).not_found())?.contains(verb)
+    };
+    if is_allowed {
+        Ok(Target::new(served, namespace, &action.name).with_subresource(action.subresource.clone()))
+    } else if served.resource.is_builtin() {
+        Err(Status::wrong_method())
+    } else {
+        Err(served.subject("").unsupported_verb(verb.as_str()))
+    }
+}

@@ -1,0 +1,104 @@
+//! The verbs that write: each reads its options and its body, and hands over to the pipeline.
+
+use super::{ResourceRequest, decode, render};
+use crate::body;
+use access::headers::header;
+use api::builtin::Type;
+use api::options::{DeleteOptions, ListOptions, WriteOptions};
+use api::{Json, Result, Status, Subresource, Verb};
+use axum::body::Body;
+use axum::response::Response;
+use model::{Filter, View};
+use pipeline::{Change, Pipeline, scale};
+use serde_json::json;
+
+fn options(request: &ResourceRequest) -> Result<WriteOptions> {
+    WriteOptions::parse(
+        &request.context.verb,
+        &request.query,
+        header(&request.head.headers, "user-agent"),
+        decode::is_apply(request),
+    )
+}
+
+pub async fn create(pipeline: &Pipeline, request: &ResourceRequest, body: &mut Body) -> Result<Response> {
+    let ResourceRequest { context, target, .. } = request;
+    let bytes = body::read(body).await?;
+    let options = options(request)?;
+    let sent = decode::object(request, &bytes, target.served.resource.builtin_type)?;
+    {
+        let mut notes = context.notes.lock();
+        notes.created_name = sent.value.meta("name").as_str().filter(|_| notes.is_audited).map(String::from);
+    }
+    render::object(request, 201, &pipeline.create(context, target, sent, &options).await?.view).await
+}
+
+/// PUT, PATCH, and POST to a subresource.
+pub async fn update(pipeline: &Pipeline, request: &ResourceRequest, body: &mut Body) -> Result<Response> {
+    let ResourceRequest { context, target, .. } = request;
+    let bytes = body::read(body).await?;
+    let options = options(request)?;
+    let body_type = target.body_kind().map(|[_, _, kind]| Type::named(kind)).or(target.served.resource.builtin_type);
+    let change = match target.subresource {
+        _ if context.verb == Verb::Patch => decode::patch(request, &bytes)?,
+        Subresource::Custom(_) if bytes.is_empty() => Change::Custom(None),
+        Subresource::Custom(_) => Change::Custom(Some(decode::object(request, &bytes, body_type)?.value)),
+        Subresource::None | Subresource::Status | Subresource::Scale => {
+            Change::Replace(decode::object(request, &bytes, body_type)?)
+        }
+    };
+    let written = pipeline.update(context, target, &change, &options).await?;
+    let view = if target.subresource == Subresource::Scale {
+        View::of(&scale::of(&target.served, &written.view.parse()?)?)
+    } else {
+        written.view
+    };
+    render::object(request, if written.created || context.verb == Verb::Create { 201 } else { 200 }, &view).await
+}
+
+async fn delete_options(request: &ResourceRequest, body: &mut Body) -> Result<DeleteOptions> {
+    let bytes = body::read(body).await?;
+    let described = Type::named("DeleteOptions");
+    if bytes.is_empty() {
+        return DeleteOptions::parse(&request.query, None);
+    }
+    let mut sent = decode::object(request, &bytes, Some(described))?.value;
+    if !["", "DeleteOptions"].contains(&sent["kind"].text()) {
+        return Err(Status::bad_request("the body of a delete must be DeleteOptions"));
+    }
+    described
+        .normalize(&mut sent)
+        .map_err(|problem| Status::bad_request(format!("the body is not valid DeleteOptions: {problem}")))?;
+    DeleteOptions::parse(&request.query, Some(&sent))
+}
+
+pub async fn delete(pipeline: &Pipeline, request: &ResourceRequest, body: &mut Body) -> Result<Response> {
+    let ResourceRequest { context, target, .. } = request;
+    let options = delete_options(request, body).await?;
+    let deleted = pipeline.delete(context, target, &options).await?;
+    if !deleted.is_gone || target.served.resource.options.return_deleted_object {
+        return render::object(
+            request,
+            if options.wants_accepted && !deleted.is_gone { 202 } else { 200 },
+            &deleted.view,
+        )
+        .await;
+    }
+    let mut details = json!({ "name": target.name, "kind": target.served.plural(), "uid": deleted.uid });
+    details.set("group", Some(target.served.group()).filter(|group| !group.is_empty()));
+    render::plain(
+        request,
+        200,
+        &json!({ "kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success", "details": details }),
+    )
+}
+
+pub async fn delete_collection(pipeline: &Pipeline, request: &ResourceRequest, body: &mut Body) -> Result<Response> {
+    let ResourceRequest { context, target, .. } = request;
+    let selection = ListOptions::parse(&request.query, false)?;
+    let options = delete_options(request, body).await?;
+    let filter = Filter::new(&target.served, &target.namespace, selection.labels, selection.fields)?;
+    let (revision, objects) = target.served.select_latest(&filter, "", selection.limit.unwrap_or(usize::MAX)).await?;
+    let views = pipeline.delete_all(context, &target.served, &objects, &options).await?;
+    render::list(request, json!({ "resourceVersion": revision.to_string() }), views).await
+}

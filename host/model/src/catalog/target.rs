@@ -1,0 +1,68 @@
+//! What a request is about, and one attempt to write it.
+
+use std::sync::Arc;
+
+use api::{FieldErrors, Json, Operation, Subresource};
+use serde_json::Value;
+
+use super::{RequestContext, Served};
+use crate::HookFailure;
+
+/// An object, one of its subresources, or with no name, a collection.
+#[derive(Clone)]
+pub struct Target {
+    pub served: Served,
+    pub namespace: String,
+    pub name: String,
+    pub subresource: Subresource,
+}
+
+impl Target {
+    pub fn new(served: Served, namespace: &str, name: &str) -> Self {
+        Self { served, namespace: namespace.into(), name: name.into(), subresource: Subresource::None }
+    }
+
+    pub fn with_subresource(self, subresource: Subresource) -> Self {
+        Self { subresource, ..self }
+    }
+
+    /// The group, version and kind of the request's body, where that is not the resource's own.
+    pub fn body_kind(&self) -> Option<[&'static str; 3]> {
+        self.served.declared().subresources.body_kind(&self.subresource)
+    }
+
+    pub fn key(&self) -> String {
+        store::cache::object_key(&self.namespace, &self.name)
+    }
+
+    pub fn subject(&self) -> api::status::Subject<'_> {
+        self.served.subject(&self.name)
+    }
+
+    pub fn stored(&self) -> Option<Arc<store::cache::Object>> {
+        self.served.resource.collection.get(&self.key())
+    }
+}
+
+/// One attempt at a write, as hooks and admission see it. Kubernetes calls this the admission attributes.
+#[derive(Clone, Copy)]
+pub struct Write<'a> {
+    pub context: &'a RequestContext,
+    pub target: &'a Target,
+    pub operation: Operation,
+    pub old: Option<&'a Value>,
+    pub dry_run: bool,
+}
+
+impl Write<'_> {
+    /// A typed hook cannot read an object that breaks its schema. The client then gets the schema's errors, which say
+    /// what to mend, in place of the hook's crash.
+    pub fn prefer_schema_errors(&self, object: &Value, failure: HookFailure) -> HookFailure {
+        let served = &self.target.served;
+        let mut errors = FieldErrors::default();
+        if failure.is_broken() && object["kind"] == served.kind() {
+            served.schema().validate(object, None, &mut errors);
+        }
+        errors.finish(served.invalid_subject(object.name())).err().map_or(failure, HookFailure::Invalid)
+    }
+}

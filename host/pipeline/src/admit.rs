@@ -1,0 +1,95 @@
+//! The order of admission and validation, which every create and update takes.
+
+use api::{FieldErrors, Json, Result, Subresource, metadata};
+use model::Write;
+use serde_json::Value;
+
+use crate::admission_chain::AdmissionChain;
+use crate::{conform, scale};
+
+/// Takes a pruned and defaulted object through admission and validation. Returns whether its strategy changed it
+/// after the last defaulting.
+pub async fn admit(admission: &AdmissionChain, write: &Write<'_>, object: &mut Value) -> Result<bool> {
+    let served = &write.target.served;
+    // For `/scale`, admission already ran on the Scale object, so it does not run again on its parent.
+    let needs_admission = write.target.subresource != Subresource::Scale;
+    if needs_admission && admission.mutate(write, object).await? {
+        conform::apply_defaults(write.context, served, object).await?;
+    }
+    set_host_fields(write, object);
+    let prepared = served.strategy().prepare(write, object).await;
+    let was_prepared = prepared.map_err(|failure| write.prefer_schema_errors(object, failure))?;
+    update_generation(write, object);
+    validate(write, object).await?;
+    if needs_admission {
+        admission.validate(write, object).await?;
+    }
+    Ok(was_prepared)
+}
+
+/// Sets the metadata that the host owns, and keeps each endpoint to its own part of the object.
+fn set_host_fields(write: &Write<'_>, object: &mut Value) {
+    let splits_status = write.target.served.has_status();
+    let Some(old) = write.old else {
+        metadata::HOST_OWNED.iter().for_each(|key| object.set_meta(key, Value::Null));
+        object.set_meta("uid", uuid::Uuid::new_v4().to_string());
+        object.set_meta("creationTimestamp", api::time::seconds(write.context.time));
+        if splits_status {
+            object.unset("status");
+        }
+        return;
+    };
+    match write.target.subresource {
+        Subresource::Status => {
+            let mut sent = std::mem::replace(object, old.clone());
+            object.set("status", sent.unset("status"));
+            object.set_meta("managedFields", sent.at("metadata").unset("managedFields"));
+        }
+        Subresource::None | Subresource::Scale if splits_status => object.set("status", old["status"].clone()),
+        _ => {}
+    }
+    for key in metadata::HOST_OWNED {
+        // A changed uid, or a deletion made up by the client, is left for validation to refuse.
+        let is_checked = key == "uid" || (key.starts_with("deletion") && !old.is_deleting());
+        if !is_checked || object.meta(key).is_null() {
+            object.set_meta(key, old.meta(key).clone());
+        }
+    }
+}
+
+fn update_generation(write: &Write<'_>, object: &mut Value) {
+    let served = &write.target.served;
+    let is_desired_state =
+        |(key, _): &(&String, &Value)| *key != "metadata" && !(*key == "status" && served.has_status());
+    let generation = match write.old {
+        _ if !served.resource.options.tracks_generation => return,
+        Some(old)
+            if old.entries().iter().filter(is_desired_state).eq(object.entries().iter().filter(is_desired_state)) =>
+        {
+            return;
+        }
+        Some(old) => old.meta("generation").as_i64().unwrap_or_default().saturating_add(1),
+        None => 1,
+    };
+    object.set_meta("generation", generation);
+}
+
+async fn validate(write: &Write<'_>, object: &Value) -> Result<()> {
+    let served = &write.target.served;
+    let mut errors = FieldErrors::default();
+    metadata::validate(object, served.resource.options.validate_name, served.is_namespaced(), &mut errors);
+    if let Some(old) = write.old {
+        metadata::validate_update(object, old, &mut errors);
+    }
+    served.schema().validate(object, write.old, &mut errors);
+    scale::validate(served, object, &mut errors);
+    served.schema().validate_rules(object, write.old, &mut errors);
+    if errors.0.iter().all(|error| error.reason != api::field::Reason::TypeInvalid) {
+        // A typed hook cannot read an object that breaks its schema, and the schema's errors say why.
+        match served.strategy().validate(write, object, &mut errors).await {
+            Err(failure) if !failure.is_broken() || errors.is_empty() => return Err(failure.into()),
+            _ => {}
+        }
+    }
+    errors.finish(served.invalid_subject(object.name()))
+}

@@ -1,0 +1,109 @@
+//! The last steps of a write: convert to the stored version, and compare-and-swap.
+
+use std::sync::Arc;
+
+use api::apply::Ownership;
+use api::{Json, Result, Status, limits};
+use serde_json::Value;
+use store::cache::Object;
+
+use model::{HookResult, View, Write};
+
+/// The object as it now stands, in the request's version.
+pub struct Written {
+    pub view: Arc<View>,
+    pub created: bool,
+}
+
+/// Stores `object` in place of `stored`. None if another write got in first.
+/// `was_prepared` says that the object may need defaulting again before it is served.
+pub async fn commit(
+    write: &Write<'_>,
+    mut object: Value,
+    stored: Option<&Arc<Object>>,
+    was_prepared: bool,
+) -> Result<Option<Arc<View>>> {
+    let Write { context, target, .. } = write;
+    let served = &target.served;
+    let resource = &target.served.resource;
+
+    if let Some(builtin_type) = resource.builtin_type {
+        builtin_type.normalize(&mut object).map_err(Status::internal)?;
+    }
+    if let Some(old) = write.old {
+        forget_new_times(&mut object, old);
+    }
+    let is_converted = served.api_version() != resource.stored_as;
+    let mut object = resource.convert_for(context, object, &resource.stored_as).await?;
+    object.set_meta("resourceVersion", Value::Null);
+    let bytes = api::encoding::json::encode_object(&object);
+    // Marking an object as deleted adds a few bytes, which must fit,
+    // or an object at the limit could never be deleted.
+    if bytes.len() > limits::OBJECT_BYTES + if object.is_deleting() { 1024 } else { 0 } {
+        return Err(Status::too_large(format!(
+            "the object is {} bytes, and the limit for a stored object is {}",
+            bytes.len(),
+            limits::OBJECT_BYTES
+        )));
+    }
+    let reply = if is_converted && served.strategy().has_costly_conversion() && !write.dry_run {
+        Box::pin(read_back(write, &object)).await.ok()
+    } else {
+        None
+    };
+    // Other requests may need this one's plugin instances while it waits for the disk.
+    context.release_held();
+    let key = target.key();
+    let expected = stored.map_or(0, |stored| stored.revision);
+
+    if let Some(stored) = stored.filter(|stored| stored.stored() == bytes)
+        && !resource.backend.needs_rewrite(&key).await?
+    {
+        return Ok(Some(served.view(stored).await?));
+    }
+    if write.dry_run {
+        object.set_meta("resourceVersion", stored.map(|stored| stored.revision.to_string()));
+        let preview =
+            Box::pin(served.default_and_convert(&resource.stored_as, vec![object])).await.pop().transpose()?;
+        return Ok(preview.as_ref().map(View::of));
+    }
+    let bytes = bytes::Bytes::from(bytes);
+    let Some(revision) = resource.backend.put(&key, bytes.clone(), expected, resource.options.ttl).await? else {
+        return Ok(None);
+    };
+    if let Some(mut reply) = reply {
+        reply.set_meta("resourceVersion", revision.to_string());
+        return Ok(Some(View::of(&reply)));
+    }
+    let written = resource.collection.get(&key).filter(|cached| cached.revision == revision);
+    let written = written.unwrap_or_else(|| Arc::new(Object::new(&key, revision, &bytes)));
+    if !is_converted && !was_prepared && !served.schema().apply_defaults(&mut object) {
+        served.serve_as_stored(&written);
+    }
+    // The write has happened, so its reply must not invite a retry.
+    served
+        .view(&written)
+        .await
+        .map(Some)
+        .map_err(|status| Status::internal(format!("the write was stored, but {status}")))
+}
+
+/// The stored object as a read in the request's version would give it. This uses the plugin instance that the request
+/// holds, where making a view would start two more.
+async fn read_back(write: &Write<'_>, stored: &Value) -> HookResult<Value> {
+    let served = &write.target.served;
+    let mut object = stored.clone();
+    let stored_in = served.resource.storage_version();
+    stored_in.schema().apply_defaults(&mut object);
+    stored_in.strategy().default(write.context, &stored_in, &mut object).await?;
+    served.resource.convert_for(write.context, object, served.api_version()).await
+}
+
+/// A write that would change only the times in `managedFields` changes nothing.
+fn forget_new_times(object: &mut Value, old: &Value) {
+    let entries = object.at("metadata").unset("managedFields");
+    object.set_meta("managedFields", old.meta("managedFields").clone());
+    if object != old || !Ownership::differ_only_in_time(&entries, old.meta("managedFields")) {
+        object.set_meta("managedFields", entries);
+    }
+}

@@ -1,0 +1,126 @@
+//! Brings what a client or a plugin sent into its resource's shape.
+
+use api::object::nests_deeper;
+use api::options::FieldValidation;
+use api::{FieldErrors, Json, Result, Status, limits, metadata};
+use serde_json::Value;
+
+use model::{RequestContext, Served, Target};
+
+pub enum ConformError {
+    /// The object does not fit its resource's type. The `Status` is for a request that sent the whole object.
+    Undecodable {
+        status: Status,
+        problem: String,
+    },
+    Other(Status),
+}
+
+impl From<Status> for ConformError {
+    fn from(status: Status) -> Self {
+        Self::Other(status)
+    }
+}
+
+impl From<ConformError> for Status {
+    fn from(error: ConformError) -> Self {
+        let (ConformError::Undecodable { status, .. } | ConformError::Other(status)) = error;
+        status
+    }
+}
+
+/// Checks the object's type and namespace, prunes it, and defaults it. `duplicates` are the keys that its text repeated.
+pub async fn conform(
+    context: &RequestContext,
+    target: &Target,
+    object: &mut Value,
+    duplicates: &[String],
+    validation: FieldValidation,
+) -> Result<(), ConformError> {
+    let served = &target.served;
+    check_type(served, object)?;
+    let undecodable = |problem| {
+        let kind = served.kind();
+        let version = &served.declared().name;
+        let status =
+            Status::bad_request(format!("{kind} in version {version:?} cannot be handled as a {kind}: {problem}"));
+        ConformError::Undecodable { status, problem }
+    };
+    let unknown = served.prune(object).map_err(undecodable)?;
+    let mut complaints: Vec<String> = duplicates.iter().map(|path| format!("duplicate field {path:?}")).collect();
+    complaints.extend(unknown.iter().map(|path| format!("unknown field {path:?}")));
+    match validation {
+        FieldValidation::Strict if !complaints.is_empty() => {
+            return Err(undecodable(format!("strict decoding error: {}", complaints.join(", "))));
+        }
+        FieldValidation::Warn => complaints.iter().for_each(|complaint| context.warn(complaint)),
+        _ => {}
+    }
+    if served.is_namespaced() && !object.namespace().is_empty() && object.namespace() != target.namespace {
+        return Err(Status::bad_request(
+            "the namespace of the provided object does not match the namespace sent on the request",
+        )
+        .into());
+    }
+    object.set_meta("namespace", served.is_namespaced().then_some(target.namespace.as_str()));
+    object.set_meta("selfLink", Value::Null);
+    let repeated = metadata::dedupe_owners(object);
+    if !repeated.is_empty() {
+        context.warn(&format!(
+            ".metadata.ownerReferences contains duplicate entries, which were dropped; duplicate UID(s) observed: {}",
+            repeated.join(", ")
+        ));
+    }
+    Ok(apply_defaults(context, served, object).await?)
+}
+
+fn check_type(served: &Served, object: &mut Value) -> Result<()> {
+    if !object.is_object() {
+        return Err(Status::bad_request(format!("the body must be an object, not {}", api::object::type_name(object))));
+    }
+    if served.resource.is_builtin() {
+        object.set_default("apiVersion", served.api_version());
+        object.set_default("kind", served.kind());
+    }
+    let api_version = object["apiVersion"].text();
+    let kind = object["kind"].text();
+    if kind.is_empty() {
+        return Err(Status::bad_request("Object 'Kind' is missing in the request's body"));
+    }
+    if api_version != served.api_version() {
+        let expected = served.api_version();
+        return Err(Status::bad_request(format!(
+            "the API version in the data ({api_version}) does not match the expected API version ({expected})"
+        )));
+    }
+    let mut errors = FieldErrors::default();
+    match served.resource.is_builtin() {
+        _ if kind == served.kind() => {}
+        true => {
+            return Err(Status::bad_request(format!(
+                "{kind} in version {api_version:?} cannot be handled as a {}",
+                served.kind()
+            )));
+        }
+        false => errors.invalid("kind", kind, format!("must be {}", served.kind())),
+    }
+    errors.finish(api::status::Subject { kind, ..served.invalid_subject(object.name()) })
+}
+
+/// The schema's defaults, then the strategy's.
+pub async fn apply_defaults(context: &RequestContext, served: &Served, object: &mut Value) -> Result<()> {
+    if served.schema().apply_defaults(object) && nests_deeper(object, limits::NESTING) {
+        return Err(Status::bad_request(format!(
+            "with its defaults, the object's nesting exceeds the limit of {} levels",
+            limits::NESTING
+        )));
+    }
+    let outcome = served.strategy().default(context, served, object).await;
+    // A hook may break on an object that does not fit its schema. That is left for validation to report, unless
+    // admission mends the object, which is then defaulted again.
+    outcome.or_else(|failure| {
+        let mut errors = FieldErrors::default();
+        served.schema().validate(object, None, &mut errors);
+        if failure.is_broken() && !errors.is_empty() { Ok(()) } else { Err(failure.into()) }
+    })
+}

@@ -1,0 +1,145 @@
+use api::encoding::Parsed;
+use api::options::{FieldValidation, WriteOptions, parse_revision};
+use api::{Json, Operation, Result, Status, names};
+use serde_json::Value;
+
+use model::{Origin, RequestContext, Served, Target, View, Write};
+
+use crate::admit::admit;
+use crate::commit::{Written, commit};
+use crate::conform::conform;
+use crate::{Pipeline, ownership};
+
+/// How many generated names are tried before giving up.
+const NAME_ATTEMPTS: usize = 8;
+
+impl Pipeline {
+    pub async fn create(
+        &self,
+        context: &RequestContext,
+        target: &Target,
+        sent: Parsed,
+        options: &WriteOptions,
+    ) -> Result<Written> {
+        let mut object = sent.value;
+        conform(context, target, &mut object, &sent.duplicates, options.validation).await?;
+        ["deletionTimestamp", "deletionGracePeriodSeconds"].iter().for_each(|key| object.set_meta(key, Value::Null));
+        ownership::record(target, options, None, &mut object).await;
+        if !target.served.resource.is_stored() {
+            let write = Write { context, target, operation: Operation::Create, old: None, dry_run: options.dry_run };
+            return Ok(Written {
+                view: View::of(&target.served.strategy().answer(&write, object).await?),
+                created: true,
+            });
+        }
+
+        let prefix = object.meta("generateName").text().to_owned();
+        let attempts = if object.name().is_empty() && !prefix.is_empty() { NAME_ATTEMPTS } else { 1 };
+        let mut target = target.clone();
+        for attempt in 1..=attempts {
+            if attempts > 1 {
+                object.set_meta("name", names::generate(&prefix));
+            }
+            target.name = object.name().into();
+            let candidate = if attempt < attempts { object.clone() } else { object.take() };
+            if let Some(written) = self.attempt_create(context, &target, candidate, options.dry_run).await? {
+                return Ok(written);
+            }
+        }
+        let mut refusal = target.subject().already_exists();
+        if target.stored().is_some_and(|stored| stored.is_deleting) {
+            refusal.message.insert_str(0, "object is being deleted: ");
+        }
+        Err(refusal)
+    }
+
+    /// Creates one of the server's own objects, unless it is there already.
+    pub async fn create_if_absent(&self, context: &RequestContext, target: &Target, mut object: Value) -> Result<()> {
+        if target.stored().is_some() {
+            return Ok(());
+        }
+        object.set_meta("name", target.name.as_str());
+        let options = WriteOptions { validation: FieldValidation::Strict, ..ownership::own_options() };
+        match self.create(context, target, Parsed { value: object, duplicates: Vec::new() }, &options).await {
+            Err(status) if !status.is_conflict() => Err(status),
+            _ => Ok(()),
+        }
+    }
+
+    /// None if the name is taken.
+    pub(crate) async fn attempt_create(
+        &self,
+        context: &RequestContext,
+        target: &Target,
+        mut object: Value,
+        dry_run: bool,
+    ) -> Result<Option<Written>> {
+        if target.served.resource.origin == (Origin::Crd { is_deleting: true }) {
+            return Err(Status {
+                message: "create not allowed while custom resource definition is terminating".into(),
+                ..target.subject().forbidden("")
+            });
+        }
+        let has_revision = !["", "0"].contains(&object.meta("resourceVersion").text());
+        let write = Write { context, target, operation: Operation::Create, old: None, dry_run };
+        let was_prepared = admit(&self.admission, &write, &mut object).await?;
+        if has_revision {
+            return Err(Status {
+                code: 500,
+                message: "resourceVersion should not be set on objects to be created".into(),
+                ..Status::default()
+            });
+        }
+        if target.stored().is_some() {
+            return Ok(None);
+        }
+        let Some(view) = commit(&write, object, None, was_prepared).await? else { return Ok(None) };
+        if !dry_run {
+            self.confirm_create(&write, &view).await?;
+        }
+        Ok(Some(Written { view, created: true }))
+    }
+
+    /// If the namespace or the resource began to go while the object was on its way to the store, their controller may
+    /// already have found them empty. The create is then undone, so that nothing outlives them.
+    async fn confirm_create(&self, write: &Write<'_>, created: &View) -> Result<()> {
+        let target = write.target;
+        let refusal = match self.admission.confirm_create(write).await {
+            Err(refusal) => refusal,
+            Ok(()) if self.is_withdrawn(&target.served) => Status::no_route(),
+            Ok(()) => return Ok(()),
+        };
+        let revision = parse_revision(created.parse()?.meta("resourceVersion").text()).unwrap_or_default();
+        match target.served.resource.backend.delete(&target.key(), revision).await {
+            Ok(true) => Err(refusal),
+            // Someone has seen the object and acted on it, so the create has happened.
+            Ok(false) => Ok(()),
+            Err(status) => {
+                Err(Status::internal(format!("the object may have been stored, although {refusal}: {status}")))
+            }
+        }
+    }
+
+    /// Whether a resource is being deleted, or is no longer served.
+    fn is_withdrawn(&self, served: &Served) -> bool {
+        let catalog = self.catalog();
+        match catalog.resource(served.group(), served.plural()) {
+            Some(resource) => resource.origin == (Origin::Crd { is_deleting: true }),
+            None => catalog.absence(served.group(), served.plural()).is_none(),
+        }
+    }
+}
+
+/// Stores an object for a test to start from. It is pruned and defaulted, and neither admission nor validation sees it.
+pub async fn store_unchecked(context: &RequestContext, target: &Target, mut object: Value) -> Result<()> {
+    if target.name.is_empty() {
+        return Err(Status::bad_request("it needs a metadata.name"));
+    }
+    conform(context, target, &mut object, &[], FieldValidation::Strict).await?;
+    let metadata = object.at("metadata");
+    metadata.set_default("uid", uuid::Uuid::new_v4().to_string());
+    metadata.set_default("creationTimestamp", api::time::seconds(context.time));
+    metadata.set_default("generation", target.served.resource.options.tracks_generation.then_some(1));
+    let write = Write { context, target, operation: Operation::Create, old: None, dry_run: false };
+    commit(&write, object, target.stored().as_ref(), true).await.map(drop)
+}

@@ -1,0 +1,228 @@
+//! The events of one watch, in order.
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use api::options::ListOptions;
+use api::selector::FieldTerm;
+use api::{Result, Status};
+use model::{CatalogSource, Filter, Lifecycle, Served, Target, View, batches};
+use store::Revision;
+use store::cache::{Delivery, Event, Object, Watcher};
+use tokio::time::{Instant, Sleep};
+
+use crate::Pipeline;
+
+const BOOKMARK_INTERVAL: Duration = Duration::from_secs(60);
+/// A watch with no timeout of its own ends after between one and two of these, so that clients spread out.
+const DEFAULT_TIMEOUT_SECONDS: u64 = 1800;
+const LONGEST_TIMEOUT_SECONDS: u64 = 365 * 86_400;
+
+/// The least time between two packets to one watcher, given how many watchers get the same events. Sending a packet
+/// costs far more than adding an event to it, so a burst of writes to many watchers would otherwise starve requests.
+/// A lone event never waits.
+fn packet_gap(watchers: usize) -> Duration {
+    Duration::from_millis((watchers / 10).min(10) as u64)
+}
+
+pub enum WatchEvent {
+    Added(Arc<View>),
+    Modified(Arc<View>),
+    Deleted(Arc<View>),
+    Bookmark { revision: Revision, ends_initial_events: bool },
+}
+
+/// What is still to be sent. Objects are converted only when their turn comes.
+enum Pending {
+    Initial(Vec<Arc<Object>>),
+    Change(Arc<Event>),
+    Ready(WatchEvent),
+    Error(Status),
+}
+
+pub struct Watch {
+    catalogs: Arc<dyn CatalogSource>,
+    lifecycle: Arc<Lifecycle>,
+    served: Served,
+    filter: Filter,
+    /// The client is shown a table, so the watch must end if the columns change.
+    shows_columns: bool,
+    bookmarks: bool,
+    /// None once the watch is ending, and only `pending` is left to send.
+    watcher: Option<Watcher>,
+    pending: VecDeque<Pending>,
+    last_taken: Instant,
+    deadline: Instant,
+    timer: Pin<Box<Sleep>>,
+}
+
+impl Pipeline {
+    /// It fails on a bad selector. As in Kubernetes, a bad `resourceVersion` is the watch's first event.
+    pub async fn watch(
+        &self,
+        target: &Target,
+        mut options: ListOptions,
+        shows_columns: bool,
+        lifecycle: Arc<Lifecycle>,
+    ) -> Result<Watch> {
+        if !target.name.is_empty() {
+            options.fields.0.push(FieldTerm { field: "metadata.name".into(), equal: true, value: target.name.clone() });
+        }
+        let seconds = options
+            .timeout_seconds
+            .unwrap_or_else(|| fastrand::u64(DEFAULT_TIMEOUT_SECONDS..2 * DEFAULT_TIMEOUT_SECONDS));
+        let deadline = Instant::now() + Duration::from_secs(seconds.min(LONGEST_TIMEOUT_SECONDS));
+        let mut watch = Watch {
+            catalogs: self.catalogs.clone(),
+            lifecycle,
+            served: target.served.clone(),
+            filter: Filter::new(&target.served, &target.namespace, options.labels.clone(), options.fields.clone())?,
+            shows_columns,
+            bookmarks: options.bookmarks,
+            watcher: None,
+            pending: VecDeque::new(),
+            last_taken: Instant::now(),
+            deadline,
+            timer: Box::pin(tokio::time::sleep_until(deadline.min(Instant::now() + BOOKMARK_INTERVAL))),
+        };
+        if let Err(status) = watch.start(&options).await {
+            watch.pending = [Pending::Error(status)].into();
+        }
+        Ok(watch)
+    }
+}
+
+impl Watch {
+    /// The version that events are in. It follows a plugin's upgrade.
+    pub fn served(&self) -> &Served {
+        &self.served
+    }
+
+    /// The next event that has already happened. With none, the caller sends what it has, and calls [`Self::wait`].
+    pub async fn next_ready(&mut self) -> Result<Option<WatchEvent>> {
+        while let Some(pending) = self.pending.pop_front() {
+            match pending {
+                Pending::Ready(event) => return Ok(Some(event)),
+                Pending::Error(status) => return Err(status),
+                Pending::Initial(objects) => {
+                    for view in Box::pin(self.served.views(&objects)).await?.into_iter().rev() {
+                        self.pending.push_front(Pending::Ready(WatchEvent::Added(view)));
+                    }
+                }
+                Pending::Change(change) => {
+                    if let Some(event) = self.describe(&change).await? {
+                        return Ok(Some(event));
+                    }
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Ends the watch, and drops the events that have not been sent.
+    pub fn close(&mut self) {
+        self.watcher = None;
+        self.pending.clear();
+    }
+
+    /// A change as this watch sees it: an object that stops matching the selectors is deleted, for instance.
+    async fn describe(&self, change: &Event) -> Result<Option<WatchEvent>> {
+        let (event, object): (fn(Arc<View>) -> WatchEvent, _) =
+            match (self.matches(&change.old).await?, self.matches(&change.new).await?) {
+                (false, false) => return Ok(None),
+                (false, true) => (WatchEvent::Added, change.new.as_ref()),
+                (true, true) => (WatchEvent::Modified, change.new.as_ref()),
+                (true, false) => (WatchEvent::Deleted, change.departed()),
+            };
+        let Some(object) = object else { return Ok(None) };
+        Ok(Some(event(self.served.view(object).await?)))
+    }
+
+    async fn matches(&self, object: &Option<Arc<Object>>) -> Result<bool> {
+        match object {
+            Some(object) => self.served.matches(&self.filter, object).await,
+            None => Ok(false),
+        }
+    }
+
+    async fn start(&mut self, options: &ListOptions) -> Result<()> {
+        let collection = self.served.resource.collection.clone();
+        let named = options.revision.unwrap_or_default();
+        self.served.resource.backend.wait_for(named).await?;
+        let wants_state = options.send_initial_events.unwrap_or(named == 0);
+        let snapshot = collection.snapshot();
+        let from = if wants_state || named == 0 { snapshot.revision } else { named };
+        let expired = |expired: store::cache::Expired| {
+            Status::new(410, format!("too old resource version: {from} ({})", expired.oldest))
+        };
+        let watcher = collection.watch(self.filter.scope.clone(), from).map_err(expired)?;
+        if wants_state {
+            let objects = self.served.select(&self.filter, &snapshot, "", usize::MAX).await?;
+            self.pending.extend(batches(&objects).into_iter().map(|batch| Pending::Initial(batch.to_vec())));
+        }
+        if options.send_initial_events == Some(true) && options.bookmarks {
+            self.pending.push_back(Pending::Ready(WatchEvent::Bookmark { revision: from, ends_initial_events: true }));
+        }
+        self.watcher = Some(watcher);
+        Ok(())
+    }
+
+    /// Waits until there may be more events. None at the end of the watch.
+    pub async fn wait(&mut self) -> Option<()> {
+        let watcher = self.watcher.as_ref()?;
+        let paced = async {
+            watcher.woken().await;
+            let earliest = self.last_taken + packet_gap(watcher.crowd());
+            if earliest > Instant::now() {
+                Box::pin(tokio::time::sleep_until(earliest)).await;
+            }
+        };
+        let is_due = tokio::select! {
+            biased;
+            () = &mut self.timer => true,
+            () = paced => false,
+        };
+        self.last_taken = Instant::now();
+        // Read before the events are taken, so that a bookmark never passes one that is still to come.
+        let revision = self.served.resource.collection.revision();
+        let Delivery::Events(events) = watcher.take() else { return None };
+        let revision = events.last().map_or(revision, |last| last.revision.max(revision));
+        self.pending.extend(events.into_iter().map(Pending::Change));
+        if !self.follow_upgrade()
+            || self.lifecycle.stopping.is_cancelled()
+            || (is_due && Instant::now() >= self.deadline)
+        {
+            self.watcher = None;
+        }
+        if is_due {
+            self.timer.as_mut().reset(self.deadline.min(Instant::now() + BOOKMARK_INTERVAL));
+            self.pending.extend(
+                self.bookmarks.then_some(Pending::Ready(WatchEvent::Bookmark { revision, ends_initial_events: false })),
+            );
+        }
+        Some(())
+    }
+
+    /// Moves to the resource as it is now served. False if its version has gone, or no longer means the same.
+    fn follow_upgrade(&mut self) -> bool {
+        let old = &self.served;
+        let Some(new) = self.catalogs.current().served(old.group(), &old.declared().name, old.plural()) else {
+            return false;
+        };
+        if Arc::ptr_eq(&new.resource, &old.resource) {
+            return true;
+        }
+        let before = old.declared();
+        let after = new.declared();
+        let is_same = before.schema == after.schema
+            && old.kind() == new.kind()
+            && before.selectable_fields.iter().all(|field| after.selectable_fields.contains(field))
+            && (!self.shows_columns || before.additional_printer_columns == after.additional_printer_columns);
+        if is_same {
+            self.served = new;
+        }
+        is_same
+    }
+}

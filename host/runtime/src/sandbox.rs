@@ -1,0 +1,58 @@
+//! What every instance of one plugin runs within: its config, its limits and its log.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use api::limits::MIB;
+use api::plugin;
+use serde_json::Value;
+
+use crate::log::Log;
+use crate::memory::{Meter, Pool};
+
+/// What all of one plugin's instances may use together, unless one alone may use more.
+const MEMORY: usize = 1024 * MIB;
+
+const DEFAULT_MEMORY_MIB: u32 = 64;
+
+/// Bounds on each call.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Limits {
+    pub time: Duration,
+    pub memory: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self::from(&plugin::Limits::default())
+    }
+}
+
+impl From<&plugin::Limits> for Limits {
+    fn from(spec: &plugin::Limits) -> Self {
+        Self { time: spec.timeout(), memory: spec.memory_mib.unwrap_or(DEFAULT_MEMORY_MIB) as usize * MIB }
+    }
+}
+
+pub(crate) struct Sandbox {
+    pub config: String,
+    pub limits: Limits,
+    pub log: Arc<Log>,
+    pools: [Arc<Pool>; 2],
+}
+
+impl Sandbox {
+    /// `shared_memory` is the pool that all plugins draw on.
+    pub fn new(name: &str, config: &Value, limits: Limits, shared_memory: Arc<Pool>) -> Self {
+        Self {
+            config: if config.is_null() { "{}".into() } else { config.to_string() },
+            limits,
+            log: Arc::new(Log::new(name)),
+            pools: [Pool::new(MEMORY.max(limits.memory)), shared_memory],
+        }
+    }
+
+    pub fn meter(&self) -> Meter {
+        Meter::new(self.limits.memory, self.pools.clone())
+    }
+}

@@ -1,0 +1,87 @@
+//! ServiceAccounts, and their `token` subresource.
+
+use super::kind::{AGE, Handler, Kind};
+use access::ServiceAccounts;
+use api::builtin::Type;
+use api::definition::{CustomSubresource, Subresources};
+use api::status::Subject;
+use api::{FieldErrors, Json, Result, Status};
+use model::{Outcome, StrategyOptions, Write};
+use serde_json::{Value, json};
+use std::sync::Arc;
+
+pub fn kind(service_accounts: &Arc<ServiceAccounts>) -> Kind {
+    let token = CustomSubresource {
+        name: "token".into(),
+        verbs: vec!["create".into()],
+        body: Some(["authentication.k8s.io", "v1", "TokenRequest"]),
+        ..Default::default()
+    };
+    Kind {
+        short_names: &["sa"],
+        options: StrategyOptions { return_deleted_object: true, ..StrategyOptions::BUILTIN },
+        subresources: Subresources { custom: vec![token], ..Subresources::default() },
+        columns: &[("Secrets", "count", ""), AGE],
+        cells: |account| json!({ "Secrets": account["secrets"].items().len() }),
+        handler: Arc::new(TokenRequests(service_accounts.clone())),
+        ..Kind::namespaced("v1", "ServiceAccount")
+    }
+}
+
+struct TokenRequests(Arc<ServiceAccounts>);
+
+impl Handler for TokenRequests {
+    fn subresource(&self, write: &Write<'_>, account: &Value, mut request: Value) -> Result<Outcome> {
+        Type::named("TokenRequest").normalize(&mut request).map_err(|problem| {
+            Status::bad_request(format!("the body cannot be handled as a TokenRequest: {problem}"))
+        })?;
+        let mut spec = request.unset("spec");
+        let mut errors = FieldErrors::default();
+        let asked = spec["expirationSeconds"].as_i64().unwrap_or(3600);
+        if !(600..=1 << 32).contains(&asked) {
+            errors.invalid(
+                "spec.expirationSeconds",
+                asked,
+                if asked < 600 {
+                    "may not specify a duration less than 10 minutes"
+                } else {
+                    "may not specify a duration larger than 2^32 seconds"
+                },
+            );
+        }
+        errors.finish(Subject { group: "authentication.k8s.io", kind: "TokenRequest", name: "" })?;
+        let seconds = self.0.max_expiration.map_or(asked, |longest| asked.min(longest.as_secs().cast_signed()));
+        spec.set("expirationSeconds", seconds);
+        spec.set_default("audiences", self.0.audiences.clone());
+        let secret = bound_secret(write, &spec["boundObjectRef"])?;
+        let now = write.context.time;
+        let expiry = write.context.time + chrono::TimeDelta::seconds(seconds);
+        let token = self.0.issue(account, &secret, &spec["audiences"], now.timestamp(), expiry.timestamp())?;
+        let reply = json!({
+            "apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": spec,
+            "metadata": { "name": account.name(), "namespace": account.namespace(), "creationTimestamp": api::time::seconds(now) },
+            "status": { "token": if write.dry_run { "" } else { &token }, "expirationTimestamp": api::time::seconds(expiry) },
+        });
+        Ok(Outcome { reply: Some(reply), object: None })
+    }
+}
+
+fn bound_secret(write: &Write<'_>, reference: &Value) -> Result<Value> {
+    if reference.is_null() {
+        return Ok(Value::Null);
+    }
+    if reference["kind"] != "Secret" {
+        return Err(Status::bad_request(format!(
+            "cannot bind a token to an object of kind {}: only to a Secret",
+            reference["kind"]
+        )));
+    }
+    let target = write.context.builtin("", "secrets", &write.target.namespace, reference["name"].text())?;
+    let secret = target.stored().ok_or_else(|| target.subject().not_found())?.value();
+    if reference["uid"].as_str().is_some_and(|uid| uid != secret.uid()) {
+        return Err(target
+            .subject()
+            .conflict("the UID in the bound object reference does not match the UID in record"));
+    }
+    Ok(secret)
+}

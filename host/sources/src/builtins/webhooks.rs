@@ -1,0 +1,93 @@
+//! The objects that configure admission webhooks.
+
+use std::collections::HashSet;
+
+use super::kind::{AGE, Kind};
+use api::manifest::AdmissionRule;
+use api::selector::LabelSelector;
+use api::{FieldErrors, Json, Result, names};
+use model::{StrategyOptions, Write};
+use serde_json::{Value, json};
+
+pub fn kinds() -> Vec<Kind> {
+    let kind = |kind| Kind {
+        options: StrategyOptions {
+            tracks_generation: true,
+            allow_unconditional_update: false,
+            ..StrategyOptions::BUILTIN
+        },
+        columns: &[("Webhooks", "integer", ""), AGE],
+        cells: |configuration| json!({ "Webhooks": configuration["webhooks"].items().len() }),
+        default,
+        validate,
+        ..Kind::cluster("admissionregistration.k8s.io/v1", kind)
+    };
+    vec![kind("MutatingWebhookConfiguration"), kind("ValidatingWebhookConfiguration")]
+}
+
+fn default(configuration: &mut Value) {
+    let reinvocation = (configuration["kind"] == "MutatingWebhookConfiguration").then_some("Never");
+    let defaults = json!({ "failurePolicy": "Fail", "matchPolicy": "Equivalent", "namespaceSelector": {}, "objectSelector": {}, "timeoutSeconds": 10, "reinvocationPolicy": reinvocation });
+    for hook in configuration.items_at("webhooks") {
+        defaults.entries().iter().for_each(|(key, value)| hook.set_default(key, value.clone()));
+        hook.items_at("rules").iter_mut().for_each(|rule| rule.set_default("scope", "*"));
+        hook.at("clientConfig").get_mut("service").into_iter().for_each(|service| service.set_default("port", 443));
+    }
+}
+
+fn validate(_: &Write<'_>, configuration: &Value, errors: &mut FieldErrors) -> Result<()> {
+    let mut seen = HashSet::new();
+    for (index, hook) in configuration["webhooks"].items().iter().enumerate() {
+        let field = |key: &str| format!("webhooks[{index}].{key}");
+        let name = hook["name"].text();
+        errors.check_required(field("name"), name, names::dns_subdomain);
+        if !name.is_empty() && name.split('.').count() < 3 {
+            errors.invalid(field("name"), name, "should be a domain with at least three segments separated by dots");
+        }
+        if !seen.insert(name) {
+            errors.duplicate(field("name"), name);
+        }
+        for (at, rule) in hook["rules"].items().iter().enumerate() {
+            api::encoding::typed::<AdmissionRule>(rule)
+                .unwrap_or_default()
+                .validate(&field(&format!("rules[{at}]")), errors);
+        }
+        let choices = [
+            ("failurePolicy", ["Fail", "Ignore"]),
+            ("matchPolicy", ["Equivalent", "Exact"]),
+            ("sideEffects", ["None", "NoneOnDryRun"]),
+            ("reinvocationPolicy", ["IfNeeded", "Never"]),
+        ];
+        for (key, supported) in choices {
+            match hook[key].as_str() {
+                Some(value) => errors.one_of(field(key), value, &supported),
+                None if key == "sideEffects" => errors.required(field(key), "must specify one of None, NoneOnDryRun"),
+                None => {}
+            }
+        }
+        if !hook["timeoutSeconds"].as_i64().is_some_and(|seconds| (1..=30).contains(&seconds)) {
+            errors.invalid(
+                field("timeoutSeconds"),
+                hook["timeoutSeconds"].clone(),
+                "the timeout value must be between 1 and 30 seconds",
+            );
+        }
+        if !hook["admissionReviewVersions"].texts().any(|version| version == "v1" || version == "v1beta1") {
+            errors.required(field("admissionReviewVersions"), "must specify one of v1, v1beta1");
+        }
+        ["namespaceSelector", "objectSelector"]
+            .iter()
+            .for_each(|key| LabelSelector::validate_object(&field(key), &hook[key], errors));
+        api::definition::validate_client_config(&field("clientConfig"), &hook["clientConfig"], errors);
+        for (at, condition) in hook["matchConditions"].items().iter().enumerate() {
+            if let Err(problem) = admission::compile_condition(condition["expression"].text()) {
+                errors.invalid(
+                    field(&format!("matchConditions[{at}].expression")),
+                    condition["expression"].clone(),
+                    format!("compilation failed: {problem}"),
+                );
+            }
+        }
+    }
+    Ok(())
+}

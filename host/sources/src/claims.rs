@@ -1,0 +1,53 @@
+//! Plugins and CRDs claim resource names. No two may hold the same one.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use api::manifest::HOST_GROUP;
+use model::{Catalog, INTERNAL_GROUP, Origin, Resource};
+
+/// The lock that is held from the check of a claim until the claim is stored.
+#[derive(Clone, Default)]
+pub struct Claims(Arc<tokio::sync::Mutex<()>>);
+
+impl Claims {
+    pub(crate) async fn lock(&self) -> tokio::sync::MutexGuard<'_, ()> {
+        self.0.lock().await
+    }
+}
+
+/// Why `resource` cannot take its names, if something else has one of them.
+pub fn name_conflict(catalog: &Catalog, resource: &Resource) -> Option<String> {
+    let definition = &resource.definition;
+    let name = resource.definition.full_name();
+    if [HOST_GROUP, INTERNAL_GROUP].contains(&definition.group.as_str())
+        || catalog.in_group(&definition.group).any(|other| other.origin == Origin::Builtin)
+    {
+        return Some(format!("the group of {name} belongs to the server itself"));
+    }
+    let absent = catalog
+        .absence(&definition.group, &definition.names.plural)
+        .filter(|absence| absence.plugin().is_some_and(|plugin| resource.origin != Origin::Plugin(plugin.into())));
+    let words = |names: &api::definition::Names| {
+        [&names.plural, &names.singular, &names.kind, &names.list_kind]
+            .into_iter()
+            .chain(&names.short_names)
+            .cloned()
+            .collect::<BTreeSet<_>>()
+    };
+    let is_itself = |other: &Resource| match (&other.origin, &resource.origin) {
+        (Origin::Crd { .. }, Origin::Crd { .. }) => other.definition.full_name() == name,
+        (theirs, ours) => theirs == ours,
+    };
+    let taken = catalog.in_group(&definition.group).filter(|other| !is_itself(other)).find_map(|other| {
+        let word = words(&other.definition.names).intersection(&words(&definition.names)).next().cloned()?;
+        let is_crd = matches!(other.origin, Origin::Crd { .. });
+        let caution = if is_crd { ". Deleting a CRD deletes its objects, so save them before" } else { "" };
+        Some(format!(
+            "{word:?} is already in use by {}, which {} serves: choose another group, or remove that first{caution}",
+            other.definition.full_name(),
+            other.origin
+        ))
+    });
+    taken.or(absent.map(|absence| format!("{name} belongs to {}: remove that first", absence.source)))
+}

@@ -1,0 +1,97 @@
+//! Components from `https://` addresses and OCI registries, in the CNCF's Wasm artifact layout.
+
+use std::time::Duration;
+
+use api::Json;
+use api::limits::COMPONENT_BYTES;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::StreamExt;
+use oci_client::client::{ClientConfig, ClientProtocol, Config, ImageLayer};
+use oci_client::secrets::RegistryAuth;
+use oci_client::{Client, Reference};
+use serde_json::{Value, json};
+
+const LAYER_TYPE: &str = "application/wasm";
+const CONFIG_TYPE: &str = "application/vnd.wasm.config.v0+json";
+const TIMEOUT: Duration = Duration::from_secs(300);
+const MAX_REDIRECTS: usize = 10;
+
+/// `credentials` is a Docker `config.json`, or null.
+pub async fn download(url: &str, credentials: &Value) -> Result<Vec<u8>, String> {
+    let fetch = async { if url.starts_with("oci://") { pull(url, credentials).await } else { get(url).await } };
+    let outcome =
+        tokio::time::timeout(TIMEOUT, fetch).await.unwrap_or_else(|_| Err(format!("it took more than {TIMEOUT:?}")));
+    outcome.map_err(|cause| {
+        format!("cannot download {url} ({cause}): check the address and the credentials, or try again later")
+    })
+}
+
+async fn get(url: &str) -> Result<Vec<u8>, String> {
+    transport::install_tls_provider();
+    let client = reqwest::Client::builder()
+        .https_only(true)
+        .connect_timeout(Duration::from_secs(10))
+        .redirect(reqwest::redirect::Policy::limited(MAX_REDIRECTS));
+    transport::bounded_reply(client.build().map_err(|error| transport::causes(&error))?.get(url), COMPONENT_BYTES).await
+}
+
+/// As in Docker, a registry on this machine is spoken to in plain HTTP.
+fn registry(url: &str, credentials: &Value) -> Result<(Client, Reference, RegistryAuth), String> {
+    transport::install_tls_provider();
+    let reference: Reference = url
+        .trim_start_matches("oci://")
+        .parse()
+        .map_err(|error| format!("it is not oci://REGISTRY/NAME:TAG: {error}"))?;
+    let host = reference.registry();
+    let is_local = matches!(host.split(':').next(), Some("localhost" | "127.0.0.1"));
+    let entry = credentials["auths"].entries().iter().find(|(key, _)| {
+        key.rsplit("://")
+            .next()
+            .and_then(|rest| rest.split('/').next())
+            .is_some_and(|own| own == host || own == reference.resolve_registry())
+    });
+    let auth = entry.map_or(RegistryAuth::Anonymous, |(_, entry)| {
+        let pair =
+            String::from_utf8(BASE64_STANDARD.decode(entry["auth"].text()).unwrap_or_default()).unwrap_or_default();
+        let (user, password) = pair.split_once(':').unwrap_or((entry["username"].text(), entry["password"].text()));
+        RegistryAuth::Basic(user.into(), password.into())
+    });
+    let config = ClientConfig {
+        protocol: if is_local { ClientProtocol::Http } else { ClientProtocol::Https },
+        connect_timeout: Some(Duration::from_secs(10)),
+        ..ClientConfig::default()
+    };
+    Ok((Client::try_from(config).map_err(|error| transport::causes(&error))?, reference, auth))
+}
+
+async fn pull(url: &str, credentials: &Value) -> Result<Vec<u8>, String> {
+    let (client, reference, auth) = registry(url, credentials)?;
+    let (manifest, _) =
+        client.pull_image_manifest(&reference, &auth).await.map_err(|error| transport::causes(&error))?;
+    let layer = manifest
+        .layers
+        .iter()
+        .find(|layer| layer.media_type == LAYER_TYPE)
+        .ok_or(format!("it has no {LAYER_TYPE} layer; push it with `wasm-apiserver plugin push`"))?;
+    let mut stream = client.pull_blob_stream(&reference, layer).await.map_err(|error| transport::causes(&error))?;
+    let mut bytes = Vec::new();
+    while let Some(piece) = stream.next().await {
+        bytes.extend(piece.map_err(|error| error.to_string())?);
+        if bytes.len() > COMPONENT_BYTES {
+            return Err(runtime::LoadError::TooLarge.to_string());
+        }
+    }
+    api::plugin::check_digest(&bytes, &layer.digest).map(|()| bytes)
+}
+
+pub async fn push(url: &str, bytes: Vec<u8>, credentials: &Value) -> Result<(), String> {
+    let (client, reference, auth) = registry(url, credentials)?;
+    let config = json!({ "architecture": "wasm", "os": "wasip2", "created": api::time::now(), "layerDigests": [api::plugin::digest(&bytes)] });
+    let layers = [ImageLayer::new(bytes, LAYER_TYPE.into(), None)];
+    let config = Config::new(config.to_string().into_bytes(), CONFIG_TYPE.into(), None);
+    client
+        .push(&reference, &layers, config, &auth, None)
+        .await
+        .map(drop)
+        .map_err(|error| format!("cannot push to {url}: {}", transport::causes(&error)))
+}

@@ -1,0 +1,165 @@
+//! Whether a plugin can be served. An install, an upgrade, a rollback and a dry run all ask this.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use api::Result;
+use api::manifest::{Grant, Manifest};
+use api::plugin::{PluginSpec, ReviewReport};
+use api::status::qualified;
+use model::{Catalog, ParentResources, RequestContext, Secrets, Storage};
+
+use super::surface;
+use crate::claims::name_conflict;
+use crate::plugins::components;
+use crate::plugins::serving::{LoadedPlugin, Loader};
+use crate::stored_data;
+
+#[derive(Clone)]
+pub struct Checker {
+    pub loader: Arc<Loader>,
+    pub storage: Arc<Storage>,
+    pub secrets: Arc<dyn Secrets>,
+    pub parent: Arc<dyn ParentResources>,
+}
+
+impl Checker {
+    /// Fetches, compiles and loads a candidate. Nothing is served.
+    pub(crate) async fn load(&self, name: &str, spec: &PluginSpec) -> Result<Arc<LoadedPlugin>, String> {
+        self.loader.require_enabled()?;
+        let digest = components::obtain(&self.storage, &*self.secrets, spec).await?;
+        let stored_in = |resource: &str| {
+            spec.storage_versions
+                .get(resource)
+                .cloned()
+                .or_else(|| stored_data::storage_version(&self.storage, resource))
+        };
+        self.loader.load(name, &digest, spec.clone(), stored_in).await
+    }
+
+    /// Loads and examines a candidate, for a dry run.
+    pub(crate) async fn review(&self, catalog: Arc<Catalog>, name: &str, spec: &PluginSpec) -> Result<ReviewReport> {
+        match self.load(name, spec).await {
+            Ok(candidate) => self.examine(catalog, &candidate).await,
+            // The client needs the name in the manifest to find the installed settings, under which it may yet load.
+            Err(problem) => Ok(ReviewReport {
+                problems: vec![problem],
+                ..self.describe_unconfigured(spec).await.unwrap_or_default()
+            }),
+        }
+    }
+
+    /// The digest, and the manifest under an empty config.
+    async fn describe_unconfigured(&self, spec: &PluginSpec) -> Option<ReviewReport> {
+        let mut unconfigured = spec.clone();
+        std::mem::take(&mut unconfigured.config).as_object()?;
+        Some(describe(&*self.load("", &unconfigured).await.ok()?))
+    }
+
+    /// An error means that the parent cluster could not be asked.
+    pub(crate) async fn examine(&self, catalog: Arc<Catalog>, candidate: &LoadedPlugin) -> Result<ReviewReport> {
+        let manifest = &candidate.hooks.manifest;
+        let running = self.loader.running(&candidate.hooks.name);
+        let is_granted =
+            |asked: &Grant| candidate.spec.grants.iter().any(|given| given.covers(&asked.group, &asked.resource));
+        let mut report = ReviewReport {
+            missing_grants: manifest.grants.iter().filter(|asked| !is_granted(asked)).cloned().collect(),
+            warnings: self.warnings(&catalog, manifest).await?,
+            problems: self.conflicts(&catalog, candidate).await?,
+            changes: surface::changes(running.as_ref().map(|running| &running.hooks.manifest), manifest),
+            ..describe(candidate)
+        };
+        let is_unchanged = running.as_ref().is_some_and(|running| treats_data_alike(running, candidate));
+        if report.problems.is_empty() && !is_unchanged {
+            report.data_problems =
+                data_problems(&RequestContext::internal(catalog), running.as_deref(), candidate).await;
+        }
+        Ok(report)
+    }
+
+    async fn conflicts(&self, catalog: &Catalog, candidate: &LoadedPlugin) -> Result<Vec<String>> {
+        let resources = &candidate.resources;
+        let mut conflicts: Vec<String> =
+            resources.iter().filter_map(|resource| name_conflict(catalog, resource)).collect();
+        for group in resources.iter().map(|resource| &resource.definition.group).collect::<BTreeSet<_>>() {
+            conflicts.extend(self.parent.conflict(group).await?);
+        }
+        for resource in resources.iter().filter(|resource| resource.at(&resource.stored_as).is_none()) {
+            conflicts.push(format!(
+                "{} is stored as {}, which this plugin does not have: migrate to a version that it has first",
+                resource.definition.full_name(),
+                resource.stored_as
+            ));
+        }
+        Ok(conflicts)
+    }
+
+    async fn warnings(&self, catalog: &Catalog, manifest: &Manifest) -> Result<Vec<String>> {
+        let in_parent = self.parent.discover().await?;
+        let mut warnings = Vec::new();
+        for grant in &manifest.grants {
+            if catalog.in_group(&grant.group).next().is_none() && !self.parent.may_read(grant).await? {
+                warnings.push(format!(
+                    "the server's own account may not list and watch {grant} in the cluster, so those reads will fail"
+                ));
+            }
+        }
+        for (group, plural) in unserved_by_rules(catalog, manifest) {
+            if !in_parent.iter().any(|found| found.group == group && found.plural == plural) {
+                warnings.push(format!("its admission rules name {}, which is not served", qualified(plural, group)));
+            }
+        }
+        Ok(warnings)
+    }
+}
+
+fn describe(plugin: &LoadedPlugin) -> ReviewReport {
+    ReviewReport {
+        digest: plugin.digest.clone(),
+        manifest: plugin.hooks.manifest.source.clone(),
+        ..ReviewReport::default()
+    }
+}
+
+fn treats_data_alike(running: &LoadedPlugin, candidate: &LoadedPlugin) -> bool {
+    let [before, after] =
+        [running, candidate].map(|plugin| plugin.resources.iter().map(|resource| &resource.stored_as));
+    running.digest == candidate.digest && running.spec.config == candidate.spec.config && before.eq(after)
+}
+
+/// The stored objects that the candidate would break, or would stop serving.
+async fn data_problems(
+    context: &RequestContext,
+    running: Option<&LoadedPlugin>,
+    candidate: &LoadedPlugin,
+) -> Vec<String> {
+    let mut problems = Vec::new();
+    for resource in &candidate.resources {
+        problems.extend(stored_data::problems(context, resource).await);
+    }
+    for old in running.iter().flat_map(|running| &running.resources).filter(|old| !old.collection.is_empty()) {
+        if !candidate.resources.iter().any(|new| Arc::ptr_eq(&new.collection, &old.collection)) {
+            let count = old.collection.snapshot().len();
+            problems
+                .push(format!("{} would no longer be served, and has objects ({count})", old.definition.full_name()));
+        }
+    }
+    problems
+}
+
+/// The groups and plurals that admission rules name outright, and neither the plugin nor this server has.
+fn unserved_by_rules<'m>(catalog: &Catalog, manifest: &'m Manifest) -> BTreeSet<(&'m str, &'m str)> {
+    let named = manifest.admission.iter().flat_map(|rule| {
+        rule.api_groups.iter().flat_map(|group| {
+            rule.resources.iter().map(move |resource| (group.as_str(), resource.split('/').next().unwrap_or_default()))
+        })
+    });
+    named
+        .filter(|(group, plural)| {
+            *group != "*"
+                && *plural != "*"
+                && !manifest.serves(group, plural)
+                && catalog.resource(group, plural).is_none()
+        })
+        .collect()
+}

@@ -1,0 +1,167 @@
+//! The host's own group: plugins, their bytes, and reviews of them.
+
+use std::sync::Arc;
+
+use api::plugin::{API_VERSION, ConditionType, Plugin, PluginSpec};
+use api::request::{Action, User};
+use api::{FieldErrors, Json, Result, Status, Subresource, Verb, names};
+use async_trait::async_trait;
+use model::{Authorizer, Storage, StrategyOptions, Write};
+use serde_json::{Value, json};
+
+use super::components::chunks;
+use super::control::{Checker, audit};
+use super::serving::Loader;
+use crate::builtins::{AGE, Handler, Kind, with_status};
+
+pub fn kinds(checker: &Checker, authorizer: &Arc<dyn Authorizer>) -> Vec<Kind> {
+    let plugin = Kind {
+        options: StrategyOptions { validate_name: names::dns_label, ..StrategyOptions::CUSTOM },
+        subresources: with_status(),
+        columns: &[
+            ("Ready", "string", ""),
+            ("Version", "string", ""),
+            ("Serves", "string", ""),
+            ("Admission", "string", ""),
+            AGE,
+            ("+Digest", "string", ".status.active.digest"),
+            ("+Message", "string", ""),
+        ],
+        cells,
+        validate,
+        handler: Arc::new(Plugins(authorizer.clone())),
+        ..Kind::cluster(API_VERSION, "Plugin")
+    };
+    vec![
+        plugin,
+        Kind::review(API_VERSION, "PluginChunk", Chunks(checker.storage.clone())),
+        Kind::review(API_VERSION, "PluginReview", Reviews { checker: checker.clone(), authorizer: authorizer.clone() }),
+        Kind::review(
+            API_VERSION,
+            "PluginAudit",
+            Audits { loader: checker.loader.clone(), authorizer: authorizer.clone() },
+        ),
+    ]
+}
+
+fn cells(plugin: &Value) -> Value {
+    let status = Plugin::read(plugin).unwrap_or_default().status;
+    let serves: Vec<String> = status.resources.iter().map(|resource| resource.full_name()).collect();
+    let admission = match &status.active {
+        _ if status.admission_rules().is_empty() => "-",
+        Some(active) if active.spec.admission.monitor => "monitor",
+        _ => "enforce",
+    };
+    let version = status.active.as_ref().map(|active| active.version.as_str()).filter(|version| !version.is_empty());
+    json!({
+        "Ready": status.condition(ConditionType::Ready).map_or("Unknown", |ready| &ready.status),
+        "Version": version.unwrap_or("-"),
+        "Serves": if serves.is_empty() { "-".into() } else { serves.join(",") },
+        "Admission": admission,
+        "Message": status.ready_message(),
+    })
+}
+
+fn read_spec(object: &Value) -> Result<PluginSpec> {
+    PluginSpec::read(&object["spec"]).map_err(Status::bad_request)
+}
+
+fn validate(write: &Write<'_>, plugin: &Value, errors: &mut FieldErrors) -> Result<()> {
+    // Every replica runs what the status says, so RBAC on the subresource would not be protection enough.
+    if write.target.subresource == Subresource::Status && !write.context.is_internal {
+        return Err(write.target.subject().forbidden("only the server writes a plugin's status"));
+    }
+    if write.old.is_none_or(|old| old["spec"] != plugin["spec"]) {
+        read_spec(plugin)?.validate(errors);
+    }
+    Ok(())
+}
+
+/// Nobody can grant what they cannot read.
+async fn require_reads(authorizer: &Arc<dyn Authorizer>, user: &User, spec: &PluginSpec) -> Result<()> {
+    let reads = spec
+        .grants
+        .iter()
+        .flat_map(|grant| [Verb::Get, Verb::List].map(|verb| Action::on(verb, &grant.group, &grant.resource, "", "")));
+    let secret = spec
+        .source
+        .pull_secret
+        .iter()
+        .map(|secret| Action::on(Verb::Get, "", "secrets", &secret.namespace, &secret.name));
+    for action in reads.chain(secret).collect::<Vec<_>>() {
+        if !authorizer.allows(user, &action).await? {
+            return Err(action.refusal(user, "a plugin cannot be given what you cannot read yourself"));
+        }
+    }
+    Ok(())
+}
+
+struct Plugins(Arc<dyn Authorizer>);
+
+#[async_trait]
+impl Handler for Plugins {
+    async fn authorize(&self, write: &Write<'_>, plugin: &Value, errors: &FieldErrors) -> Result<()> {
+        if !errors.is_empty() {
+            return Ok(());
+        }
+        let new = read_spec(plugin)?;
+        // New code or config under old grants is a new use of them.
+        let is_same_use = |old: PluginSpec| {
+            old.source == new.source && old.digest == new.digest && old.config == new.config && old.grants == new.grants
+        };
+        if write.old.is_some_and(|old| read_spec(old).is_ok_and(is_same_use)) {
+            return Ok(());
+        }
+        require_reads(&self.0, &write.context.user, &new).await
+    }
+}
+
+struct Chunks(Arc<Storage>);
+
+#[async_trait]
+impl Handler for Chunks {
+    async fn answer(&self, write: &Write<'_>, chunk: Value) -> Result<Value> {
+        chunks::upload(&self.0, write, chunk).await
+    }
+}
+
+struct Reviews {
+    checker: Checker,
+    authorizer: Arc<dyn Authorizer>,
+}
+
+#[async_trait]
+impl Handler for Reviews {
+    async fn answer(&self, write: &Write<'_>, mut review: Value) -> Result<Value> {
+        let spec = read_spec(&review)?;
+        let mut errors = FieldErrors::default();
+        spec.validate(&mut errors);
+        errors.finish(write.target.served.invalid_subject(review.name()))?;
+        require_reads(&self.authorizer, &write.context.user, &spec).await?;
+        let report = self.checker.review(write.context.catalog.clone(), review.name(), &spec).await?;
+        review.set("status", json!(report));
+        Ok(review)
+    }
+}
+
+struct Audits {
+    loader: Arc<Loader>,
+    authorizer: Arc<dyn Authorizer>,
+}
+
+#[async_trait]
+impl Handler for Audits {
+    async fn answer(&self, write: &Write<'_>, mut review: Value) -> Result<Value> {
+        let name = review.name();
+        let plugin = self
+            .loader
+            .running(name)
+            .ok_or_else(|| Status::new(404, format!("plugin {name:?} is not installed, or not running")))?;
+        if plugin.hooks.manifest.admission.is_empty() {
+            return Err(Status::bad_request(format!("plugin {name:?} has no admission rules")));
+        }
+        let report = audit::audit(write.context, &*self.authorizer, &plugin.admission).await?;
+        review.set("status", json!(report));
+        Ok(review)
+    }
+}

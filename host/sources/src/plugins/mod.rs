@@ -1,0 +1,15 @@
+//! Plugins, in three parts.
+//!
+//! - `components/` gets a plugin's bytes: from an upload or a download, into the store.
+//! - `control/` decides what is served. It checks a `Plugin`'s spec, and writes its status. It runs on the leader.
+//! - `serving/` runs what the status says, on every replica, and calls the hooks.
+
+mod components;
+mod control;
+mod kinds;
+mod serving;
+
+pub use self::components::push;
+pub use self::control::{Checker, ComponentCollector, Installer, LeftBehind, PluginController, read_plugin_flags};
+pub use self::kinds::kinds;
+pub use self::serving::{Loader, LoaderSettings};

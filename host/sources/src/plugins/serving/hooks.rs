@@ -1,0 +1,226 @@
+//! Calls a plugin's hooks, and checks what comes back.
+
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Instant;
+
+use super::metrics::PluginMetrics;
+use super::reader::Reader;
+use api::field::Reason;
+use api::manifest::Manifest;
+use api::metadata::keep_identity;
+use api::{FieldErrors, Json, Status};
+use model::{HookFailure, HookResult, ParentResources, RequestContext, Resource, Served, Write};
+use runtime::{Failure, Fault, Instance, Verdict};
+use serde_json::Value;
+
+/// A refusal's message is cut to this.
+const MESSAGE_BYTES: usize = 4 << 10;
+
+pub struct Hooks {
+    pub name: String,
+    pub manifest: Manifest,
+    pub plugin: Arc<runtime::Plugin>,
+    pub metrics: Arc<PluginMetrics>,
+    /// Its own resources, which it can read even before they are served.
+    pub own: OnceLock<Vec<Weak<Resource>>>,
+    pub parent: Arc<dyn ParentResources>,
+    pub this: Weak<Self>,
+}
+
+/// An object as a plugin gets it. Field ownership is the host's business, and is often most of the bytes.
+pub fn encode(object: &Value) -> Option<String> {
+    use serde::ser::{Serialize, SerializeMap, Serializer};
+    struct Lean<'a>(&'a Value);
+    struct LeanMetadata<'a>(&'a Value);
+    impl Serialize for LeanMetadata<'_> {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            serializer.collect_map(self.0.entries().iter().filter(|(key, _)| *key != "managedFields"))
+        }
+    }
+    impl Serialize for Lean<'_> {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            let mut map = serializer.serialize_map(None)?;
+            for (key, value) in self.0.entries() {
+                if key == "metadata" {
+                    map.serialize_entry(key, &LeanMetadata(value))?
+                } else {
+                    map.serialize_entry(key, value)?
+                }
+            }
+            map.end()
+        }
+    }
+    serde_json::to_string(&Lean(object)).ok().filter(|_| !object.is_null())
+}
+
+pub fn request(write: &Write<'_>, served: &Served) -> runtime::Request {
+    let Write { context, target, .. } = write;
+    runtime::Request {
+        user: context.user.clone(),
+        verb: context.verb.clone(),
+        operation: write.operation,
+        group: served.group().into(),
+        version: served.declared().name.clone(),
+        plural: served.plural().into(),
+        kind: served.kind().into(),
+        subresource: target.subresource.clone(),
+        namespace: target.namespace.clone(),
+        name: target.name.clone(),
+        dry_run: write.dry_run,
+        time: context.time,
+    }
+}
+
+/// One call of a hook. All hooks of a request run in the same instance, which the request holds between calls.
+pub struct HookCall<'a> {
+    hooks: &'a Hooks,
+    context: &'a RequestContext,
+    hook: &'static str,
+    began: Instant,
+    pub instance: Box<Instance>,
+}
+
+impl Hooks {
+    /// Notes in the audit log what the plugin decided.
+    pub fn annotate(&self, context: &RequestContext, topic: &str, decision: &str) {
+        context.annotate(|| format!("{}.plugins.wasm-apiserver.io/{topic}", self.name), decision);
+    }
+
+    pub fn broken(&self, hook: &str, what: impl std::fmt::Display) -> HookFailure {
+        let what = what.to_string();
+        HookFailure::Broken(format!("plugin {:?} failed in {hook}: {}", self.name, api::shorten(&what, MESSAGE_BYTES)))
+    }
+
+    pub fn faulted(&self, hook: &'static str, fault: &Fault, began: Instant) -> HookFailure {
+        let result = match fault {
+            Fault::Timeout(_) => "timeout",
+            Fault::Memory(_) => "memory",
+            Fault::StackOverflow | Fault::Trap(_) => "trap",
+            Fault::ReplyTooLarge | Fault::Malformed(_) => "malformed",
+            Fault::Busy => "busy",
+        };
+        self.metrics.call(hook, result, began.elapsed());
+        self.plugin.report(hook, fault);
+        if matches!(fault, Fault::Busy) {
+            HookFailure::Busy(format!("plugin {:?} {fault}", self.name))
+        } else {
+            self.broken(hook, format_args!("it {fault}"))
+        }
+    }
+
+    pub async fn begin<'a>(&'a self, context: &'a RequestContext, hook: &'static str) -> HookResult<HookCall<'a>> {
+        let began = Instant::now();
+        let instance = match context.take_held(|instance: &Instance| self.plugin.owns(instance)) {
+            Some(instance) => instance,
+            None => {
+                // Waiting while holding other plugins' instances could deadlock with a request that waits for those.
+                if self.plugin.is_saturated() {
+                    context.release_held();
+                }
+                let reader =
+                    Reader { catalog: context.catalog.clone(), hooks: self.this.clone(), parent: self.parent.clone() };
+                let instance = self.plugin.for_request(Arc::new(reader)).await;
+                Box::new(instance.map_err(|fault| self.faulted(hook, &fault, began))?)
+            }
+        };
+        Ok(HookCall { hooks: self, context, hook, began, instance })
+    }
+
+    pub fn parse(&self, hook: &str, reply: &str) -> HookResult<Value> {
+        api::encoding::json::parse(reply.as_bytes())
+            .map(|parsed| parsed.value)
+            .map_err(|problem| self.broken(hook, format!("its reply is not JSON: {problem}")))
+    }
+
+    /// An object that a hook has changed, pruned, and still the same object.
+    pub fn accept_change(&self, hook: &str, served: &Served, before: &Value, reply: &str) -> HookResult<Value> {
+        let mut after = self.parse(hook, reply)?;
+        keep_identity(before, &mut after).map_err(|problem| self.broken(hook, problem))?;
+        if after["kind"] == served.kind() {
+            served.prune(&mut after).map_err(|problem| self.broken(hook, problem))?;
+        }
+        Ok(after)
+    }
+
+    pub async fn mutate(
+        &self,
+        write: &Write<'_>,
+        served: &Served,
+        object: &Value,
+        old: &Value,
+    ) -> HookResult<Option<Value>> {
+        let mut call = self.begin(write.context, "mutate").await?;
+        let verdict = call
+            .instance
+            .mutate(request(write, served), &encode(object).unwrap_or_default(), encode(old).as_ref())
+            .await;
+        let changed = call
+            .decide(write, verdict)?
+            .map(|reply| self.accept_change("mutate", served, object, &reply))
+            .transpose()?;
+        Ok(changed.filter(|changed| changed != object))
+    }
+
+    pub async fn admit(&self, write: &Write<'_>, served: &Served, object: &Value, old: &Value) -> HookResult<()> {
+        let mut call = self.begin(write.context, "admit").await?;
+        let verdict = call.instance.admit(request(write, served), encode(object).as_ref(), encode(old).as_ref()).await;
+        call.decide(write, verdict)
+    }
+}
+
+impl HookCall<'_> {
+    /// Gives the instance back to the request, unless it faulted.
+    pub fn end<T>(mut self, outcome: Result<T, Fault>, result: &'static str) -> HookResult<T> {
+        self.instance.take_warnings().iter().for_each(|warning| self.context.warn(warning));
+        let reply = outcome.map_err(|fault| self.hooks.faulted(self.hook, &fault, self.began))?;
+        self.hooks.metrics.call(self.hook, result, self.began.elapsed());
+        self.context.hold(self.instance);
+        Ok(reply)
+    }
+
+    /// Field errors go into `errors`, and leave no reply.
+    pub fn collect<T>(self, write: &Write<'_>, verdict: Verdict<T>, errors: &mut FieldErrors) -> HookResult<Option<T>> {
+        let hooks = self.hooks;
+        let hook = self.hook;
+        let result = match &verdict {
+            Ok(Err(Failure::Broken(_))) => "error",
+            Ok(Err(_)) => "refused",
+            _ => "ok",
+        };
+        let cut = |text: &str| api::shorten(text, MESSAGE_BYTES).to_owned();
+        match self.end(verdict, result)? {
+            Ok(reply) => Ok(Some(reply)),
+            Err(Failure::Broken(why)) => Err(hooks.broken(hook, why)),
+            Err(Failure::Invalid(found)) if found.is_empty() => {
+                Err(hooks.broken(hook, "it found the object invalid, and named no field"))
+            }
+            Err(Failure::Invalid(found)) => {
+                for error in found {
+                    errors.add(
+                        Reason::from_name(&error.reason),
+                        cut(&error.field),
+                        error.value.and_then(|value| hooks.parse(hook, &value).ok()),
+                        cut(&error.detail),
+                    );
+                }
+                Ok(None)
+            }
+            Err(Failure::Denied(denial)) => {
+                let refusal = write.target.subject().forbidden(format!(
+                    "denied by plugin {:?}: {}",
+                    hooks.name,
+                    cut(&denial.message)
+                ));
+                let code = if (400..500).contains(&denial.code) { denial.code } else { 403 };
+                Err(HookFailure::Denied(Status { details: refusal.details, ..Status::new(code, refusal.message) }))
+            }
+        }
+    }
+
+    pub fn decide<T>(self, write: &Write<'_>, verdict: Verdict<T>) -> HookResult<T> {
+        let mut errors = FieldErrors::default();
+        self.collect(write, verdict, &mut errors)?.ok_or_else(|| {
+            HookFailure::Invalid(write.target.served.invalid_subject(&write.target.name).invalid(&errors.0))
+        })
+    }
+}

@@ -1,0 +1,274 @@
+//! Keeps this replica running what each `Plugin`'s status says is active.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::{Duration, Instant};
+
+use admission::matching::Selectors;
+use api::definition::Definition;
+use api::manifest::{Grant, HOST_GROUP};
+use api::plugin::{PLURAL, Plugin, PluginSpec, PluginStatus};
+use config::{AdmissionOptions, SetupError};
+use model::{Absence, CatalogSource, Lifecycle, Origin, ParentResources, Resource, Storage, StoreBackend};
+use parking_lot::Mutex;
+use runtime::{Component, Runtime};
+use store::cache::Collection;
+use tokio::sync::watch;
+
+use super::metrics::MetricsByPlugin;
+use super::slot::{Attempt, DISABLED, LoadKey, Slot};
+use super::{Hooks, LoadedPlugin, PluginAdmission};
+use crate::plugins::components::chunks;
+
+const RETRY_INTERVAL: Duration = Duration::from_secs(10);
+const HOUSEKEEPING_INTERVAL: Duration = Duration::from_secs(1);
+/// Compiled code that no plugin names is deleted after between one and two of these.
+const TRIM_INTERVAL: Duration = Duration::from_secs(1800);
+
+pub struct LoaderSettings {
+    /// Where compiled code is kept.
+    pub cache_dir: PathBuf,
+    /// `--disable-plugins`.
+    pub is_disabled: bool,
+    pub admission: AdmissionOptions,
+    /// For plugins' namespace selectors.
+    pub namespaces: Arc<Collection>,
+    pub parent: Arc<dyn ParentResources>,
+}
+
+pub struct Loader {
+    /// The `Plugin` objects.
+    pub plugins: Arc<Collection>,
+    settings: LoaderSettings,
+    storage: Arc<Storage>,
+    lifecycle: Arc<Lifecycle>,
+    runtime: Arc<Runtime>,
+    metrics: MetricsByPlugin,
+    slots: Mutex<BTreeMap<String, Slot>>,
+    /// Plugins that the controller has checked and loaded, so that its write of the status swaps them in at once.
+    staged: Mutex<HashMap<String, (LoadKey, Arc<LoadedPlugin>)>>,
+    components: Mutex<HashMap<String, Weak<Component>>>,
+    /// Counts the loads that have finished, well or badly.
+    generation: watch::Sender<i64>,
+}
+
+impl Loader {
+    pub fn new(settings: LoaderSettings, storage: Arc<Storage>, lifecycle: Arc<Lifecycle>) -> Result<Self, SetupError> {
+        Ok(Self {
+            plugins: storage.cache.resource(HOST_GROUP, PLURAL),
+            runtime: Runtime::new(settings.cache_dir.clone()).map_err(|error| SetupError(error.to_string()))?,
+            settings,
+            storage,
+            lifecycle,
+            metrics: MetricsByPlugin::default(),
+            slots: Mutex::default(),
+            staged: Mutex::default(),
+            components: Mutex::default(),
+            generation: watch::Sender::new(0),
+        })
+    }
+
+    pub(crate) fn is_disabled(&self) -> bool {
+        self.settings.is_disabled
+    }
+
+    pub(crate) fn generation(&self) -> i64 {
+        *self.generation.borrow()
+    }
+
+    pub(crate) async fn change_after(&self, generation: i64) {
+        // The sender is in `self`, so the channel cannot close.
+        let _ = self.generation.subscribe().wait_for(|now| *now != generation).await;
+    }
+
+    pub fn running(&self, name: &str) -> Option<Arc<LoadedPlugin>> {
+        self.slots.lock().get(name)?.running().cloned()
+    }
+
+    /// Each running plugin's digest, by name.
+    pub fn digests(&self) -> BTreeMap<String, String> {
+        self.slots
+            .lock()
+            .iter()
+            .filter_map(|(name, slot)| Some((name.clone(), slot.running()?.digest.clone())))
+            .collect()
+    }
+
+    /// Whether every plugin is running, or has failed to.
+    pub fn has_settled(&self) -> bool {
+        !self.slots.lock().values().any(Slot::is_starting)
+    }
+
+    /// The plugins' metrics, in Prometheus' text format.
+    pub fn encode_metrics(&self) -> String {
+        self.metrics.encode()
+    }
+
+    pub(crate) fn stage(&self, name: &str, status: &PluginStatus, plugin: Arc<LoadedPlugin>) {
+        self.staged.lock().insert(name.into(), (LoadKey::of(status), plugin));
+    }
+
+    /// The plugins to serve, and those that should be served and cannot be yet. It starts loading what is missing.
+    pub(crate) fn resolve(self: &Arc<Self>) -> (Vec<Arc<LoadedPlugin>>, Vec<Absence>) {
+        let plugins = self.plugins.snapshot();
+        let mut slots = self.slots.lock();
+        slots.retain(|name, _| plugins.get(name).is_some_and(|plugin| !plugin.is_deleting));
+        self.staged.lock().retain(|name, _| plugins.get(name).is_some());
+        let mut servable = Vec::new();
+        let mut absences = Vec::new();
+        for stored in plugins.all().filter(|stored| !stored.is_deleting) {
+            let slot = slots.entry(stored.name().into()).or_default();
+            slot.follow(stored);
+            if slot.status.active.is_some() && !self.is_disabled() {
+                self.start_loading(stored.name(), slot);
+            }
+            match slot.servable() {
+                Some(plugin) => servable.push(plugin.clone()),
+                None => absences.extend(slot.absence(stored.name(), self.is_disabled())),
+            }
+        }
+        (servable, absences)
+    }
+
+    /// Does nothing if what the slot wants is loaded, or is on its way.
+    fn start_loading(self: &Arc<Self>, name: &str, slot: &mut Slot) {
+        let mut staged = self.staged.lock();
+        if staged.get(name).is_some_and(|(key, _)| *key == slot.wanted) {
+            slot.loaded = staged.remove(name);
+        }
+        if slot.loaded.as_ref().is_some_and(|(key, _)| *key == slot.wanted) {
+            slot.attempt = None;
+        } else if slot.attempt.as_ref().is_none_or(|attempt| attempt.key != slot.wanted) {
+            slot.attempt = Some(Attempt { key: slot.wanted.clone(), failure: None });
+            self.lifecycle.spawn(self.clone().load_active(name.into(), slot.status.clone()));
+        }
+    }
+
+    /// Tries until it succeeds, or the status asks for something else.
+    async fn load_active(self: Arc<Self>, name: String, status: PluginStatus) {
+        let Some(active) = &status.active else { return };
+        let key = LoadKey::of(&status);
+        let versions = status.storage_versions();
+        loop {
+            let outcome =
+                self.load(&name, &active.digest, active.spec.clone(), |resource| versions.get(resource).cloned()).await;
+            let is_done = match (self.slots.lock().get_mut(&name).filter(|slot| slot.wanted == key), outcome) {
+                (None, _) => true,
+                (Some(slot), Ok(plugin)) => {
+                    slot.loaded = Some((key.clone(), plugin));
+                    true
+                }
+                (Some(slot), Err(failure)) => {
+                    let before = slot.attempt.replace(Attempt { key: key.clone(), failure: Some(failure.clone()) });
+                    if before.is_none_or(|before| before.failure.is_none()) {
+                        tracing::error!(plugin = name, cause = failure, "cannot load a plugin; trying again");
+                    }
+                    false
+                }
+            };
+            self.generation.send_modify(|generation| *generation += 1);
+            if is_done {
+                return;
+            }
+            tokio::time::sleep(RETRY_INTERVAL).await;
+        }
+    }
+
+    pub(crate) fn require_enabled(&self) -> Result<(), String> {
+        if self.is_disabled() { Err(DISABLED.into()) } else { Ok(()) }
+    }
+
+    /// The compiled component, from memory, from the disk, or from its bytes in the store.
+    async fn component(&self, digest: &str) -> Result<Arc<Component>, String> {
+        let known = self.components.lock().get(digest).and_then(Weak::upgrade);
+        let component = match known.or_else(|| self.runtime.cached(digest)) {
+            Some(component) => component,
+            None => {
+                let bytes = chunks::read_component(&self.storage, digest).await?;
+                self.runtime.compile(digest, &bytes).await.map_err(|error| error.to_string())?
+            }
+        };
+        let mut components = self.components.lock();
+        components.retain(|_, component| component.strong_count() > 0);
+        components.insert(digest.into(), Arc::downgrade(&component));
+        Ok(component)
+    }
+
+    /// Loads a stored component, and serves nothing yet. With no name, the plugin takes the one in its manifest.
+    /// `stored_in` picks a resource's storage version, if it is not to be the declared one.
+    pub(crate) async fn load(
+        &self,
+        name: &str,
+        digest: &str,
+        spec: PluginSpec,
+        stored_in: impl Fn(&str) -> Option<String>,
+    ) -> Result<Arc<LoadedPlugin>, String> {
+        let plugin = runtime::Plugin::new(name, self.component(digest).await?, &spec.config, (&spec.limits).into());
+        let manifest = plugin.manifest().await?;
+        let name = if name.is_empty() { manifest.name.clone() } else { name.into() };
+        let hooks = Arc::new_cyclic(|this| Hooks {
+            metrics: self.metrics.plugin(&name),
+            name: name.clone(),
+            manifest,
+            plugin,
+            own: OnceLock::new(),
+            parent: self.settings.parent.clone(),
+            this: this.clone(),
+        });
+        let build = |definition: &Definition| {
+            let backend = StoreBackend::new(&self.storage, &definition.group, &definition.names.plural);
+            let mut resource =
+                Resource::new(definition.clone(), None, hooks.clone(), backend, Origin::Plugin(name.clone()))?;
+            if let Some(version) = stored_in(&definition.full_name()) {
+                resource.stored_as = api::object::api_version(&definition.group, &version);
+            }
+            Ok(Arc::new(resource))
+        };
+        let resources = hooks.manifest.resources.iter().map(build).collect::<Result<Vec<_>, String>>()?;
+        hooks.own.get_or_init(|| resources.iter().map(Arc::downgrade).collect());
+        let settings = spec.admission.clone();
+        let admission = Arc::new(PluginAdmission {
+            hooks: hooks.clone(),
+            selectors: Selectors::new(
+                &settings.namespace_selector,
+                &settings.object_selector,
+                self.settings.namespaces.clone(),
+            ),
+            settings,
+            is_enforced: !hooks.manifest.admission.is_empty() && self.settings.admission.is_enabled(&name),
+        });
+        Ok(Arc::new(LoadedPlugin { digest: digest.into(), spec, hooks, admission, resources }))
+    }
+
+    /// The components that any `Plugin` names. None if one cannot be read, since it may name any.
+    pub(crate) fn wanted_digests(&self) -> Option<Vec<String>> {
+        let mut digests = Vec::new();
+        for stored in self.plugins.snapshot().all() {
+            digests.extend(Plugin::read(&stored.parse().ok()?).ok()?.digests().map(String::from));
+        }
+        Some(digests)
+    }
+
+    /// Keeps copies of what the plugins read from a parent cluster, and deletes compiled code that none of them needs.
+    pub async fn housekeeping(self: Arc<Self>, catalogs: Arc<dyn CatalogSource>) {
+        let mut trimmed = Instant::now();
+        loop {
+            self.settings.parent.prefetch(&self.foreign_grants(&catalogs.current())).await;
+            if trimmed.elapsed() > TRIM_INTERVAL
+                && let Some(wanted) = self.wanted_digests()
+            {
+                self.runtime.trim_cache(&wanted, TRIM_INTERVAL);
+                trimmed = Instant::now();
+            }
+            tokio::time::sleep(HOUSEKEEPING_INTERVAL).await;
+        }
+    }
+
+    /// What the running plugins may read, in groups that this server does not serve.
+    fn foreign_grants(&self, catalog: &model::Catalog) -> Vec<Grant> {
+        let slots = self.slots.lock();
+        let grants = slots.values().filter_map(Slot::running).flat_map(|plugin| &plugin.hooks.manifest.grants);
+        grants.filter(|grant| catalog.in_group(&grant.group).next().is_none()).cloned().collect()
+    }
+}

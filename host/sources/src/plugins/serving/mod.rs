@@ -1,0 +1,27 @@
+//! Runs the active plugins, and calls their hooks.
+
+mod admission;
+mod hooks;
+mod loader;
+mod metrics;
+mod reader;
+mod slot;
+mod strategy;
+
+use std::sync::Arc;
+
+use api::plugin::PluginSpec;
+use model::Resource;
+
+pub use self::admission::PluginAdmission;
+pub use self::hooks::Hooks;
+pub use self::loader::{Loader, LoaderSettings};
+
+/// A plugin that is ready to serve.
+pub struct LoadedPlugin {
+    pub digest: String,
+    pub spec: PluginSpec,
+    pub hooks: Arc<Hooks>,
+    pub admission: Arc<PluginAdmission>,
+    pub resources: Vec<Arc<Resource>>,
+}

@@ -1,0 +1,192 @@
+//! A resource's stored objects, which outlive whatever served them: their record, and whether a newcomer can take
+//! them over.
+
+use std::sync::Arc;
+
+use api::object::{differences, split_api_version};
+use api::{FieldErrors, Json, Operation, Result};
+use model::{HookFailure, HookResult, Origin, RequestContext, Resource, Served, Storage, Target, Write, batches};
+use serde_json::{Value, json};
+use store::cache::Object;
+
+/// Records are named `plural.group`.
+const RECORDS: &str = "resources";
+/// The check stops after this many problems.
+const MAX_PROBLEMS: usize = 20;
+
+/// The version that the resource's objects are written in, if it has any.
+pub(crate) fn storage_version(storage: &Storage, resource: &str) -> Option<String> {
+    let (plural, group) = resource.split_once('.')?;
+    storage.record(RECORDS, resource)["storageVersion"]
+        .as_str()
+        .filter(|_| !storage.cache.resource(group, plural).is_empty())
+        .map(String::from)
+}
+
+/// Notes who serves a resource, and how it is stored. `is_migrated` says that no object is left in another version.
+pub(crate) async fn record(storage: &Storage, resource: &Resource, is_migrated: bool) -> Result<()> {
+    let version = split_api_version(&resource.stored_as).1;
+    let owner = match &resource.origin {
+        Origin::Plugin(name) => plugin_owner(name),
+        _ => "crd".into(),
+    };
+    let edit = |record: &mut Value| {
+        let earlier = record["storedVersions"].texts().filter(|earlier| *earlier != version && !is_migrated);
+        *record = json!({ "owner": owner, "scope": resource.definition.scope, "storageVersion": version, "storedVersions": earlier.chain([version]).collect::<Vec<_>>() });
+    };
+    storage.edit_record(RECORDS, &resource.definition.full_name(), edit).await.map(drop)
+}
+
+fn plugin_owner(name: &str) -> String {
+    format!("plugin/{name}")
+}
+
+/// The resources, as `plural.group`, that this plugin was the last to serve.
+pub(crate) fn owned_by_plugin(storage: &Storage, name: &str) -> Vec<String> {
+    let records = storage.records(RECORDS).snapshot();
+    records
+        .all()
+        .filter(|record| record.value()["owner"] == plugin_owner(name))
+        .map(|record| record.name().into())
+        .collect()
+}
+
+/// Every resource that has a record, as `plural.group`.
+pub(crate) fn recorded(storage: &Storage) -> Vec<String> {
+    storage.records(RECORDS).snapshot().all().map(|record| record.name().into()).collect()
+}
+
+/// Deletes the record of a resource whose objects have all been deleted.
+pub(crate) async fn forget(storage: &Storage, resource: &str) -> Result<()> {
+    storage.edit_record(RECORDS, resource, |record| *record = Value::Null).await.map(drop)
+}
+
+/// What `resource` would break among the objects that are stored for it.
+pub(crate) async fn problems(context: &RequestContext, resource: &Arc<Resource>) -> Vec<String> {
+    let name = resource.definition.full_name();
+    let objects = resource.collection.snapshot().all().cloned().collect::<Vec<_>>();
+    let mut found = Vec::new();
+    for batch in batches(&objects) {
+        for served in resource.all_versions() {
+            let own: Vec<(Arc<Object>, Value)> = batch
+                .iter()
+                .map(|object| (object.clone(), object.value()))
+                .filter(|(_, value)| value["apiVersion"] == served.api_version())
+                .collect();
+            found.extend(check_batch(context, &served, own).await);
+        }
+        for object in batch.iter().filter(|object| resource.at(object.value()["apiVersion"].text()).is_none()) {
+            found.push((
+                object.key.clone(),
+                format!("it is stored as {}, which would no longer exist", object.value()["apiVersion"]),
+            ));
+        }
+        if found.len() >= MAX_PROBLEMS {
+            break;
+        }
+        tokio::task::yield_now().await;
+    }
+    found.into_iter().take(MAX_PROBLEMS).map(|(key, problem)| format!("{name} {key}: {problem}")).collect()
+}
+
+/// Checks objects that are all stored in `served`'s version.
+async fn check_batch(
+    context: &RequestContext,
+    served: &Served,
+    stored: Vec<(Arc<Object>, Value)>,
+) -> Vec<(Arc<str>, String)> {
+    let mut found = Vec::new();
+    let mut objects = Vec::new();
+    let mut sound = Vec::new();
+    let defaulted =
+        served.default_and_convert(served.api_version(), stored.iter().map(|(_, value)| value.clone()).collect()).await;
+    for ((object, mut value), defaulted) in stored.into_iter().zip(defaulted) {
+        let lost = served.prune(&mut value).unwrap_or_default();
+        let outcome = match defaulted {
+            _ if object.namespace().is_empty() == served.is_namespaced() => {
+                Err(format!("its scope would change to {}", served.resource.definition.scope))
+            }
+            _ if !lost.is_empty() => Err(format!("these fields would vanish: {}", lost.join(", "))),
+            Ok(defaulted) => validate(context, served, &object, &defaulted)
+                .await
+                .map(|()| defaulted)
+                .map_err(|failure| failure.to_string()),
+            Err(failure) => Err(failure.to_string()),
+        };
+        match outcome {
+            Ok(defaulted) => {
+                objects.push(object);
+                sound.push(defaulted);
+            }
+            Err(problem) => found.push((object.key.clone(), problem)),
+        }
+    }
+    let problems = round_trips(served, &sound).await.into_iter();
+    found.extend(problems.map(|(index, problem)| (objects[index].key.clone(), problem)));
+    found
+}
+
+/// The objects, by index, that do not come back the same from another version, and why.
+pub async fn round_trips(served: &Served, objects: &[Value]) -> Vec<(usize, String)> {
+    let mut found = Vec::new();
+    for other in
+        served.resource.all_versions().filter(|other| other.api_version() != served.api_version()).collect::<Vec<_>>()
+    {
+        let there = served.resource.convert_all(objects.to_vec(), other.api_version()).await;
+        let mut back = served
+            .default_and_convert(other.api_version(), there.iter().flatten().cloned().collect())
+            .await
+            .into_iter();
+        for (index, (original, there)) in objects.iter().zip(there).enumerate() {
+            let changes = |back: Option<Value>| {
+                differences(&without_empties(original), &without_empties(&back.unwrap_or_default()))
+            };
+            let problem = match there.and_then(|_| back.next().transpose()).map(changes) {
+                Ok(changed) if changed.is_empty() => continue,
+                Ok(changed) => format!("a round trip through {} changes {}", other.api_version(), changed.join(", ")),
+                Err(status) => format!("it does not convert to {} and back: {status}", other.api_version()),
+            };
+            found.push((index, problem));
+        }
+    }
+    found
+}
+
+/// As for Go's clients, a field that is an empty string, list or map is the same as none.
+fn without_empties(value: &Value) -> Value {
+    let is_empty = |value: &Value| {
+        *value == ""
+            || value.as_array().is_some_and(Vec::is_empty)
+            || value.as_object().is_some_and(serde_json::Map::is_empty)
+    };
+    match value {
+        Value::Object(map) => Value::Object(
+            map.iter()
+                .map(|(key, inner)| (key.clone(), without_empties(inner)))
+                .filter(|(_, inner)| !is_empty(inner))
+                .collect(),
+        ),
+        Value::Array(items) => items.iter().map(without_empties).collect(),
+        other => other.clone(),
+    }
+}
+
+/// As an update that changes nothing, but with no allowance for what was already wrong.
+pub async fn validate(context: &RequestContext, served: &Served, stored: &Object, object: &Value) -> HookResult<()> {
+    let context = context.fork();
+    let target = Target::new(served.clone(), stored.namespace(), stored.name());
+    let mut errors = FieldErrors::default();
+    served.schema().validate(object, None, &mut errors);
+    served.schema().validate_rules(object, None, &mut errors);
+    if errors.is_empty() {
+        let write = Write {
+            context: &context,
+            target: &target,
+            operation: Operation::Update,
+            old: Some(object),
+            dry_run: true,
+        };
+        served.strategy().validate(&write, object, &mut errors).await?;
+    }
+    if errors.is_empty() { Ok(()) } else { Err(HookFailure::Invalid(api::Status::new(422, errors))) }
+}

@@ -1,0 +1,16 @@
+//! TLS in both directions, and bounded HTTP calls to other servers.
+
+mod authority;
+mod client;
+mod pem;
+mod provider;
+mod reply;
+mod serving;
+mod trust;
+
+pub use client::ClientTls;
+
+pub use provider::install_tls_provider;
+pub use reply::{bounded_reply, causes, json_reply};
+pub use serving::Certificates;
+pub use trust::CaBundle;
