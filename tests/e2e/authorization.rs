@@ -47,15 +47,15 @@ fn no_route_is_open_that_should_not_be() {
                 || (path.starts_with("/api")
                     && path.matches('/').count() <= if path.starts_with("/apis") { 3 } else { 2 });
             let is_about_self = method == "POST" && path.contains("/v1/selfsubject");
-            // These are sent without a body, so an open one answers 400.
+
             let is_open = (method == "GET" && (is_public || (is_known && is_discovery))) || (is_known && is_about_self);
             let reply = api.send(method, path, &serde_json::Value::Null);
-            let expected = if !is_open {
-                403
-            } else if is_about_self {
-                400
-            } else {
-                200
+            let expected = match (is_open, is_about_self) {
+                (false, _) => 403,
+                (true, false) => 200,
+                // A review is sent without a body, and one with a name in its path is no create.
+                (true, true) if path.ends_with("reviews") => 400,
+                (true, true) => 405,
             };
             assert_eq!(reply.code, expected, "{method} {path}: {}", reply.text);
             assert!(is_open || reply.body["reason"] == "Forbidden", "{method} {path}: {}", reply.text);

@@ -1,12 +1,12 @@
-//! The steps of admission. `app` puts them in order: [`NamespaceLifecycle`], [`Policies`], then [`Webhooks`].
+//! The steps of admission. `app` puts them in order: [`NamespaceLifecycle`], [`PluginAdmissions`], then [`Webhooks`].
 
 mod endpoint;
 mod lifecycle;
 pub mod matching;
-mod policies;
+mod plugins;
 mod webhooks;
 
 pub use endpoint::Endpoint;
 pub use lifecycle::NamespaceLifecycle;
-pub use policies::Policies;
+pub use plugins::PluginAdmissions;
 pub use webhooks::{Webhooks, compile_condition};

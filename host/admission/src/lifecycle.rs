@@ -5,7 +5,7 @@ use std::sync::Arc;
 use api::status::Subject;
 use api::{Json, Operation, Result};
 use async_trait::async_trait;
-use model::{Admission, Namespaces, Write};
+use model::{Admission, Attributes, Namespaces};
 use serde_json::Value;
 
 const IMMORTAL: [&str; 3] = ["default", "kube-system", "kube-public"];
@@ -22,7 +22,7 @@ impl NamespaceLifecycle {
         }
     }
 
-    async fn check(&self, write: &Write<'_>) -> Result<()> {
+    async fn check(&self, write: &Attributes<'_>) -> Result<()> {
         let target = write.target;
         let namespace = target.namespace.as_str();
         if write.operation == Operation::Delete
@@ -57,11 +57,11 @@ impl Admission for NamespaceLifecycle {
         "NamespaceLifecycle"
     }
 
-    async fn mutate(&self, write: &Write<'_>, _: &mut Value) -> Result<bool> {
+    async fn mutate(&self, write: &Attributes<'_>, _: &mut Value) -> Result<bool> {
         self.check(write).await.map(|()| false)
     }
 
-    async fn confirm_create(&self, write: &Write<'_>) -> Result<()> {
+    async fn confirm_create(&self, write: &Attributes<'_>) -> Result<()> {
         self.check(write).await
     }
 }

@@ -7,7 +7,7 @@ use api::Subresource;
 use api::manifest::AdmissionRule;
 use api::rbac::includes;
 use api::selector::LabelSelector;
-use model::{HookFailure, HookResult, Origin, Resource, Served, Write};
+use model::{Attributes, HookFailure, HookResult, Origin, Resource, Served};
 use serde_json::Value;
 use store::cache::Collection;
 
@@ -27,7 +27,7 @@ impl Selectors {
         }
     }
 
-    pub fn select(&self, write: &Write<'_>, object: &Value) -> bool {
+    pub fn select(&self, write: &Attributes<'_>, object: &Value) -> bool {
         // The parent cluster has already applied them, to a namespace that may be newer than our copy.
         if write.target.served.resource.origin == Origin::Foreign {
             return true;
@@ -47,7 +47,7 @@ impl Selectors {
     }
 }
 
-pub fn names_write(rule: &AdmissionRule, write: &Write<'_>, group: &str) -> bool {
+pub fn names_write(rule: &AdmissionRule, write: &Attributes<'_>, group: &str) -> bool {
     let served = &write.target.served;
     let subresource = &write.target.subresource;
     let names =
@@ -59,7 +59,7 @@ pub fn names_write(rule: &AdmissionRule, write: &Write<'_>, group: &str) -> bool
 
 /// The request's own version if a rule names it. Failing that, and if `equivalent`, another that one does.
 pub fn version<'r>(
-    write: &Write<'_>,
+    write: &Attributes<'_>,
     rules: impl Iterator<Item = &'r AdmissionRule> + Clone,
     equivalent: bool,
 ) -> Option<Served> {
@@ -83,12 +83,12 @@ pub fn version<'r>(
 }
 
 /// A subresource's own kind has no other versions, and the parent cluster converts its objects itself.
-fn has_one_form(write: &Write<'_>) -> bool {
+fn has_one_form(write: &Attributes<'_>) -> bool {
     write.target.body_kind().is_some() || write.target.served.resource.origin == Origin::Foreign
 }
 
 /// The object as a hook on `served` is to see it.
-pub async fn shown<'v>(write: &Write<'_>, served: &Served, object: &'v Value) -> HookResult<Cow<'v, Value>> {
+pub async fn shown<'v>(write: &Attributes<'_>, served: &Served, object: &'v Value) -> HookResult<Cow<'v, Value>> {
     if object.is_null() || has_one_form(write) || object["apiVersion"] == served.api_version() {
         return Ok(Cow::Borrowed(object));
     }
@@ -96,7 +96,7 @@ pub async fn shown<'v>(write: &Write<'_>, served: &Served, object: &'v Value) ->
 }
 
 /// A changed object, back in the request's version.
-pub async fn taken_back(write: &Write<'_>, served: &Served, mut changed: Value) -> HookResult<Value> {
+pub async fn taken_back(write: &Attributes<'_>, served: &Served, mut changed: Value) -> HookResult<Value> {
     if has_one_form(write) {
         return Ok(changed);
     }

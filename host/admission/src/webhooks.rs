@@ -12,7 +12,7 @@ use api::{Json, Operation, Result, Status};
 use arc_swap::ArcSwap;
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use model::{Admission, Served, Write};
+use model::{Admission, Attributes, Served};
 use serde_json::{Value, json};
 use store::Revision;
 use store::cache::Collection;
@@ -78,13 +78,13 @@ impl Admission for Webhooks {
         }
     }
 
-    async fn mutate(&self, write: &Write<'_>, object: &mut Value) -> Result<bool> {
+    async fn mutate(&self, write: &Attributes<'_>, object: &mut Value) -> Result<bool> {
         let hooks = (self.phase == Phase::Mutate).then(|| self.configured()).filter(|hooks| !hooks.is_empty());
         let Some(hooks) = hooks else { return Ok(false) };
         Box::pin(mutate(write, &hooks, object)).await
     }
 
-    async fn validate(&self, write: &Write<'_>, object: &Value) -> Result<()> {
+    async fn validate(&self, write: &Attributes<'_>, object: &Value) -> Result<()> {
         let hooks = (self.phase == Phase::Validate).then(|| self.configured()).filter(|hooks| !hooks.is_empty());
         let Some(hooks) = hooks else { return Ok(()) };
         Box::pin(validate(write, &hooks, object)).await
@@ -99,7 +99,7 @@ fn declared(stored: &store::cache::Object) -> Vec<Value> {
         .map_or_else(|cause| vec![unreadable(cause)], |configuration| configuration["webhooks"].items().to_vec())
 }
 
-async fn mutate(write: &Write<'_>, hooks: &[Webhook], object: &mut Value) -> Result<bool> {
+async fn mutate(write: &Attributes<'_>, hooks: &[Webhook], object: &mut Value) -> Result<bool> {
     let mut last_change = None;
     for (index, hook) in hooks.iter().enumerate() {
         if let Some(changed) = hook.run(write, object, Phase::Mutate).await? {
@@ -121,7 +121,7 @@ async fn mutate(write: &Write<'_>, hooks: &[Webhook], object: &mut Value) -> Res
     Ok(last_change.is_some())
 }
 
-async fn validate(write: &Write<'_>, hooks: &[Webhook], object: &Value) -> Result<()> {
+async fn validate(write: &Attributes<'_>, hooks: &[Webhook], object: &Value) -> Result<()> {
     let mut runs = Vec::new();
     for hook in hooks {
         runs.push(hook.run(write, object, Phase::Validate));
@@ -144,7 +144,7 @@ impl Webhook {
         }
     }
 
-    async fn run(&self, write: &Write<'_>, object: &Value, phase: Phase) -> Result<Option<Value>> {
+    async fn run(&self, write: &Attributes<'_>, object: &Value, phase: Phase) -> Result<Option<Value>> {
         // A webhook never judges the objects that configure webhooks, so a broken one can be removed.
         let served = matching::version(write, self.rules.iter(), self.source["matchPolicy"] != "Exact")
             .filter(|served| served.group() != WEBHOOK_GROUP);
@@ -229,7 +229,7 @@ fn patched(object: &Value, encoded: &str) -> Result<Value, String> {
     api::metadata::keep_identity(object, &mut changed).map(|()| changed)
 }
 
-fn request(write: &Write<'_>, served: &Served, object: &Value, old: &Value) -> Value {
+fn request(write: &Attributes<'_>, served: &Served, object: &Value, old: &Value) -> Value {
     let target = write.target;
     let kind = |served: &Served| {
         api::discovery::kind_json(target.body_kind().unwrap_or([

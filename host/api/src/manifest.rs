@@ -173,6 +173,13 @@ pub enum Interface {
 }
 
 impl Interface {
+    fn of(hook: Hook) -> Self {
+        match hook {
+            Hook::Defaults => Self::Defaults,
+            Hook::Prepare | Hook::Validate | Hook::ValidateDelete => Self::Strategy,
+        }
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Defaults => "defaults",
@@ -282,9 +289,10 @@ impl Manifest {
 
 /// Each part of a version that calls for an interface, that interface, and whether the version has that part.
 fn interfaces(version: &VersionDefinition) -> [(&'static str, Interface, bool); 5] {
+    let has_hook_in = |interface| version.hooks.iter().any(|hook| Interface::of(*hook) == interface);
     [
-        ("hooks", Interface::Defaults, version.hooks.contains(&Hook::Defaults)),
-        ("hooks", Interface::Strategy, version.hooks.iter().any(|hook| *hook != Hook::Defaults)),
+        ("hooks", Interface::Defaults, has_hook_in(Interface::Defaults)),
+        ("hooks", Interface::Strategy, has_hook_in(Interface::Strategy)),
         ("subresources.custom", Interface::Subresources, !version.subresources.custom.is_empty()),
         (
             "additionalPrinterColumns",

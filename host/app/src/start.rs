@@ -18,7 +18,7 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use transport::Certificates;
 
-use crate::mode::{Choice, Mode};
+use crate::mode::{Mode, ModeConfig};
 use crate::storage;
 use crate::wiring::{self, HttpParts, Resources};
 
@@ -54,7 +54,7 @@ struct Inputs {
     audit: Option<AuditLog>,
     credentials: CredentialFiles,
     peers: Option<PeerClient>,
-    mode: Choice,
+    mode: ModeConfig,
 }
 
 impl Inputs {
@@ -74,7 +74,7 @@ impl Inputs {
             audit: AuditLog::open(options)?,
             credentials: CredentialFiles::read(&options.authentication, &options.oidc)?,
             peers: PeerClient::new(&options.peers, address)?,
-            mode: Choice::read(options).await?,
+            mode: ModeConfig::read(options).await?,
         })
     }
 }
@@ -146,7 +146,7 @@ impl Membership {
         let (leases, namespace) = mode.leases();
         let objects = mode.objects(&resources.pipeline);
         Self {
-            election: Arc::new(Election { storage: resources.checker.storage.clone(), identity: identity.clone() }),
+            election: Arc::new(Election { storage: resources.storage.clone(), identity: identity.clone() }),
             replicas: Arc::new(Replicas { identity, address: advertised, leases, namespace, objects }),
         }
     }
@@ -159,7 +159,7 @@ fn start_background_work(
     membership: Option<&Membership>,
     controllers: Vec<Arc<dyn Controller>>,
 ) {
-    let loader = resources.checker.loader.clone();
+    let loader = resources.loader.clone();
     lifecycle.spawn(loader.clone().housekeeping(resources.registry.clone()));
     let start_controllers = move || -> JoinSet<()> {
         controllers.iter().cloned().map(|controller| async move { controller.run().await }).collect()
@@ -182,7 +182,7 @@ async fn load_plugins(
     Installer { pipeline: resources.pipeline.clone(), checker: resources.checker.clone() }
         .install_once(components)
         .await?;
-    let installed = resources.checker.loader.plugins.snapshot();
+    let installed = resources.loader.plugins.snapshot();
     let steps: Vec<&str> = installed.all().map(|plugin| plugin.name()).chain(wiring::ADMISSION_STEPS).collect();
     options.admission.check_names(&steps)?;
     resources.pipeline.catalogs().wait_until(Catalog::is_settled).await;

@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use config::files::Reloading;
-use config::{DEFAULT_EVENT_TTL, SetupError, StorageOptions};
+use config::{DEFAULT_EVENT_TTL, SetupError, StorageOptions, StoreKind};
 use model::{Outage, Storage};
 use store::archive::Reader;
 use store::encrypted::{Encrypted, Keys};
@@ -66,11 +66,13 @@ async fn open_store(
     outage: Option<&Outage>,
     writers: Arc<AtomicUsize>,
 ) -> Result<Arc<dyn Store>, SetupError> {
-    if options.is_shared() {
-        return open_etcd(options, outage).await;
+    match options.kind() {
+        StoreKind::Etcd => open_etcd(options, outage).await,
+        StoreKind::Sqlite => {
+            let path = options.data_dir.join("store.db");
+            Ok(Arc::new(Sqlite::open(&path, writers).map_err(|error| SetupError::about(path.display(), error))?))
+        }
     }
-    let path = options.data_dir.join("store.db");
-    Ok(Arc::new(Sqlite::open(&path, writers).map_err(|error| SetupError::about(path.display(), error))?))
 }
 
 #[cfg(feature = "etcd")]

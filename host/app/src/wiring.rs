@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use access::{AuditLog, ServiceAccounts};
-use admission::{NamespaceLifecycle, Policies};
+use admission::{NamespaceLifecycle, PluginAdmissions};
 use api::manifest::Phase;
 use cluster::replicas::Replicas;
 use config::{AdmissionOptions, Options, SetupError};
@@ -12,7 +12,7 @@ use http::{Dispatcher, Filters, FlowControl, HealthCheck, PeerProxy, Probe, Requ
 use model::{Admission, Controller, Lifecycle, RuntimeConfig, Storage};
 use pipeline::Pipeline;
 use sources::plugins::{self, Checker, ComponentCollector, Loader, LoaderSettings, PluginController};
-use sources::{Claims, Registry};
+use sources::{NameLock, Registry};
 use transport::Certificates;
 
 use crate::mode::Mode;
@@ -24,7 +24,7 @@ pub const ADMISSION_STEPS: [&str; 3] = ["NamespaceLifecycle", "MutatingAdmission
 fn admission_chain(options: &AdmissionOptions, mode: &dyn Mode) -> Vec<Arc<dyn Admission>> {
     let mut steps: Vec<Arc<dyn Admission>> = vec![
         Arc::new(NamespaceLifecycle(mode.namespaces())),
-        Arc::new(Policies),
+        Arc::new(PluginAdmissions),
         Arc::new(mode.webhooks(Phase::Mutate)),
         Arc::new(mode.webhooks(Phase::Validate)),
     ];
@@ -35,6 +35,8 @@ fn admission_chain(options: &AdmissionOptions, mode: &dyn Mode) -> Vec<Arc<dyn A
 
 /// What is served, and the pipeline that reads and writes it.
 pub struct Resources {
+    pub storage: Arc<Storage>,
+    pub loader: Arc<Loader>,
     pub checker: Checker,
     pub registry: Arc<Registry>,
     pub pipeline: Arc<Pipeline>,
@@ -55,18 +57,13 @@ pub fn resources(
         parent: mode.parent_resources(),
     };
     let loader = Arc::new(Loader::new(settings, storage.clone(), lifecycle.clone())?);
-    let checker = Checker {
-        loader: loader.clone(),
-        storage: storage.clone(),
-        secrets: mode.secrets(),
-        parent: mode.parent_resources(),
-    };
+    let checker = Checker::new(loader.clone(), storage.clone(), mode.secrets(), mode.parent_resources());
     let mut kinds = mode.kinds();
     kinds.extend(plugins::kinds(&checker, &mode.authorizer()));
-    let registry = Arc::new(Registry::new(storage, kinds, loader, runtime_config).map_err(SetupError)?);
+    let registry = Arc::new(Registry::new(storage, kinds, loader.clone(), runtime_config).map_err(SetupError)?);
     let pipeline =
         Arc::new(Pipeline::new(registry.clone(), admission_chain(&options.admission, mode), mode.authorizer()));
-    Ok(Resources { checker, registry, pipeline })
+    Ok(Resources { storage: storage.clone(), loader, checker, registry, pipeline })
 }
 
 /// All that runs on the leader.
@@ -77,20 +74,22 @@ pub fn controllers(
     certificates: &Arc<Certificates>,
     runtime_config: &RuntimeConfig,
 ) -> Vec<Arc<dyn Controller>> {
-    let Resources { checker, pipeline, .. } = resources;
-    let claims = Claims::default();
-    let of_mode = mode.controllers(pipeline, &claims, certificates, runtime_config);
+    let Resources { storage, loader, checker, pipeline, .. } = resources;
+    let name_lock = NameLock::default();
+    let of_mode = mode.controllers(pipeline, &name_lock, certificates, runtime_config);
     let plugin_controller = PluginController {
         pipeline: pipeline.clone(),
         checker: checker.clone(),
-        claims,
+        storage: storage.clone(),
+        loader: loader.clone(),
+        name_lock,
         objects: mode.objects(pipeline),
         replicas,
         hooks: of_mode.activation_hooks,
     };
     let mut controllers = of_mode.controllers;
-    controllers.push(WorkQueue::new(checker.loader.plugins.clone(), plugin_controller));
-    controllers.push(Arc::new(ComponentCollector { storage: checker.storage.clone(), loader: checker.loader.clone() }));
+    controllers.push(WorkQueue::new(loader.plugins.clone(), plugin_controller));
+    controllers.push(Arc::new(ComponentCollector { storage: storage.clone(), loader: loader.clone() }));
     controllers
 }
 
@@ -109,16 +108,16 @@ pub fn filters(
     lifecycle: &Arc<Lifecycle>,
     parts: HttpParts,
 ) -> Filters {
-    let Resources { checker, pipeline, .. } = resources;
+    let Resources { storage, loader, pipeline, .. } = resources;
     let metrics = Arc::new(RequestMetrics::default());
-    let loader = checker.loader.clone();
-    let routes = Routes::new(health_checks(mode, checker.storage.clone(), loader.clone(), lifecycle))
+    let loader = loader.clone();
+    let routes = Routes::new(health_checks(mode, storage.clone(), loader.clone(), lifecycle))
         .with_metrics(metrics.clone(), parts.flow.clone(), move || loader.encode_metrics())
-        .with_backup(checker.storage.clone(), mode.authorizer())
+        .with_backup(storage.clone(), mode.authorizer())
         .with_issuer(&parts.service_accounts);
     Filters {
         timeout: options.request_timeout,
-        storage: checker.storage.clone(),
+        storage: storage.clone(),
         authenticator: mode.authenticator(),
         audit: parts.audit,
         flow: parts.flow,

@@ -7,5 +7,5 @@ mod options;
 pub use error::SetupError;
 pub use options::{
     AdmissionOptions, AuthenticationOptions, AuthorizationMode, DEFAULT_EVENT_TTL, FrontProxyOptions, OidcOptions,
-    Options, ParentOptions, PeerOptions, Service, StorageOptions, TlsOptions,
+    Options, ParentOptions, PeerOptions, Service, StorageOptions, StoreKind, TlsOptions,
 };

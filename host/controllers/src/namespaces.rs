@@ -77,7 +77,7 @@ impl NamespaceDeleter {
             namespace["spec"]["finalizers"].texts().filter(|name| *name != NAMESPACE_FINALIZER).collect();
         let change =
             Change::Custom(Some(json!({ "metadata": namespace["metadata"], "spec": { "finalizers": others } })));
-        self.pipeline.update(&context, &target, &change, &pipeline::own_options()).await.map(drop)
+        self.pipeline.update(&context, &target, &change, &pipeline::internal_write_options()).await.map(drop)
     }
 
     /// Says in the namespace's status why it is still there.

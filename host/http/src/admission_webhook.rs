@@ -13,8 +13,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use client::TtlCache;
 use cluster::parent::{WEBHOOK_PATH_PREFIX, WebhookSecret};
 use model::{
-    Absence, Admission, Catalog, CatalogSource, ReadOnlyBackend, RequestContext, Resource, Served, Storage, Target,
-    Write,
+    Absence, Admission, Attributes, Catalog, CatalogSource, ReadOnlyBackend, RequestContext, Resource, Served, Storage,
+    Target,
 };
 use serde_json::{Value, json};
 
@@ -79,8 +79,9 @@ impl AdmissionWebhook {
         let target = Target::new(served, namespace, request["name"].text())
             .with_subresource(request["subResource"].text().into());
         let old = request.get("oldObject").filter(|old| !old.is_null());
-        let write = Write { context: &context, target: &target, operation, old, dry_run: request["dryRun"].is_true() };
-        let verdict = match catalog.policies.iter().find(|policy| policy.name() == plugin) {
+        let write =
+            Attributes { context: &context, target: &target, operation, old, dry_run: request["dryRun"].is_true() };
+        let verdict = match catalog.admission_plugins.iter().find(|policy| policy.name() == plugin) {
             Some(policy) => run(&**policy, phase, &write, &request["object"]).await,
             // The parent may still call a plugin that has just been removed.
             None => Ok(None),
@@ -115,7 +116,7 @@ impl AdmissionWebhook {
 }
 
 /// Returns the changed object, if there is one.
-async fn run(policy: &dyn Admission, phase: Phase, write: &Write<'_>, object: &Value) -> Result<Option<Value>> {
+async fn run(policy: &dyn Admission, phase: Phase, write: &Attributes<'_>, object: &Value) -> Result<Option<Value>> {
     match phase {
         Phase::Validate => policy.validate(write, object).await.map(|()| None),
         Phase::Mutate => {

@@ -1,5 +1,5 @@
-//! Runs an HTTP/2 connection's requests. One that can be answered at once is, on the connection's own task, so that it
-//! costs no wake-up and its reply shares a packet with others.
+//! Runs an HTTP/2 connection's requests. A request that never waits runs on the connection's own task. It then
+//! costs no wake-up, and its reply shares a packet with others.
 
 use std::task::{Context, Poll, Waker};
 

@@ -111,7 +111,7 @@ struct Connection {
     was_used: AtomicBool,
 }
 
-/// Resolves once there has been no request for a whole `timeout`. Each in progress holds the connection.
+/// Resolves once there has been no request for a whole `timeout`. A request in progress holds an `Arc` of it.
 async fn idle(connection: Weak<Connection>, timeout: Duration) {
     loop {
         tokio::time::sleep(timeout).await;
@@ -140,6 +140,7 @@ async fn respond(
     if response.body().size_hint().exact().is_some() {
         return Ok(response);
     }
+    // A streamed reply holds the connection too, so that it does not count as idle.
     let holding = move |frame| {
         let _ = &connection;
         frame

@@ -1,4 +1,4 @@
-//! The types and traits that every layer above shares. Nothing here knows of HTTP, Wasmtime or a parent cluster.
+//! The types and traits that every layer above shares. Nothing here uses HTTP or Wasmtime.
 
 mod authorization;
 mod backend;
@@ -13,8 +13,9 @@ mod storage;
 pub use authorization::{Authorizer, Decision};
 pub use backend::{Backend, ReadOnlyBackend, StoreBackend};
 pub use catalog::{
-    Absence, Admission, Catalog, CatalogSource, Document, Fields, Filter, Notes, Origin, Outcome, RequestContext,
-    Resource, Served, Source, Strategy, StrategyOptions, Target, View, Write, accept_conversion, batches, relabel,
+    Absence, Admission, Attributes, Catalog, CatalogSource, Document, Fields, Notes, Origin, RequestContext, Resource,
+    Selector, Served, Source, Strategy, StrategyOptions, SubresourceResult, Target, View, accept_conversion, batches,
+    set_api_version,
 };
 pub use cluster::{ActivationHook, Discovered, Namespaces, ObjectKind, Objects, ParentResources, Secrets};
 pub use failure::{HookFailure, HookResult};

@@ -4,19 +4,19 @@ use std::sync::Arc;
 
 use api::Result;
 use api::manifest::HOST_GROUP;
-use model::{Admission, Write};
+use model::{Admission, Attributes};
 use serde_json::Value;
 
 pub struct AdmissionChain(pub Vec<Arc<dyn Admission>>);
 
 impl AdmissionChain {
     /// No step sees the server's own writes, or any change to a Plugin, so a bad plugin can always be removed.
-    fn steps(&self, write: &Write<'_>) -> &[Arc<dyn Admission>] {
+    fn steps(&self, write: &Attributes<'_>) -> &[Arc<dyn Admission>] {
         if write.context.is_internal || write.target.served.group() == HOST_GROUP { &[] } else { &self.0 }
     }
 
     /// Returns whether the object was changed.
-    pub async fn mutate(&self, write: &Write<'_>, object: &mut Value) -> Result<bool> {
+    pub async fn mutate(&self, write: &Attributes<'_>, object: &mut Value) -> Result<bool> {
         let mut is_changed = false;
         for step in self.steps(write) {
             is_changed |= step.mutate(write, object).await?;
@@ -24,14 +24,14 @@ impl AdmissionChain {
         Ok(is_changed)
     }
 
-    pub async fn validate(&self, write: &Write<'_>, object: &Value) -> Result<()> {
+    pub async fn validate(&self, write: &Attributes<'_>, object: &Value) -> Result<()> {
         for step in self.steps(write) {
             step.validate(write, object).await?;
         }
         Ok(())
     }
 
-    pub async fn confirm_create(&self, write: &Write<'_>) -> Result<()> {
+    pub async fn confirm_create(&self, write: &Attributes<'_>) -> Result<()> {
         for step in self.steps(write) {
             step.confirm_create(write).await?;
         }

@@ -1,7 +1,7 @@
 //! The order of admission and validation, which every create and update takes.
 
 use api::{FieldErrors, Json, Result, Subresource, metadata};
-use model::Write;
+use model::Attributes;
 use serde_json::Value;
 
 use crate::admission_chain::AdmissionChain;
@@ -9,7 +9,7 @@ use crate::{conform, scale};
 
 /// Takes a pruned and defaulted object through admission and validation. Returns whether its strategy changed it
 /// after the last defaulting.
-pub async fn admit(admission: &AdmissionChain, write: &Write<'_>, object: &mut Value) -> Result<bool> {
+pub async fn admit(admission: &AdmissionChain, write: &Attributes<'_>, object: &mut Value) -> Result<bool> {
     let served = &write.target.served;
     // For `/scale`, admission already ran on the Scale object, so it does not run again on its parent.
     let needs_admission = write.target.subresource != Subresource::Scale;
@@ -18,17 +18,17 @@ pub async fn admit(admission: &AdmissionChain, write: &Write<'_>, object: &mut V
     }
     set_host_fields(write, object);
     let prepared = served.strategy().prepare(write, object).await;
-    let was_prepared = prepared.map_err(|failure| write.prefer_schema_errors(object, failure))?;
+    let needs_defaulting = prepared.map_err(|failure| write.prefer_schema_errors(object, failure))?;
     update_generation(write, object);
     validate(write, object).await?;
     if needs_admission {
         admission.validate(write, object).await?;
     }
-    Ok(was_prepared)
+    Ok(needs_defaulting)
 }
 
 /// Sets the metadata that the host owns, and keeps each endpoint to its own part of the object.
-fn set_host_fields(write: &Write<'_>, object: &mut Value) {
+fn set_host_fields(write: &Attributes<'_>, object: &mut Value) {
     let splits_status = write.target.served.has_status();
     let Some(old) = write.old else {
         metadata::HOST_OWNED.iter().for_each(|key| object.set_meta(key, Value::Null));
@@ -57,7 +57,7 @@ fn set_host_fields(write: &Write<'_>, object: &mut Value) {
     }
 }
 
-fn update_generation(write: &Write<'_>, object: &mut Value) {
+fn update_generation(write: &Attributes<'_>, object: &mut Value) {
     let served = &write.target.served;
     let is_desired_state =
         |(key, _): &(&String, &Value)| *key != "metadata" && !(*key == "status" && served.has_status());
@@ -74,7 +74,7 @@ fn update_generation(write: &Write<'_>, object: &mut Value) {
     object.set_meta("generation", generation);
 }
 
-async fn validate(write: &Write<'_>, object: &Value) -> Result<()> {
+async fn validate(write: &Attributes<'_>, object: &Value) -> Result<()> {
     let served = &write.target.served;
     let mut errors = FieldErrors::default();
     metadata::validate(object, served.resource.options.validate_name, served.is_namespaced(), &mut errors);

@@ -9,7 +9,7 @@ use api::status::Subject;
 use api::{FieldErrors, Json, Operation, Result, Status, Subresource, patch};
 use serde_json::{Value, json};
 
-use model::{Outcome, Write};
+use model::{Attributes, SubresourceResult};
 
 use crate::admission_chain::AdmissionChain;
 use crate::conform::{ConformError, conform};
@@ -55,12 +55,12 @@ impl Change<'_> {
     pub(super) async fn propose(
         &self,
         admission: &AdmissionChain,
-        write: &Write<'_>,
+        write: &Attributes<'_>,
         options: &WriteOptions,
-    ) -> Result<Outcome> {
+    ) -> Result<SubresourceResult> {
         let target = write.target;
         let old = write.old.unwrap_or(&Value::Null);
-        let mut outcome = Outcome::default();
+        let mut outcome = SubresourceResult::default();
         let mut object = match self {
             _ if target.subresource == Subresource::Scale => {
                 Box::pin(propose_scale(admission, write, self, options)).await?
@@ -70,14 +70,14 @@ impl Change<'_> {
                 let mut body = body.clone();
                 // A body with a kind of its own is what the request creates, and so is what admission judges.
                 if let Some(body) = body.as_mut().filter(|body| body.is_object() && target.body_kind().is_some()) {
-                    let create = Write { operation: Operation::Create, old: None, ..*write };
+                    let create = Attributes { operation: Operation::Create, old: None, ..*write };
                     admission.mutate(&create, body).await?;
                     admission.validate(&create, body).await?;
                 }
                 outcome = target
                     .served
                     .strategy()
-                    .subresource(&Write { operation: Operation::Connect, ..*write }, old, body.as_ref())
+                    .subresource(&Attributes { operation: Operation::Connect, ..*write }, old, body.as_ref())
                     .await?;
                 let Some(object) = outcome.object.take() else { return Ok(outcome) };
                 object
@@ -103,7 +103,7 @@ impl Change<'_> {
         if !matches!(self, Self::Apply(_)) {
             ownership::record(target, options, write.old, &mut object).await;
         }
-        Ok(Outcome { object: Some(object), ..outcome })
+        Ok(SubresourceResult { object: Some(object), ..outcome })
     }
 }
 
@@ -117,7 +117,7 @@ fn invalid_patch(problem: &str) -> Status {
 /// The parent object, with a change to its `Scale` made and admitted.
 async fn propose_scale(
     admission: &AdmissionChain,
-    write: &Write<'_>,
+    write: &Attributes<'_>,
     change: &Change<'_>,
     options: &WriteOptions,
 ) -> Result<Value> {
@@ -134,7 +134,7 @@ async fn propose_scale(
     if scale["kind"] != "Scale" {
         return Err(Status::bad_request(format!("{} cannot be handled as a Scale", scale["kind"])));
     }
-    let on_scale = Write { old: Some(&old_scale), ..*write };
+    let on_scale = Attributes { old: Some(&old_scale), ..*write };
     admission.mutate(&on_scale, &mut scale).await?;
     admission.validate(&on_scale, &scale).await?;
 

@@ -7,7 +7,7 @@ use api::{Json, Result, Status, limits};
 use serde_json::Value;
 use store::cache::Object;
 
-use model::{HookResult, View, Write};
+use model::{Attributes, HookResult, View};
 
 /// The object as it now stands, in the request's version.
 pub struct Written {
@@ -16,14 +16,14 @@ pub struct Written {
 }
 
 /// Stores `object` in place of `stored`. None if another write got in first.
-/// `was_prepared` says that the object may need defaulting again before it is served.
+/// `needs_defaulting` says that the object may need defaulting again before it is served.
 pub async fn commit(
-    write: &Write<'_>,
+    write: &Attributes<'_>,
     mut object: Value,
     stored: Option<&Arc<Object>>,
-    was_prepared: bool,
+    needs_defaulting: bool,
 ) -> Result<Option<Arc<View>>> {
-    let Write { context, target, .. } = write;
+    let Attributes { context, target, .. } = write;
     let served = &target.served;
     let resource = &target.served.resource;
 
@@ -34,7 +34,7 @@ pub async fn commit(
         forget_new_times(&mut object, old);
     }
     let is_converted = served.api_version() != resource.stored_as;
-    let mut object = resource.convert_for(context, object, &resource.stored_as).await?;
+    let mut object = resource.convert_in_request(context, object, &resource.stored_as).await?;
     object.set_meta("resourceVersion", Value::Null);
     let bytes = api::encoding::json::encode_object(&object);
     // Marking an object as deleted adds a few bytes, which must fit,
@@ -46,6 +46,7 @@ pub async fn commit(
             limits::OBJECT_BYTES
         )));
     }
+    // The reply is made now, while the request still holds its plugin instance.
     let reply = if is_converted && served.strategy().has_costly_conversion() && !write.dry_run {
         Box::pin(read_back(write, &object)).await.ok()
     } else {
@@ -77,7 +78,8 @@ pub async fn commit(
     }
     let written = resource.collection.get(&key).filter(|cached| cached.revision == revision);
     let written = written.unwrap_or_else(|| Arc::new(Object::new(&key, revision, &bytes)));
-    if !is_converted && !was_prepared && !served.schema().apply_defaults(&mut object) {
+    // If reading the object would change nothing in it, its stored bytes serve as its view.
+    if !is_converted && !needs_defaulting && !served.schema().apply_defaults(&mut object) {
         served.serve_as_stored(&written);
     }
     // The write has happened, so its reply must not invite a retry.
@@ -88,15 +90,15 @@ pub async fn commit(
         .map_err(|status| Status::internal(format!("the write was stored, but {status}")))
 }
 
-/// The stored object as a read in the request's version would give it. This uses the plugin instance that the request
-/// holds, where making a view would start two more.
-async fn read_back(write: &Write<'_>, stored: &Value) -> HookResult<Value> {
+/// The stored object as a read in the request's version would give it. This reuses the plugin instance that the
+/// request holds. Reading it from the cache would take one new instance to default it, and another to convert it.
+async fn read_back(write: &Attributes<'_>, stored: &Value) -> HookResult<Value> {
     let served = &write.target.served;
     let mut object = stored.clone();
     let stored_in = served.resource.storage_version();
     stored_in.schema().apply_defaults(&mut object);
     stored_in.strategy().default(write.context, &stored_in, &mut object).await?;
-    served.resource.convert_for(write.context, object, served.api_version()).await
+    served.resource.convert_in_request(write.context, object, served.api_version()).await
 }
 
 /// A write that would change only the times in `managedFields` changes nothing.

@@ -3,7 +3,7 @@ use api::options::{FieldValidation, WriteOptions, parse_revision};
 use api::{Json, Operation, Result, Status, names};
 use serde_json::Value;
 
-use model::{Origin, RequestContext, Served, Target, View, Write};
+use model::{Attributes, Origin, RequestContext, Served, Target, View};
 
 use crate::admit::admit;
 use crate::commit::{Written, commit};
@@ -26,7 +26,8 @@ impl Pipeline {
         ["deletionTimestamp", "deletionGracePeriodSeconds"].iter().for_each(|key| object.set_meta(key, Value::Null));
         ownership::record(target, options, None, &mut object).await;
         if !target.served.resource.is_stored() {
-            let write = Write { context, target, operation: Operation::Create, old: None, dry_run: options.dry_run };
+            let write =
+                Attributes { context, target, operation: Operation::Create, old: None, dry_run: options.dry_run };
             return Ok(Written {
                 view: View::of(&target.served.strategy().answer(&write, object).await?),
                 created: true,
@@ -59,7 +60,7 @@ impl Pipeline {
             return Ok(());
         }
         object.set_meta("name", target.name.as_str());
-        let options = WriteOptions { validation: FieldValidation::Strict, ..ownership::own_options() };
+        let options = WriteOptions { validation: FieldValidation::Strict, ..ownership::internal_write_options() };
         match self.create(context, target, Parsed { value: object, duplicates: Vec::new() }, &options).await {
             Err(status) if !status.is_conflict() => Err(status),
             _ => Ok(()),
@@ -81,9 +82,10 @@ impl Pipeline {
             });
         }
         let has_revision = !["", "0"].contains(&object.meta("resourceVersion").text());
-        let write = Write { context, target, operation: Operation::Create, old: None, dry_run };
-        let was_prepared = admit(&self.admission, &write, &mut object).await?;
+        let write = Attributes { context, target, operation: Operation::Create, old: None, dry_run };
+        let needs_defaulting = admit(&self.admission, &write, &mut object).await?;
         if has_revision {
+            // kube-apiserver also answers this with a 500 that has no reason.
             return Err(Status {
                 code: 500,
                 message: "resourceVersion should not be set on objects to be created".into(),
@@ -93,7 +95,7 @@ impl Pipeline {
         if target.stored().is_some() {
             return Ok(None);
         }
-        let Some(view) = commit(&write, object, None, was_prepared).await? else { return Ok(None) };
+        let Some(view) = commit(&write, object, None, needs_defaulting).await? else { return Ok(None) };
         if !dry_run {
             self.confirm_create(&write, &view).await?;
         }
@@ -102,7 +104,7 @@ impl Pipeline {
 
     /// If the namespace or the resource began to go while the object was on its way to the store, their controller may
     /// already have found them empty. The create is then undone, so that nothing outlives them.
-    async fn confirm_create(&self, write: &Write<'_>, created: &View) -> Result<()> {
+    async fn confirm_create(&self, write: &Attributes<'_>, created: &View) -> Result<()> {
         let target = write.target;
         let refusal = match self.admission.confirm_create(write).await {
             Err(refusal) => refusal,
@@ -140,6 +142,6 @@ pub async fn store_unchecked(context: &RequestContext, target: &Target, mut obje
     metadata.set_default("uid", uuid::Uuid::new_v4().to_string());
     metadata.set_default("creationTimestamp", api::time::seconds(context.time));
     metadata.set_default("generation", target.served.resource.options.tracks_generation.then_some(1));
-    let write = Write { context, target, operation: Operation::Create, old: None, dry_run: false };
+    let write = Attributes { context, target, operation: Operation::Create, old: None, dry_run: false };
     commit(&write, object, target.stored().as_ref(), true).await.map(drop)
 }

@@ -6,7 +6,7 @@ use api::{Json, Operation, Result};
 use serde_json::Value;
 use store::cache::Object;
 
-use model::{RequestContext, Served, Target, View, Write};
+use model::{Attributes, RequestContext, Served, Target, View};
 
 use crate::Pipeline;
 use crate::commit::commit;
@@ -53,7 +53,8 @@ impl Pipeline {
                 return Err(served.invalid_subject(&target.name).conflict(why));
             }
         }
-        let write = Write { context, target, operation: Operation::Delete, old: Some(old), dry_run: options.dry_run };
+        let write =
+            Attributes { context, target, operation: Operation::Delete, old: Some(old), dry_run: options.dry_run };
         self.admission.mutate(&write, &mut Value::Null).await?;
         served.strategy().validate_delete(&write, old).await?;
         self.admission.validate(&write, &Value::Null).await?;
@@ -102,10 +103,10 @@ impl Pipeline {
                     .await
                 });
             }
-            for outcome in futures::future::join_all(deletes).await {
+            for (object, outcome) in batch.iter().zip(futures::future::join_all(deletes).await) {
                 match outcome {
                     Ok(deleted) => views.push(deleted.view),
-                    Err(status) if status.is_not_found() => {}
+                    Err(_) if served.resource.collection.get(&object.key).is_none() => {}
                     Err(status) => refusal = refusal.or(Some(status)),
                 }
             }
@@ -119,7 +120,7 @@ pub(super) fn has_finalizers(served: &Served, object: &Value) -> bool {
 }
 
 /// Removes the object from the store. False if another write got in first.
-pub(super) async fn remove(write: &Write<'_>, stored: &Object) -> Result<bool> {
+pub(super) async fn remove(write: &Attributes<'_>, stored: &Object) -> Result<bool> {
     write.context.release_held();
     Ok(write.dry_run || write.target.served.resource.backend.delete(&stored.key, stored.revision).await?)
 }

@@ -1,11 +1,13 @@
 //! Get, list, watch, create, update and delete, for any resource. It knows nothing of HTTP.
 //!
-//! A write takes these steps, each in a file of its own:
+//! A create or an update takes these steps, each in a file of its own:
 //!
-//! 1. `create.rs`, `update.rs` or `delete.rs` reads the stored object, and starts again if another write gets in first.
+//! 1. `create.rs` or `update.rs` reads the stored object, and starts again if another write gets in first.
 //! 2. `change.rs` applies an update's patch, `conform.rs` prunes and defaults, and `ownership.rs` records field managers.
 //! 3. `admit.rs` runs mutating admission, the strategy's `prepare`, validation, and validating admission.
 //! 4. `commit.rs` converts the object to its storage version, and hands it to the resource's backend.
+//!
+//! `delete.rs` runs admission by itself, and commits only an object that finalizers hold.
 
 mod admission_chain;
 mod admit;
@@ -29,7 +31,7 @@ pub use self::change::Change;
 pub use self::commit::Written;
 pub use self::create::store_unchecked;
 pub use self::delete::Deleted;
-pub use self::ownership::own_options;
+pub use self::ownership::internal_write_options;
 pub use self::read::{Listed, get, list};
 pub use self::update::rewrite;
 pub use self::watch::{Watch, WatchEvent};

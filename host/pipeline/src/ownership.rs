@@ -84,6 +84,6 @@ pub async fn apply(target: &Target, options: &WriteOptions, old: Option<&Value>,
 }
 
 /// The options of the writes that the server makes itself.
-pub fn own_options() -> WriteOptions {
+pub fn internal_write_options() -> WriteOptions {
     WriteOptions { manager: "wasm-apiserver".into(), ..WriteOptions::default() }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use store::Revision;
 
-use model::{Filter, RequestContext, Target, View, Write};
+use model::{Attributes, RequestContext, Selector, Target, View};
 
 use crate::scale;
 
@@ -54,7 +54,7 @@ pub async fn get(context: &RequestContext, target: &Target, revision: Option<Rev
         Subresource::None | Subresource::Status => Ok(view),
         Subresource::Scale => Ok(View::of(&scale::read(served, &view.parse()?)?)),
         Subresource::Custom(_) => {
-            let write = Write { context, target, operation: Operation::Connect, old: None, dry_run: false };
+            let write = Attributes { context, target, operation: Operation::Connect, old: None, dry_run: false };
             let reply = served.strategy().subresource(&write, &view.parse()?, None).await?.reply;
             Ok(reply.map_or(view, |reply| View(reply.to_string().into()).into()))
         }
@@ -63,7 +63,7 @@ pub async fn get(context: &RequestContext, target: &Target, revision: Option<Rev
 
 pub async fn list(target: &Target, options: ListOptions) -> Result<Listed> {
     let served = &target.served;
-    let filter = Filter::new(served, &target.namespace, options.labels, options.fields)?;
+    let selector = Selector::new(served, &target.namespace, options.labels, options.fields)?;
     let token = match options.continue_token.as_str() {
         "" => Token { revision: options.revision.filter(|_| options.exact).unwrap_or_default(), ..Token::default() },
         text => Token::decode(text)?,
@@ -73,9 +73,9 @@ pub async fn list(target: &Target, options: ListOptions) -> Result<Listed> {
     let collection = &served.resource.collection;
     let (revision, mut objects) = if token.revision > 0 {
         let Ok(snapshot) = collection.snapshot_at(token.revision) else { return expired(token) };
-        (token.revision, served.select(&filter, &snapshot, &token.after, limit.saturating_add(1)).await?)
+        (token.revision, served.select(&selector, &snapshot, &token.after, limit.saturating_add(1)).await?)
     } else {
-        served.select_latest(&filter, &token.after, limit.saturating_add(1)).await?
+        served.select_latest(&selector, &token.after, limit.saturating_add(1)).await?
     };
     let mut metadata = json!({ "resourceVersion": revision.to_string() });
     if objects.len() > limit {
@@ -85,10 +85,10 @@ pub async fn list(target: &Target, options: ListOptions) -> Result<Listed> {
             collection
                 .snapshot_at(revision)
                 .ok()
-                .map(|snapshot| snapshot.range(&filter.scope.namespace, &after).count())
+                .map(|snapshot| snapshot.range(&selector.scope.namespace, &after).count())
         };
-        let remaining = filter
-            .is_open()
+        let remaining = selector
+            .matches_all()
             .then(|| token.remaining.and_then(|remaining| remaining.checked_sub(limit)).or_else(count))
             .flatten();
         metadata.set("remainingItemCount", remaining);

@@ -6,11 +6,11 @@ use api::{FieldErrors, Json, Operation, Result, Verb};
 use serde_json::Value;
 use store::cache::Object;
 
-use model::{Outcome, RequestContext, Target, View, Write};
+use model::{Attributes, RequestContext, SubresourceResult, Target, View};
 
 use crate::admit::admit;
 use crate::commit::{Written, commit};
-use crate::ownership::own_options;
+use crate::ownership::internal_write_options;
 use crate::{Change, Pipeline, delete};
 
 impl Pipeline {
@@ -40,9 +40,9 @@ impl Pipeline {
         target: &Target,
         edit: impl Fn(&mut Value) + Sync,
     ) -> Result<()> {
-        match Box::pin(self.update(context, target, &Change::Edit(&edit), &own_options())).await {
-            Err(status) if !status.is_not_found() => Err(status),
-            _ => Ok(()),
+        match Box::pin(self.update(context, target, &Change::Edit(&edit), &internal_write_options())).await {
+            Err(_) if target.stored().is_none() => Ok(()),
+            outcome => outcome.map(drop),
         }
     }
 
@@ -61,7 +61,7 @@ impl Pipeline {
         }
         let action = Action::on(Verb::Create, served.group(), served.plural(), &target.namespace, &target.name);
         self.authorizer.require(&context.user, &action).await?;
-        let write = Write { context, target, operation: Operation::Create, old: None, dry_run: options.dry_run };
+        let write = Attributes { context, target, operation: Operation::Create, old: None, dry_run: options.dry_run };
         let mut object = change.propose(&self.admission, &write, options).await?.object.unwrap_or_default();
         if !object.uid().is_empty() {
             return Err(target.subject().conflict(format!(
@@ -82,25 +82,26 @@ impl Pipeline {
         options: &WriteOptions,
     ) -> Result<Option<Written>> {
         let old = target.served.read(stored).await?;
-        let write = Write { context, target, operation: Operation::Update, old: Some(&old), dry_run: options.dry_run };
-        let Outcome { reply, object } = change.propose(&self.admission, &write, options).await?;
+        let write =
+            Attributes { context, target, operation: Operation::Update, old: Some(&old), dry_run: options.dry_run };
+        let SubresourceResult { reply, object } = change.propose(&self.admission, &write, options).await?;
         let answer = |view| Written {
             view: reply.as_ref().map_or(view, |reply| Arc::new(View(reply.to_string().into()))),
             created: false,
         };
         let Some(mut object) = object else { return Ok(Some(answer(View::of(&old)))) };
         check_preconditions(target, &object, &old, stored, matches!(change, Change::Replace(_)))?;
-        let was_prepared = admit(&self.admission, &write, &mut object).await?;
+        let needs_defaulting = admit(&self.admission, &write, &mut object).await?;
         if old.is_deleting() && !delete::has_finalizers(&target.served, &object) {
             return Ok(delete::remove(&write, stored).await?.then(|| answer(View::of(&object))));
         }
-        Ok(commit(&write, object, Some(stored), was_prepared).await?.map(answer))
+        Ok(commit(&write, object, Some(stored), needs_defaulting).await?.map(answer))
     }
 }
 
 /// Writes an object back unchanged, so that it is stored in the present storage version. A newer write wins.
 pub async fn rewrite(context: &RequestContext, target: Target, stored: &Arc<Object>) -> Result<()> {
-    let write = Write { context, target: &target, operation: Operation::Update, old: None, dry_run: false };
+    let write = Attributes { context, target: &target, operation: Operation::Update, old: None, dry_run: false };
     commit(&write, target.served.read(stored).await?, Some(stored), true).await.map(drop)
 }
 

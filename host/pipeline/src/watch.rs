@@ -8,7 +8,7 @@ use std::time::Duration;
 use api::options::ListOptions;
 use api::selector::FieldTerm;
 use api::{Result, Status};
-use model::{CatalogSource, Filter, Lifecycle, Served, Target, View, batches};
+use model::{CatalogSource, Lifecycle, Selector, Served, Target, View, batches};
 use store::Revision;
 use store::cache::{Delivery, Event, Object, Watcher};
 use tokio::time::{Instant, Sleep};
@@ -46,7 +46,7 @@ pub struct Watch {
     catalogs: Arc<dyn CatalogSource>,
     lifecycle: Arc<Lifecycle>,
     served: Served,
-    filter: Filter,
+    selector: Selector,
     /// The client is shown a table, so the watch must end if the columns change.
     shows_columns: bool,
     bookmarks: bool,
@@ -78,7 +78,7 @@ impl Pipeline {
             catalogs: self.catalogs.clone(),
             lifecycle,
             served: target.served.clone(),
-            filter: Filter::new(&target.served, &target.namespace, options.labels.clone(), options.fields.clone())?,
+            selector: Selector::new(&target.served, &target.namespace, options.labels.clone(), options.fields.clone())?,
             shows_columns,
             bookmarks: options.bookmarks,
             watcher: None,
@@ -142,7 +142,7 @@ impl Watch {
 
     async fn matches(&self, object: &Option<Arc<Object>>) -> Result<bool> {
         match object {
-            Some(object) => self.served.matches(&self.filter, object).await,
+            Some(object) => self.served.matches(&self.selector, object).await,
             None => Ok(false),
         }
     }
@@ -157,9 +157,9 @@ impl Watch {
         let expired = |expired: store::cache::Expired| {
             Status::new(410, format!("too old resource version: {from} ({})", expired.oldest))
         };
-        let watcher = collection.watch(self.filter.scope.clone(), from).map_err(expired)?;
+        let watcher = collection.watch(self.selector.scope.clone(), from).map_err(expired)?;
         if wants_state {
-            let objects = self.served.select(&self.filter, &snapshot, "", usize::MAX).await?;
+            let objects = self.served.select(&self.selector, &snapshot, "", usize::MAX).await?;
             self.pending.extend(batches(&objects).into_iter().map(|batch| Pending::Initial(batch.to_vec())));
         }
         if options.send_initial_events == Some(true) && options.bookmarks {

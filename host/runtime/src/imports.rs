@@ -21,7 +21,7 @@ const MAX_WARNINGS: usize = 32;
 
 /// Answers a plugin's reads, within its grants.
 #[async_trait]
-pub trait Objects: Send + Sync {
+pub trait ObjectReader: Send + Sync {
     async fn get(&self, source: ResourceName, namespace: String, name: String) -> Result<Option<String>, ReadError>;
     async fn list(&self, source: ResourceName, query: Query) -> Result<Page, ReadError>;
     async fn readable(&self) -> Result<Vec<ServedResource>, ReadError>;
@@ -82,7 +82,7 @@ impl Request {
 pub(crate) struct State {
     pub sandbox: Arc<Sandbox>,
     /// None in a pure instance.
-    pub objects: Option<Arc<dyn Objects>>,
+    pub objects: Option<Arc<dyn ObjectReader>>,
     /// None during a pure hook.
     pub request: Option<Request>,
     pub warnings: Vec<String>,
@@ -93,7 +93,7 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub fn new(sandbox: Arc<Sandbox>, objects: Option<Arc<dyn Objects>>) -> Self {
+    pub fn new(sandbox: Arc<Sandbox>, objects: Option<Arc<dyn ObjectReader>>) -> Self {
         Self {
             memory: sandbox.meter(),
             sandbox,
@@ -105,7 +105,7 @@ impl State {
         }
     }
 
-    fn reader(&self) -> Result<Arc<dyn Objects>, ReadError> {
+    fn reader(&self) -> Result<Arc<dyn ObjectReader>, ReadError> {
         self.objects
             .clone()
             .filter(|_| self.request.is_some())

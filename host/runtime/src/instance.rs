@@ -9,7 +9,7 @@ use wasmtime::{Store, Trap, UpdateDeadline};
 
 use crate::imports::State;
 use crate::sandbox::Sandbox;
-use crate::{Component, Failure, Fault, Objects, Outcome, Request};
+use crate::{Component, Failure, Fault, ObjectReader, Outcome, Request};
 
 /// What a hook decided, unless it faulted.
 pub type Verdict<T> = Result<Result<T, Failure>, Fault>;
@@ -86,7 +86,7 @@ impl Instance {
     pub(crate) async fn new(
         component: Arc<Component>,
         sandbox: Arc<Sandbox>,
-        objects: Option<Arc<dyn Objects>>,
+        objects: Option<Arc<dyn ObjectReader>>,
         permits: Permits,
     ) -> Result<Self, Fault> {
         let mut store = Store::new(&component.runtime.engine, State::new(sandbox, objects));

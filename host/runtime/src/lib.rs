@@ -24,7 +24,7 @@ pub use compiler::{COMPILE_COMMAND, check_header, compile_in_this_process};
 pub use component::Component;
 pub use engine::Runtime;
 pub use error::{Fault, LoadError};
-pub use imports::{Objects, Request};
+pub use imports::{ObjectReader, Request};
 pub use instance::{Instance, Verdict};
 pub use plugin::Plugin;
 pub use sandbox::Limits;

@@ -9,7 +9,7 @@ use tokio::sync::Semaphore;
 
 use crate::instance::Permits;
 use crate::sandbox::Sandbox;
-use crate::{Component, Fault, Instance, Limits, Objects};
+use crate::{Component, Fault, Instance, Limits, ObjectReader};
 
 /// Instances of one plugin alive at once, for requests and again for pure hooks.
 const INSTANCES: usize = 16;
@@ -58,7 +58,7 @@ impl Plugin {
     }
 
     /// An instance for the hooks of one request.
-    pub async fn for_request(&self, objects: Arc<dyn Objects>) -> Result<Instance, Fault> {
+    pub async fn for_request(&self, objects: Arc<dyn ObjectReader>) -> Result<Instance, Fault> {
         let permits = acquire(&self.request_permits, &self.component.runtime.request_permits).await?;
         Instance::new(self.component.clone(), self.sandbox.clone(), Some(objects), permits).await
     }

@@ -1,11 +1,11 @@
 //! Where resources come from: the kinds that are built in, CRDs, and plugins. [`Registry`] joins them in one catalog.
 
 pub mod builtins;
-mod claims;
 pub mod crds;
+mod name_lock;
 pub mod plugins;
 mod registry;
 pub mod stored_data;
 
-pub use claims::Claims;
+pub use name_lock::NameLock;
 pub use registry::Registry;

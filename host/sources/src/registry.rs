@@ -99,12 +99,12 @@ impl Registry {
         resources.extend(plugins.iter().flat_map(|plugin| &plugin.resources).chain(compiled.resources()).cloned());
         resources.extend(self.placeholders.lock().iter().cloned());
         plugins.sort_by_key(|plugin| plugin.spec.admission.order);
-        let policies = plugins
+        let admission_plugins = plugins
             .iter()
             .filter(|plugin| plugin.admission.is_enforced)
             .map(|plugin| plugin.admission.clone() as Arc<dyn Admission>)
             .collect();
-        let catalog = Arc::new(Catalog::new(resources, policies, absences, self.runtime_config.clone()));
+        let catalog = Arc::new(Catalog::new(resources, admission_plugins, absences, self.runtime_config.clone()));
         let previous = self.current.swap(Arc::new((Some(inputs), catalog.clone())));
         // A watch on a resource that has changed or gone must look at whether it can go on.
         for old in previous.1.resources() {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use api::object::{differences, split_api_version};
 use api::{FieldErrors, Json, Operation, Result};
-use model::{HookFailure, HookResult, Origin, RequestContext, Resource, Served, Storage, Target, Write, batches};
+use model::{Attributes, HookFailure, HookResult, Origin, RequestContext, Resource, Served, Storage, Target, batches};
 use serde_json::{Value, json};
 use store::cache::Object;
 
@@ -179,7 +179,7 @@ pub async fn validate(context: &RequestContext, served: &Served, stored: &Object
     served.schema().validate(object, None, &mut errors);
     served.schema().validate_rules(object, None, &mut errors);
     if errors.is_empty() {
-        let write = Write {
+        let write = Attributes {
             context: &context,
             target: &target,
             operation: Operation::Update,

@@ -33,7 +33,7 @@ fn options() -> Options {
 
 fn describe(error: serde_saphyr::Error) -> String {
     let text = error.to_string();
-    if !text.contains("budget breached") {
+    if error.budget_breach().is_none() {
         return text;
     }
     format!(

@@ -21,9 +21,9 @@ use config::{AdmissionOptions, Options, ParentOptions, SetupError};
 use http::{AdmissionWebhook, HealthCheck, Probe};
 use model::{Authorizer, Namespaces, Objects, ParentResources, RuntimeConfig, Secrets, Storage};
 use pipeline::Pipeline;
-use sources::Claims;
+use sources::NameLock;
 use sources::builtins::Kind;
-use sources::plugins::LeftBehind;
+use sources::plugins::LeftBehindSweeper;
 use store::cache::Collection;
 use transport::Certificates;
 
@@ -151,15 +151,15 @@ impl Mode for Aggregated {
     fn controllers(
         &self,
         pipeline: &Arc<Pipeline>,
-        claims: &Claims,
+        name_lock: &NameLock,
         certificates: &Arc<Certificates>,
         runtime_config: &RuntimeConfig,
     ) -> Controllers {
-        let left_behind = Arc::new(LeftBehind {
+        let left_behind = Arc::new(LeftBehindSweeper {
             storage: self.storage.clone(),
             catalogs: pipeline.catalogs().clone(),
             namespaces: self.namespaces(),
-            claims: claims.clone(),
+            name_lock: name_lock.clone(),
         });
         let mut all = Controllers { controllers: vec![left_behind.clone()], activation_hooks: vec![left_behind] };
         if let Some((service, api_services)) =

@@ -16,7 +16,7 @@ use model::{
     ActivationHook, Authorizer, Controller, Namespaces, Objects, ParentResources, RuntimeConfig, Secrets, Storage,
 };
 use pipeline::Pipeline;
-use sources::Claims;
+use sources::NameLock;
 use sources::builtins::Kind;
 use store::cache::Collection;
 use transport::Certificates;
@@ -25,9 +25,9 @@ use self::aggregated::{Aggregated, ParentClients};
 use self::standalone::Standalone;
 
 /// The mode that the flags ask for, with its credentials read. It becomes a [`Mode`] once the store is open.
-pub struct Choice(Option<ParentClients>);
+pub struct ModeConfig(Option<ParentClients>);
 
-impl Choice {
+impl ModeConfig {
     pub async fn read(options: &Options) -> Result<Self, SetupError> {
         let parent = &options.parent;
         Ok(Self(if parent.is_aggregated() { Some(ParentClients::connect(parent).await?) } else { None }))
@@ -73,7 +73,7 @@ pub trait Mode: Send + Sync {
     fn controllers(
         &self,
         pipeline: &Arc<Pipeline>,
-        claims: &Claims,
+        name_lock: &NameLock,
         certificates: &Arc<Certificates>,
         runtime_config: &RuntimeConfig,
     ) -> Controllers;

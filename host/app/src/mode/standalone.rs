@@ -16,7 +16,7 @@ use model::{
 };
 use pipeline::Pipeline;
 use sources::builtins::{self, Kind};
-use sources::{Claims, crds};
+use sources::{NameLock, crds};
 use store::cache::Collection;
 use transport::Certificates;
 
@@ -91,14 +91,14 @@ impl Mode for Standalone {
     fn controllers(
         &self,
         pipeline: &Arc<Pipeline>,
-        claims: &Claims,
+        name_lock: &NameLock,
         _: &Arc<Certificates>,
         _: &RuntimeConfig,
     ) -> Controllers {
         let storage = &self.storage;
         let cache = &storage.cache;
         let crd_controller =
-            crds::CrdController { pipeline: pipeline.clone(), storage: storage.clone(), claims: claims.clone() };
+            crds::CrdController { pipeline: pipeline.clone(), storage: storage.clone(), name_lock: name_lock.clone() };
         let namespace_deleter = NamespaceDeleter { pipeline: pipeline.clone(), storage: storage.clone() };
         let cluster_roles = cache.resource(api::rbac::GROUP, "clusterroles");
         let mut controllers: Vec<Arc<dyn Controller>> = vec![

@@ -124,7 +124,7 @@ impl TestServer {
                 let resource = Resource::foreign(
                     [api_version, &plural, kind],
                     !object.namespace().is_empty(),
-                    StoreBackend::new(&self.resources.checker.storage, group, &plural),
+                    StoreBackend::new(&self.resources.storage, group, &plural),
                 )?;
                 self.resources.registry.add_placeholder(resource.clone());
                 resource.preferred()
@@ -157,7 +157,7 @@ impl TestServer {
     /// Deletes whatever [`Self::store`] and [`Self::send`] have left.
     pub async fn clear(&mut self) -> Result<()> {
         for served in std::mem::take(&mut self.touched) {
-            self.resources.checker.storage.purge(&served.resource.collection, "").await?;
+            self.resources.storage.purge(&served.resource.collection, "").await?;
         }
         sources::builtins::install_namespaces(&self.resources.pipeline).await
     }

@@ -27,12 +27,8 @@ pub struct Findings {
 impl TestServer {
     /// `samples` are the author's own objects. They are checked too, and lend their strings to the generated ones.
     pub async fn check_properties(&self, plugin: &str, samples: &[Value]) -> Result<Vec<Findings>> {
-        let loaded = self
-            .resources
-            .checker
-            .loader
-            .running(plugin)
-            .ok_or_else(|| Status::internal("the plugin is not running"))?;
+        let loaded =
+            self.resources.loader.running(plugin).ok_or_else(|| Status::internal("the plugin is not running"))?;
         let context = self.resources.pipeline.internal_context();
         let mut all = Vec::new();
         for served in loaded.resources.iter().flat_map(|resource| resource.all_versions()) {

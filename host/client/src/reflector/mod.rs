@@ -204,7 +204,10 @@ impl Copier {
     fn report(&self, error: watcher::Error) -> bool {
         let status = match error {
             // An event that cannot be decoded has been missed.
-            watcher::Error::WatchFailed(kube::Error::SerdeError(cause)) => Status::new(504, cause),
+            watcher::Error::WatchFailed(kube::Error::SerdeError(cause)) => {
+                self.health.note(Some(Status::new(502, cause)));
+                return true;
+            }
             // A broken stream is no outage in itself: the next attempt tells.
             watcher::Error::WatchFailed(_) => return false,
             watcher::Error::InitialListFailed(cause) | watcher::Error::WatchStartFailed(cause) => {

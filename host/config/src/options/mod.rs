@@ -133,10 +133,22 @@ pub struct StorageOptions {
     pub etcd_compaction_interval: Duration,
 }
 
+pub enum StoreKind {
+    Sqlite,
+    Etcd,
+}
+
 impl StorageOptions {
+    pub fn kind(&self) -> StoreKind {
+        if self.etcd_servers.is_empty() { StoreKind::Sqlite } else { StoreKind::Etcd }
+    }
+
     /// Whether other replicas may be using the store.
     pub fn is_shared(&self) -> bool {
-        !self.etcd_servers.is_empty()
+        match self.kind() {
+            StoreKind::Sqlite => false,
+            StoreKind::Etcd => true,
+        }
     }
 }
 

@@ -81,7 +81,7 @@ fn resolve(context: &RequestContext, action: &Action) -> Result<Target> {
             .absence(&action.group, &action.resource)
             .map_or_else(Status::no_route, |absence| absence.status()));
     };
-    // A namespace is authorized as if it were inside itself.
+    // For authorization, a request for the Namespace `a` has the namespace `a`, although the object has none.
     let is_namespace = served.resource.is_namespaces();
     let namespace = if is_namespace { "" } else { action.namespace.as_str() };
     let is_collection_read = matches!(action.verb, Verb::List | Verb::Watch);

@@ -8,7 +8,7 @@ use api::options::{DeleteOptions, ListOptions, WriteOptions};
 use api::{Json, Result, Status, Subresource, Verb};
 use axum::body::Body;
 use axum::response::Response;
-use model::{Filter, View};
+use model::{Selector, View};
 use pipeline::{Change, Pipeline, scale};
 use serde_json::json;
 
@@ -97,8 +97,8 @@ pub async fn delete_collection(pipeline: &Pipeline, request: &ResourceRequest, b
     let ResourceRequest { context, target, .. } = request;
     let selection = ListOptions::parse(&request.query, false)?;
     let options = delete_options(request, body).await?;
-    let filter = Filter::new(&target.served, &target.namespace, selection.labels, selection.fields)?;
-    let (revision, objects) = target.served.select_latest(&filter, "", selection.limit.unwrap_or(usize::MAX)).await?;
+    let selector = Selector::new(&target.served, &target.namespace, selection.labels, selection.fields)?;
+    let (revision, objects) = target.served.select_latest(&selector, "", selection.limit.unwrap_or(usize::MAX)).await?;
     let views = pipeline.delete_all(context, &target.served, &objects, &options).await?;
     render::list(request, json!({ "resourceVersion": revision.to_string() }), views).await
 }

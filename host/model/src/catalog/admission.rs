@@ -2,7 +2,7 @@ use api::Result;
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::Write;
+use super::Attributes;
 
 /// One step of admission: a policy on writes to any resource. On a delete, the object is null.
 #[async_trait]
@@ -11,17 +11,17 @@ pub trait Admission: Send + Sync {
     fn name(&self) -> &str;
 
     /// Runs before validation. Returns whether it changed the object.
-    async fn mutate(&self, _write: &Write<'_>, _object: &mut Value) -> Result<bool> {
+    async fn mutate(&self, _write: &Attributes<'_>, _object: &mut Value) -> Result<bool> {
         Ok(false)
     }
 
     /// Runs after validation, on the object that will be stored.
-    async fn validate(&self, _write: &Write<'_>, _object: &Value) -> Result<()> {
+    async fn validate(&self, _write: &Attributes<'_>, _object: &Value) -> Result<()> {
         Ok(())
     }
 
     /// Runs once a create has been stored. If it fails, the create is undone.
-    async fn confirm_create(&self, _write: &Write<'_>) -> Result<()> {
+    async fn confirm_create(&self, _write: &Attributes<'_>) -> Result<()> {
         Ok(())
     }
 }

@@ -22,10 +22,10 @@ pub use admission::Admission;
 pub use context::{Notes, RequestContext};
 pub use documents::Document;
 pub use resource::{Origin, Resource};
-pub use select::Filter;
+pub use select::Selector;
 pub use served::Served;
-pub use strategy::{Fields, Outcome, Strategy, StrategyOptions, accept_conversion, relabel};
-pub use target::{Target, Write};
+pub use strategy::{Fields, Strategy, StrategyOptions, SubresourceResult, accept_conversion, set_api_version};
+pub use target::{Attributes, Target};
 pub use views::{View, batches};
 
 use crate::RuntimeConfig;
@@ -70,7 +70,7 @@ pub struct Catalog {
     /// By group, then plural.
     resources: BTreeMap<String, BTreeMap<String, Arc<Resource>>>,
     /// The admission of the plugins that have any, in the order in which it runs.
-    pub policies: Vec<Arc<dyn Admission>>,
+    pub admission_plugins: Vec<Arc<dyn Admission>>,
     pub absences: Vec<Absence>,
     runtime_config: RuntimeConfig,
     documents: documents::Documents,
@@ -80,11 +80,11 @@ impl Catalog {
     /// Of two resources with the same group and plural, the first is served.
     pub fn new(
         resources: impl IntoIterator<Item = Arc<Resource>>,
-        policies: Vec<Arc<dyn Admission>>,
+        admission_plugins: Vec<Arc<dyn Admission>>,
         absences: Vec<Absence>,
         runtime_config: RuntimeConfig,
     ) -> Self {
-        let mut catalog = Self { policies, absences, runtime_config, ..Self::default() };
+        let mut catalog = Self { admission_plugins, absences, runtime_config, ..Self::default() };
         for resource in resources {
             let group = catalog.resources.entry(resource.definition.group.clone()).or_default();
             group.entry(resource.definition.names.plural.clone()).or_insert(resource);

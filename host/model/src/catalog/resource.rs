@@ -51,7 +51,7 @@ pub struct Resource {
     pub stored_as: String,
     pub options: StrategyOptions,
     pub verbs: &'static [Verb],
-    /// The type that bodies are decoded as, in place of pruning and schema validation. It says nothing else of the resource.
+    /// The type that bodies are decoded as, in place of pruning and schema validation.
     pub builtin_type: Option<&'static Type>,
     /// Marks what is cached on objects for this resource, so that after an upgrade none of it is reused.
     pub(super) stamp: u32,
@@ -104,7 +104,7 @@ impl Resource {
         if versions.is_empty() {
             return Err("it has no versions".into());
         }
-        // Built-in kinds never change, and two of them share their objects.
+        // Built-in kinds never change, and the two groups of Events share their objects.
         let stamp = if origin == Origin::Builtin { 0 } else { STAMPS.fetch_add(1, Ordering::Relaxed) };
         let stored_as = api_version(&definition.group, definition.storage_version());
         let fingerprint = OnceLock::new();
@@ -234,11 +234,16 @@ impl Resource {
     }
 
     /// As [`Self::convert_one`], using the plugin instance that the request holds.
-    pub async fn convert_for(&self, context: &RequestContext, object: Value, api_version: &str) -> HookResult<Value> {
+    pub async fn convert_in_request(
+        &self,
+        context: &RequestContext,
+        object: Value,
+        api_version: &str,
+    ) -> HookResult<Value> {
         if object["apiVersion"].text() == api_version {
             return Ok(object);
         }
-        self.pruned(self.strategy.convert_for(context, object, api_version).await?, api_version)
+        self.pruned(self.strategy.convert_in_request(context, object, api_version).await?, api_version)
     }
 
     fn pruned(&self, mut converted: Value, api_version: &str) -> HookResult<Value> {
@@ -255,7 +260,7 @@ impl Resource {
 
 impl api::apply::Versions for Resource {
     fn shape(&self, api_version: &str) -> Option<Shape<'_>> {
-        // An alias's managers are kept, although only its metadata has the same shape.
+        // An Event may have been written through the other group. Its field managers are kept, under this shape.
         self.schema(api_version).or(self.is_builtin().then(|| &self.versions[0].schema)).map(Schema::root)
     }
 

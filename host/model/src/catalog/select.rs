@@ -20,7 +20,7 @@ type Candidates<'a> = Box<dyn Iterator<Item = &'a Arc<Object>> + Send + 'a>;
 
 /// A namespace and selectors, checked against one version of a resource.
 #[derive(Clone)]
-pub struct Filter {
+pub struct Selector {
     pub scope: Scope,
     labels: LabelSelector,
     /// The terms about `metadata`, and the rest.
@@ -28,14 +28,14 @@ pub struct Filter {
     fields: Vec<FieldTerm>,
 }
 
-impl Filter {
-    pub fn new(served: &Served, namespace: &str, labels: LabelSelector, selector: FieldSelector) -> Result<Self> {
-        let fixed = |field| selector.exact(field).filter(|value| !value.contains('/')).unwrap_or_default().to_owned();
+impl Selector {
+    pub fn new(served: &Served, namespace: &str, labels: LabelSelector, fields: FieldSelector) -> Result<Self> {
+        let fixed = |field| fields.exact(field).filter(|value| !value.contains('/')).unwrap_or_default().to_owned();
         let namespace =
             if namespace.is_empty() && served.is_namespaced() { fixed("metadata.namespace") } else { namespace.into() };
         let scope = Scope { namespace, name: fixed("metadata.name") };
         let has_namespace = served.is_namespaced() || served.resource.is_builtin();
-        let (identity, fields): (Vec<_>, Vec<_>) = selector
+        let (identity, fields): (Vec<_>, Vec<_>) = fields
             .0
             .into_iter()
             .partition(|term| term.field == "metadata.name" || (term.field == "metadata.namespace" && has_namespace));
@@ -49,7 +49,7 @@ impl Filter {
     }
 
     /// Whether every object of the namespace matches.
-    pub fn is_open(&self) -> bool {
+    pub fn matches_all(&self) -> bool {
         self.labels.is_empty() && self.identity.is_empty() && self.fields.is_empty()
     }
 
@@ -131,29 +131,29 @@ impl Served {
         Ok(known.into_iter().filter_map(|known| known.or_else(|| fresh.next())).collect())
     }
 
-    pub async fn matches(&self, filter: &Filter, object: &Arc<Object>) -> Result<bool> {
-        let is_candidate = filter.matches_metadata(object);
-        if !is_candidate || filter.fields.is_empty() {
+    pub async fn matches(&self, selector: &Selector, object: &Arc<Object>) -> Result<bool> {
+        let is_candidate = selector.matches_metadata(object);
+        if !is_candidate || selector.fields.is_empty() {
             return Ok(is_candidate);
         }
         Ok(Box::pin(self.fields(std::slice::from_ref(object)))
             .await?
             .iter()
-            .all(|fields| filter.matches_fields(fields)))
+            .all(|fields| selector.matches_fields(fields)))
     }
 
     async fn keep_matching(
         &self,
-        filter: &Filter,
+        selector: &Selector,
         mut candidates: Candidates<'_>,
         limit: usize,
     ) -> Result<Vec<Arc<Object>>> {
         let mut found = Vec::new();
         loop {
-            let wanted = if filter.fields.is_empty() { limit } else { STRIDE };
+            let wanted = if selector.fields.is_empty() { limit } else { STRIDE };
             let stride: Vec<_> =
-                candidates.by_ref().filter(|object| filter.matches_metadata(object)).take(wanted).cloned().collect();
-            if filter.fields.is_empty() {
+                candidates.by_ref().filter(|object| selector.matches_metadata(object)).take(wanted).cloned().collect();
+            if selector.fields.is_empty() {
                 return Ok(stride);
             }
             let fields = Box::pin(self.fields(&stride)).await?;
@@ -161,7 +161,7 @@ impl Served {
                 stride
                     .iter()
                     .zip(fields)
-                    .filter(|(_, fields)| filter.matches_fields(fields))
+                    .filter(|(_, fields)| selector.matches_fields(fields))
                     .map(|(object, _)| object.clone()),
             );
             if stride.len() < STRIDE || found.len() >= limit {
@@ -174,33 +174,33 @@ impl Served {
     /// Up to `limit` of the snapshot's matching objects, whose keys come after `after`.
     pub async fn select(
         &self,
-        filter: &Filter,
+        selector: &Selector,
         snapshot: &Snapshot,
         after: &str,
         limit: usize,
     ) -> Result<Vec<Arc<Object>>> {
-        let Scope { namespace, name } = &filter.scope;
+        let Scope { namespace, name } = &selector.scope;
         let candidates: Candidates<'_> = if !name.is_empty() && (!namespace.is_empty() || !self.is_namespaced()) {
             Box::new(snapshot.get(&object_key(namespace, name)).filter(|object| *object.key > *after).into_iter())
-        } else if filter.is_open() {
+        } else if selector.matches_all() {
             return Ok(snapshot.range(namespace, after).take(limit).cloned().collect());
         } else {
             Box::new(snapshot.range(namespace, after))
         };
-        self.keep_matching(filter, candidates, limit).await
+        self.keep_matching(selector, candidates, limit).await
     }
 
     /// As [`Self::select`], on the latest state, which lets it use the index. Returns that state's revision too.
     pub async fn select_latest(
         &self,
-        filter: &Filter,
+        selector: &Selector,
         after: &str,
         limit: usize,
     ) -> Result<(Revision, Vec<Arc<Object>>)> {
         let collection = &self.resource.collection;
-        let Some(term) = filter.fields.iter().find(|term| term.equal && !term.value.is_empty()) else {
+        let Some(term) = selector.fields.iter().find(|term| term.equal && !term.value.is_empty()) else {
             let snapshot = collection.snapshot();
-            return Ok((snapshot.revision, self.select(filter, &snapshot, after, limit).await?));
+            return Ok((snapshot.revision, self.select(selector, &snapshot, after, limit).await?));
         };
         let mut index = self.version().index.lock().await;
         let mut revision = collection.revision();
@@ -212,7 +212,7 @@ impl Served {
         let candidates: Vec<Arc<Object>> =
             posting.into_iter().flat_map(BTreeMap::values).filter(|object| *object.key > *after).cloned().collect();
         drop(index);
-        Ok((revision, self.keep_matching(filter, Box::new(candidates.iter()), limit).await?))
+        Ok((revision, self.keep_matching(selector, Box::new(candidates.iter()), limit).await?))
     }
 
     async fn refresh(&self, index: &mut Index) -> Result<()> {

@@ -6,7 +6,7 @@ use api::{FieldErrors, Json, Status, names};
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::{RequestContext, Served, Write};
+use super::{Attributes, RequestContext, Served};
 use crate::{HookFailure, HookResult};
 
 /// Where Kubernetes' own kinds depart from how a custom resource behaves.
@@ -36,7 +36,7 @@ impl StrategyOptions {
 
 /// What a custom subresource did.
 #[derive(Default)]
-pub struct Outcome {
+pub struct SubresourceResult {
     pub reply: Option<Value>,
     pub object: Option<Value>,
 }
@@ -62,16 +62,17 @@ pub trait Strategy: Send + Sync {
         objects.into_iter().map(Ok).collect()
     }
 
-    /// Sets the fields that the client does not own, after admission and before validation. Returns whether it changed any.
-    async fn prepare(&self, _write: &Write<'_>, _object: &mut Value) -> HookResult<bool> {
+    /// Sets the fields that the client does not own, after admission and before validation.
+    /// Returns whether the object may now need defaulting again.
+    async fn prepare(&self, _write: &Attributes<'_>, _object: &mut Value) -> HookResult<bool> {
         Ok(false)
     }
 
-    async fn validate(&self, _write: &Write<'_>, _object: &Value, _errors: &mut FieldErrors) -> HookResult<()> {
+    async fn validate(&self, _write: &Attributes<'_>, _object: &Value, _errors: &mut FieldErrors) -> HookResult<()> {
         Ok(())
     }
 
-    async fn validate_delete(&self, _write: &Write<'_>, _object: &Value) -> HookResult<()> {
+    async fn validate_delete(&self, _write: &Attributes<'_>, _object: &Value) -> HookResult<()> {
         Ok(())
     }
 
@@ -84,11 +85,16 @@ pub trait Strategy: Send + Sync {
     }
 
     async fn convert(&self, objects: Vec<Value>, api_version: &str) -> Vec<HookResult<Value>> {
-        relabel(objects, api_version)
+        set_api_version(objects, api_version)
     }
 
     /// Converts an object for one request alone, so a plugin may use that request's instance.
-    async fn convert_for(&self, _context: &RequestContext, object: Value, api_version: &str) -> HookResult<Value> {
+    async fn convert_in_request(
+        &self,
+        _context: &RequestContext,
+        object: Value,
+        api_version: &str,
+    ) -> HookResult<Value> {
         self.convert(vec![object], api_version)
             .await
             .pop()
@@ -104,18 +110,23 @@ pub trait Strategy: Send + Sync {
         vec![Ok(Vec::new()); objects.len()]
     }
 
-    async fn subresource(&self, _write: &Write<'_>, _object: &Value, _body: Option<&Value>) -> HookResult<Outcome> {
+    async fn subresource(
+        &self,
+        _write: &Attributes<'_>,
+        _object: &Value,
+        _body: Option<&Value>,
+    ) -> HookResult<SubresourceResult> {
         Err(HookFailure::Denied(Status::no_route()))
     }
 
     /// Answers a create on a resource that is never stored as an object, such as a review.
-    async fn answer(&self, _write: &Write<'_>, _review: Value) -> HookResult<Value> {
+    async fn answer(&self, _write: &Attributes<'_>, _review: Value) -> HookResult<Value> {
         Err(HookFailure::Denied(Status::wrong_method()))
     }
 }
 
 /// The conversion between versions that have the same fields.
-pub fn relabel(mut objects: Vec<Value>, api_version: &str) -> Vec<HookResult<Value>> {
+pub fn set_api_version(mut objects: Vec<Value>, api_version: &str) -> Vec<HookResult<Value>> {
     objects.iter_mut().for_each(|object| object.set("apiVersion", api_version));
     objects.into_iter().map(Ok).collect()
 }

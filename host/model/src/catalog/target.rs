@@ -46,7 +46,7 @@ impl Target {
 
 /// One attempt at a write, as hooks and admission see it. Kubernetes calls this the admission attributes.
 #[derive(Clone, Copy)]
-pub struct Write<'a> {
+pub struct Attributes<'a> {
     pub context: &'a RequestContext,
     pub target: &'a Target,
     pub operation: Operation,
@@ -54,7 +54,7 @@ pub struct Write<'a> {
     pub dry_run: bool,
 }
 
-impl Write<'_> {
+impl Attributes<'_> {
     /// A typed hook cannot read an object that breaks its schema. The client then gets the schema's errors, which say
     /// what to mend, in place of the hook's crash.
     pub fn prefer_schema_errors(&self, object: &Value, failure: HookFailure) -> HookFailure {

@@ -3,7 +3,7 @@
 use super::kind::{AGE, Kind};
 use api::{FieldErrors, Json, Result, limits, names};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use model::Write;
+use model::Attributes;
 use serde_json::{Value, json};
 
 pub fn kinds() -> Vec<Kind> {
@@ -38,7 +38,7 @@ fn decoded(value: &Value) -> Vec<u8> {
     BASE64_STANDARD.decode(value.text()).unwrap_or_default()
 }
 
-fn validate_keys_and_immutability(write: &Write<'_>, object: &Value, errors: &mut FieldErrors) {
+fn validate_keys_and_immutability(write: &Attributes<'_>, object: &Value, errors: &mut FieldErrors) {
     for field in ["data", "binaryData"] {
         object[field].entries().keys().for_each(|key| errors.check(format!("{field}[{key}]"), key, names::data_key));
     }
@@ -49,7 +49,7 @@ fn validate_keys_and_immutability(write: &Write<'_>, object: &Value, errors: &mu
     }
 }
 
-fn validate_config_map(write: &Write<'_>, map: &Value, errors: &mut FieldErrors) -> Result<()> {
+fn validate_config_map(write: &Attributes<'_>, map: &Value, errors: &mut FieldErrors) -> Result<()> {
     validate_keys_and_immutability(write, map, errors);
     for key in map["data"].entries().keys().filter(|key| map["binaryData"].get(key).is_some()) {
         errors.invalid(format!("data[{key}]"), key.as_str(), "duplicate of key present in binaryData");
@@ -61,7 +61,7 @@ fn validate_config_map(write: &Write<'_>, map: &Value, errors: &mut FieldErrors)
     Ok(())
 }
 
-fn validate_secret(write: &Write<'_>, secret: &Value, errors: &mut FieldErrors) -> Result<()> {
+fn validate_secret(write: &Attributes<'_>, secret: &Value, errors: &mut FieldErrors) -> Result<()> {
     write.old.inspect(|old| errors.immutable("type", &secret["type"], &old["type"]));
     validate_keys_and_immutability(write, secret, errors);
     let data = &secret["data"];

@@ -8,7 +8,7 @@ use api::request::Action;
 use api::status::Subject;
 use api::{FieldErrors, Json, Result};
 use async_trait::async_trait;
-use model::Write;
+use model::Attributes;
 use serde_json::{Value, json};
 
 use super::kind::Handler;
@@ -20,7 +20,7 @@ pub struct RoleEscalation(pub Arc<Rbac>);
 
 #[async_trait]
 impl Handler for RoleEscalation {
-    async fn authorize(&self, write: &Write<'_>, role: &Value, _: &FieldErrors) -> Result<()> {
+    async fn authorize(&self, write: &Attributes<'_>, role: &Value, _: &FieldErrors) -> Result<()> {
         let target = write.target;
         let escalate = Action::on("escalate".into(), GROUP, target.served.plural(), &target.namespace, &target.name);
         if only_collects_garbage(write, role) || self.0.decide(&write.context.user, &escalate).is_allowed {
@@ -38,7 +38,7 @@ pub struct BindingEscalation(pub Arc<Rbac>);
 
 #[async_trait]
 impl Handler for BindingEscalation {
-    async fn authorize(&self, write: &Write<'_>, binding: &Value, errors: &FieldErrors) -> Result<()> {
+    async fn authorize(&self, write: &Attributes<'_>, binding: &Value, errors: &FieldErrors) -> Result<()> {
         let reference = &binding["roleRef"];
         let namespace = &write.target.namespace;
         let resource = format!("{}s", reference["kind"].text().to_lowercase());
@@ -69,7 +69,7 @@ pub fn rules_of(role: &Value) -> Vec<Rule> {
 }
 
 /// Whether an update changes only owners and finalizers.
-fn only_collects_garbage(write: &Write<'_>, object: &Value) -> bool {
+fn only_collects_garbage(write: &Attributes<'_>, object: &Value) -> bool {
     let rest = |object: &Value| {
         let mut rest = object.clone();
         ["ownerReferences", "finalizers", "managedFields"].iter().for_each(|key| rest.set_meta(key, Value::Null));
@@ -78,7 +78,7 @@ fn only_collects_garbage(write: &Write<'_>, object: &Value) -> bool {
     write.old.is_some_and(|old| rest(old) == rest(object))
 }
 
-fn require_held(rbac: &Rbac, write: &Write<'_>, wanted: &[Rule]) -> Result<()> {
+fn require_held(rbac: &Rbac, write: &Attributes<'_>, wanted: &[Rule]) -> Result<()> {
     let user = &write.context.user;
     let held = rbac.rules(user, &write.target.namespace);
     let lacking = wanted

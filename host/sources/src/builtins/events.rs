@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::kind::{ColumnRow, Kind};
 use api::builtin::Type;
 use api::{FieldErrors, Json, Result, names, time};
-use model::{StrategyOptions, Write};
+use model::{Attributes, StrategyOptions};
 use serde_json::{Value, json};
 
 /// Core names, and their `events.k8s.io` names.
@@ -118,7 +118,7 @@ fn cells(event: &Value) -> Value {
     })
 }
 
-fn validate(write: &Write<'_>, sent: &Value, errors: &mut FieldErrors) -> Result<()> {
+fn validate(write: &Attributes<'_>, sent: &Value, errors: &mut FieldErrors) -> Result<()> {
     let event = convert(sent.clone(), "v1");
     let about = event["involvedObject"]["namespace"].text();
     let is_timed = !event["eventTime"].is_null();

@@ -12,8 +12,8 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use model::{
-    HookFailure, HookResult, Origin, Outcome, RequestContext, Resource, Served, Storage, StoreBackend, Strategy,
-    StrategyOptions, Write,
+    Attributes, HookFailure, HookResult, Origin, RequestContext, Resource, Served, Storage, StoreBackend, Strategy,
+    StrategyOptions, SubresourceResult,
 };
 
 /// A column's name, type and JSONPath. One with no path is computed, and a name that starts with `+` shows only in wide output.
@@ -24,17 +24,17 @@ pub const AGE: ColumnRow = ("Age", "age", ".metadata.creationTimestamp");
 #[async_trait]
 pub trait Handler: Send + Sync {
     /// Refuses a write that its user lacks a further permission for. `errors` are those that validation has found.
-    async fn authorize(&self, _write: &Write<'_>, _object: &Value, _errors: &FieldErrors) -> Result<()> {
+    async fn authorize(&self, _write: &Attributes<'_>, _object: &Value, _errors: &FieldErrors) -> Result<()> {
         Ok(())
     }
 
     /// Serves the kind's custom subresource.
-    fn subresource(&self, _write: &Write<'_>, _object: &Value, _body: Value) -> Result<Outcome> {
+    fn subresource(&self, _write: &Attributes<'_>, _object: &Value, _body: Value) -> Result<SubresourceResult> {
         Err(Status::no_route())
     }
 
     /// Answers the create of a [`Kind::review`].
-    async fn answer(&self, _write: &Write<'_>, _review: Value) -> Result<Value> {
+    async fn answer(&self, _write: &Attributes<'_>, _review: Value) -> Result<Value> {
         Err(Status::wrong_method())
     }
 }
@@ -46,6 +46,8 @@ impl Handler for NoHandler {}
 pub struct Kind {
     pub api_version: &'static str,
     pub kind: &'static str,
+    /// Only if it is not the kind in lower case with an `s`.
+    pub plural: Option<&'static str>,
     /// Its name in the `.types` files.
     pub type_name: &'static str,
     pub short_names: &'static [&'static str],
@@ -59,8 +61,8 @@ pub struct Kind {
     /// Names and paths.
     pub selectable: &'static [(&'static str, &'static str)],
     pub default: fn(&mut Value),
-    pub prepare: fn(&Write<'_>, &mut Value),
-    pub validate: fn(&Write<'_>, &Value, &mut FieldErrors) -> Result<()>,
+    pub prepare: fn(&Attributes<'_>, &mut Value),
+    pub validate: fn(&Attributes<'_>, &Value, &mut FieldErrors) -> Result<()>,
 
     pub begin_delete: fn(&mut Value),
     pub has_own_finalizers: fn(&Value) -> bool,
@@ -74,6 +76,7 @@ impl Kind {
         Self {
             api_version,
             kind,
+            plural: None,
             type_name: kind,
             short_names: &[],
             namespaced: true,
@@ -107,7 +110,7 @@ impl Kind {
     pub fn into_resource(self, storage: &Arc<Storage>) -> Result<Resource, String> {
         let (group, version) = split_api_version(self.api_version);
         let builtin_type = Type::named(self.type_name);
-        let plural = format!("{}s", self.kind.to_lowercase());
+        let plural = self.plural.map_or_else(|| format!("{}s", self.kind.to_lowercase()), String::from);
         let names = json!({ "plural": plural, "kind": self.kind, "shortNames": self.short_names });
         let mut definition = Definition::from_spec(
             &json!({ "group": group, "names": names, "scope": if self.namespaced { "Namespaced" } else { "Cluster" } }),
@@ -158,12 +161,12 @@ impl Strategy for Kind {
         Ok(())
     }
 
-    async fn prepare(&self, write: &Write<'_>, object: &mut Value) -> HookResult<bool> {
+    async fn prepare(&self, write: &Attributes<'_>, object: &mut Value) -> HookResult<bool> {
         (self.prepare)(write, object);
         Ok(false)
     }
 
-    async fn validate(&self, write: &Write<'_>, object: &Value, errors: &mut FieldErrors) -> HookResult<()> {
+    async fn validate(&self, write: &Attributes<'_>, object: &Value, errors: &mut FieldErrors) -> HookResult<()> {
         (self.validate)(write, object, errors).map_err(HookFailure::Denied)?;
         self.handler.authorize(write, object, errors).await.map_err(HookFailure::Denied)
     }
@@ -177,21 +180,29 @@ impl Strategy for Kind {
     }
 
     async fn convert(&self, objects: Vec<Value>, api_version: &str) -> Vec<HookResult<Value>> {
-        model::relabel(objects.into_iter().map(|object| (self.convert)(object, api_version)).collect(), api_version)
+        model::set_api_version(
+            objects.into_iter().map(|object| (self.convert)(object, api_version)).collect(),
+            api_version,
+        )
     }
 
     async fn cells(&self, objects: &[Value]) -> Vec<HookResult<Value>> {
         objects.iter().map(|object| Ok((self.cells)(object))).collect()
     }
 
-    async fn subresource(&self, write: &Write<'_>, object: &Value, body: Option<&Value>) -> HookResult<Outcome> {
+    async fn subresource(
+        &self,
+        write: &Attributes<'_>,
+        object: &Value,
+        body: Option<&Value>,
+    ) -> HookResult<SubresourceResult> {
         let body = body
             .filter(|body| body.is_object())
             .ok_or_else(|| Status::bad_request("the request needs an object as its body"));
         body.and_then(|body| self.handler.subresource(write, object, body.clone())).map_err(HookFailure::Denied)
     }
 
-    async fn answer(&self, write: &Write<'_>, review: Value) -> HookResult<Value> {
+    async fn answer(&self, write: &Attributes<'_>, review: Value) -> HookResult<Value> {
         let mut answer = self.handler.answer(write, review).await.map_err(HookFailure::Denied)?;
         write.target.served.prune(&mut answer).map_err(HookFailure::Broken)?;
         Ok(answer)

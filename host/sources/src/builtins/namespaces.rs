@@ -2,7 +2,7 @@ use super::kind::{AGE, Handler, Kind, with_status};
 use api::definition::{CustomSubresource, Subresources};
 use api::metadata::NAMESPACE_FINALIZER;
 use api::{Json, Result, Verb, names};
-use model::{Outcome, StrategyOptions, Write};
+use model::{Attributes, StrategyOptions, SubresourceResult};
 use pipeline::Pipeline;
 use serde_json::{Value, json};
 use std::sync::Arc;
@@ -51,7 +51,7 @@ fn label_with_name(namespace: &mut Value) {
     }
 }
 
-fn prepare(write: &Write<'_>, namespace: &mut Value) {
+fn prepare(write: &Attributes<'_>, namespace: &mut Value) {
     label_with_name(namespace);
     match write.old {
         Some(_) if write.target.subresource.as_str() == FINALIZE => {}
@@ -69,11 +69,11 @@ fn prepare(write: &Write<'_>, namespace: &mut Value) {
 struct Finalize;
 
 impl Handler for Finalize {
-    fn subresource(&self, _: &Write<'_>, old: &Value, sent: Value) -> Result<Outcome> {
+    fn subresource(&self, _: &Attributes<'_>, old: &Value, sent: Value) -> Result<SubresourceResult> {
         let mut namespace = old.clone();
         namespace.set("spec", sent["spec"].clone());
         namespace.set_meta("resourceVersion", sent.meta("resourceVersion").clone());
-        Ok(Outcome { reply: None, object: Some(namespace) })
+        Ok(SubresourceResult { reply: None, object: Some(namespace) })
     }
 }
 

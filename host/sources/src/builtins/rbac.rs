@@ -7,7 +7,7 @@ use super::kind::{AGE, Kind};
 use access::Rbac;
 use api::selector::LabelSelector;
 use api::{FieldErrors, Json, Result, names};
-use model::{StrategyOptions, Write};
+use model::{Attributes, StrategyOptions};
 use serde_json::{Value, json};
 use std::sync::Arc;
 
@@ -74,7 +74,7 @@ fn default_binding(binding: &mut Value) {
         .for_each(|subject| subject.set_default("apiGroup", GROUP));
 }
 
-fn validate_role(write: &Write<'_>, role: &Value, errors: &mut FieldErrors) -> Result<()> {
+fn validate_role(write: &Attributes<'_>, role: &Value, errors: &mut FieldErrors) -> Result<()> {
     let rules = rules_of(role);
     for (index, rule) in rules.iter().enumerate() {
         let field = |key: &str| format!("rules[{index}].{key}");
@@ -114,7 +114,7 @@ fn validate_role(write: &Write<'_>, role: &Value, errors: &mut FieldErrors) -> R
     Ok(())
 }
 
-fn validate_binding(write: &Write<'_>, binding: &Value, errors: &mut FieldErrors) -> Result<()> {
+fn validate_binding(write: &Attributes<'_>, binding: &Value, errors: &mut FieldErrors) -> Result<()> {
     let reference = &binding["roleRef"];
     let namespace = write.target.namespace.as_str();
     errors.one_of("roleRef.apiGroup", reference["apiGroup"].text(), &[GROUP]);

@@ -7,7 +7,7 @@ use api::{FieldErrors, Json, Result, Status};
 use super::kind::{Handler, Kind};
 use access::{LocalAuthenticator, Rbac};
 use async_trait::async_trait;
-use model::Write;
+use model::Attributes;
 use serde_json::{Value, json};
 use std::sync::Arc;
 
@@ -30,7 +30,7 @@ struct SelfSubjectReviews;
 
 #[async_trait]
 impl Handler for SelfSubjectReviews {
-    async fn answer(&self, write: &Write<'_>, _: Value) -> Result<Value> {
+    async fn answer(&self, write: &Attributes<'_>, _: Value) -> Result<Value> {
         Ok(json!({
             "apiVersion": AUTHENTICATION,
             "kind": "SelfSubjectReview",
@@ -44,7 +44,7 @@ struct TokenReviews(Arc<LocalAuthenticator>);
 
 #[async_trait]
 impl Handler for TokenReviews {
-    async fn answer(&self, _: &Write<'_>, mut review: Value) -> Result<Value> {
+    async fn answer(&self, _: &Attributes<'_>, mut review: Value) -> Result<Value> {
         let spec = &review["spec"];
         let token = spec["token"]
             .as_str()
@@ -64,7 +64,7 @@ struct AccessReviews(Arc<Rbac>);
 
 #[async_trait]
 impl Handler for AccessReviews {
-    async fn answer(&self, write: &Write<'_>, mut review: Value) -> Result<Value> {
+    async fn answer(&self, write: &Attributes<'_>, mut review: Value) -> Result<Value> {
         let spec = &review["spec"];
         let mut errors = FieldErrors::default();
         let on = &spec["resourceAttributes"];
@@ -115,7 +115,7 @@ struct RulesReviews(Arc<Rbac>);
 
 #[async_trait]
 impl Handler for RulesReviews {
-    async fn answer(&self, write: &Write<'_>, mut review: Value) -> Result<Value> {
+    async fn answer(&self, write: &Attributes<'_>, mut review: Value) -> Result<Value> {
         let namespace = review.unset("spec").unset("namespace");
         let namespace = namespace.as_str().ok_or_else(|| Status::bad_request("no namespace on request"))?;
         let (paths, resources): (Vec<Rule>, Vec<Rule>) =

@@ -6,7 +6,7 @@ use api::builtin::Type;
 use api::definition::{CustomSubresource, Subresources};
 use api::status::Subject;
 use api::{FieldErrors, Json, Result, Status};
-use model::{Outcome, StrategyOptions, Write};
+use model::{Attributes, StrategyOptions, SubresourceResult};
 use serde_json::{Value, json};
 use std::sync::Arc;
 
@@ -31,7 +31,7 @@ pub fn kind(service_accounts: &Arc<ServiceAccounts>) -> Kind {
 struct TokenRequests(Arc<ServiceAccounts>);
 
 impl Handler for TokenRequests {
-    fn subresource(&self, write: &Write<'_>, account: &Value, mut request: Value) -> Result<Outcome> {
+    fn subresource(&self, write: &Attributes<'_>, account: &Value, mut request: Value) -> Result<SubresourceResult> {
         Type::named("TokenRequest").normalize(&mut request).map_err(|problem| {
             Status::bad_request(format!("the body cannot be handled as a TokenRequest: {problem}"))
         })?;
@@ -62,11 +62,11 @@ impl Handler for TokenRequests {
             "metadata": { "name": account.name(), "namespace": account.namespace(), "creationTimestamp": api::time::seconds(now) },
             "status": { "token": if write.dry_run { "" } else { &token }, "expirationTimestamp": api::time::seconds(expiry) },
         });
-        Ok(Outcome { reply: Some(reply), object: None })
+        Ok(SubresourceResult { reply: Some(reply), object: None })
     }
 }
 
-fn bound_secret(write: &Write<'_>, reference: &Value) -> Result<Value> {
+fn bound_secret(write: &Attributes<'_>, reference: &Value) -> Result<Value> {
     if reference.is_null() {
         return Ok(Value::Null);
     }

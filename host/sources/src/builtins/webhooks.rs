@@ -6,7 +6,7 @@ use super::kind::{AGE, Kind};
 use api::manifest::AdmissionRule;
 use api::selector::LabelSelector;
 use api::{FieldErrors, Json, Result, names};
-use model::{StrategyOptions, Write};
+use model::{Attributes, StrategyOptions};
 use serde_json::{Value, json};
 
 pub fn kinds() -> Vec<Kind> {
@@ -35,7 +35,7 @@ fn default(configuration: &mut Value) {
     }
 }
 
-fn validate(_: &Write<'_>, configuration: &Value, errors: &mut FieldErrors) -> Result<()> {
+fn validate(_: &Attributes<'_>, configuration: &Value, errors: &mut FieldErrors) -> Result<()> {
     let mut seen = HashSet::new();
     for (index, hook) in configuration["webhooks"].items().iter().enumerate() {
         let field = |key: &str| format!("webhooks[{index}].{key}");

@@ -16,7 +16,7 @@ use store::cache::Object;
 
 use super::kind::{APPROVAL, FINALIZER, is_protected};
 use super::{GROUP, PLURAL, resource};
-use crate::claims::{Claims, name_conflict};
+use crate::name_lock::{NameLock, name_conflict};
 use crate::stored_data;
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
@@ -27,7 +27,7 @@ type Refusal = (&'static str, String);
 pub struct CrdController {
     pub pipeline: Arc<Pipeline>,
     pub storage: Arc<Storage>,
-    pub claims: Claims,
+    pub name_lock: NameLock,
 }
 
 #[async_trait]
@@ -38,7 +38,7 @@ impl Reconciler for CrdController {
         if stored.is_deleting && !condition(&crd, "Established").is_null() {
             return self.finalize(&target, &crd).await;
         }
-        let _claim = self.claims.lock().await;
+        let _claim = self.name_lock.lock().await;
         let context = self.pipeline.internal_context();
         let refusal = self.claim(&context, &crd).await?;
         let decide = |latest: &mut Value| {

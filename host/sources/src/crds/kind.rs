@@ -5,7 +5,7 @@ use api::object::{condition, set_condition};
 use api::{FieldErrors, Json, Result, Status};
 
 use crate::builtins::{Kind, with_status};
-use model::{StrategyOptions, Write};
+use model::{Attributes, StrategyOptions};
 use serde_json::{Value, json};
 
 /// Keeps a CRD until its objects have gone.
@@ -46,7 +46,7 @@ fn default(crd: &mut Value) {
         .for_each(|service| service.set_default("port", 443));
 }
 
-fn prepare(write: &Write<'_>, crd: &mut Value) {
+fn prepare(write: &Attributes<'_>, crd: &mut Value) {
     let storage = crd["spec"]["versions"]
         .items()
         .iter()
@@ -64,7 +64,7 @@ pub fn is_protected(group: &str) -> bool {
     ["k8s.io", "kubernetes.io"].iter().any(|domain| group == *domain || group.ends_with(&format!(".{domain}")))
 }
 
-fn validate(write: &Write<'_>, crd: &Value, errors: &mut FieldErrors) -> Result<()> {
+fn validate(write: &Attributes<'_>, crd: &Value, errors: &mut FieldErrors) -> Result<()> {
     let mut spec = crd["spec"].clone();
     spec.set_default("versions", json!([]));
     let definition = Definition::from_spec(&spec).map_err(Status::bad_request)?;

@@ -7,7 +7,9 @@ use admission::Endpoint;
 use api::Json;
 use api::definition::Definition;
 use async_trait::async_trait;
-use model::{HookFailure, HookResult, Origin, Resource, Storage, StoreBackend, Strategy, accept_conversion, relabel};
+use model::{
+    HookFailure, HookResult, Origin, Resource, Storage, StoreBackend, Strategy, accept_conversion, set_api_version,
+};
 use serde_json::{Value, json};
 
 use super::GROUP;
@@ -38,7 +40,7 @@ impl Strategy for Converter {
 
     async fn convert(&self, objects: Vec<Value>, api_version: &str) -> Vec<HookResult<Value>> {
         let Some(endpoint) = self.0.as_ref().filter(|_| !objects.is_empty()) else {
-            return relabel(objects, api_version);
+            return set_api_version(objects, api_version);
         };
         let failed = |problem: &str| HookFailure::Broken(format!("conversion webhook failed: {problem}"));
         let request = json!({ "desiredAPIVersion": api_version, "objects": objects });

@@ -6,7 +6,7 @@ use api::plugin::{API_VERSION, ConditionType, Plugin, PluginSpec};
 use api::request::{Action, User};
 use api::{FieldErrors, Json, Result, Status, Subresource, Verb, names};
 use async_trait::async_trait;
-use model::{Authorizer, Storage, StrategyOptions, Write};
+use model::{Attributes, Authorizer, Storage, StrategyOptions};
 use serde_json::{Value, json};
 
 use super::components::chunks;
@@ -66,7 +66,7 @@ fn read_spec(object: &Value) -> Result<PluginSpec> {
     PluginSpec::read(&object["spec"]).map_err(Status::bad_request)
 }
 
-fn validate(write: &Write<'_>, plugin: &Value, errors: &mut FieldErrors) -> Result<()> {
+fn validate(write: &Attributes<'_>, plugin: &Value, errors: &mut FieldErrors) -> Result<()> {
     // Every replica runs what the status says, so RBAC on the subresource would not be protection enough.
     if write.target.subresource == Subresource::Status && !write.context.is_internal {
         return Err(write.target.subject().forbidden("only the server writes a plugin's status"));
@@ -100,7 +100,7 @@ struct Plugins(Arc<dyn Authorizer>);
 
 #[async_trait]
 impl Handler for Plugins {
-    async fn authorize(&self, write: &Write<'_>, plugin: &Value, errors: &FieldErrors) -> Result<()> {
+    async fn authorize(&self, write: &Attributes<'_>, plugin: &Value, errors: &FieldErrors) -> Result<()> {
         if !errors.is_empty() {
             return Ok(());
         }
@@ -120,7 +120,7 @@ struct Chunks(Arc<Storage>);
 
 #[async_trait]
 impl Handler for Chunks {
-    async fn answer(&self, write: &Write<'_>, chunk: Value) -> Result<Value> {
+    async fn answer(&self, write: &Attributes<'_>, chunk: Value) -> Result<Value> {
         chunks::upload(&self.0, write, chunk).await
     }
 }
@@ -132,7 +132,7 @@ struct Reviews {
 
 #[async_trait]
 impl Handler for Reviews {
-    async fn answer(&self, write: &Write<'_>, mut review: Value) -> Result<Value> {
+    async fn answer(&self, write: &Attributes<'_>, mut review: Value) -> Result<Value> {
         let spec = read_spec(&review)?;
         let mut errors = FieldErrors::default();
         spec.validate(&mut errors);
@@ -151,7 +151,7 @@ struct Audits {
 
 #[async_trait]
 impl Handler for Audits {
-    async fn answer(&self, write: &Write<'_>, mut review: Value) -> Result<Value> {
+    async fn answer(&self, write: &Attributes<'_>, mut review: Value) -> Result<Value> {
         let name = review.name();
         let plugin = self
             .loader

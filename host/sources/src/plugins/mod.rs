@@ -10,6 +10,8 @@ mod kinds;
 mod serving;
 
 pub use self::components::push;
-pub use self::control::{Checker, ComponentCollector, Installer, LeftBehind, PluginController, read_plugin_flags};
+pub use self::control::{
+    Checker, ComponentCollector, Installer, LeftBehindSweeper, PluginController, read_plugin_flags,
+};
 pub use self::kinds::kinds;
 pub use self::serving::{Loader, LoaderSettings};

@@ -19,8 +19,14 @@ pub fn object_key(namespace: &str, name: &str) -> String {
     if namespace.is_empty() { name.into() } else { [namespace, "/", name].concat() }
 }
 
-/// Something worked out from an object: its slot, the stamp of whatever worked it out, and the result.
-type Memo = (u32, u32, Arc<dyn Any + Send + Sync>);
+/// Something worked out from an object.
+#[derive(Debug)]
+struct Memo {
+    slot: u32,
+    /// Names whatever worked it out.
+    stamp: u32,
+    value: Arc<dyn Any + Send + Sync>,
+}
 
 /// One revision of one object.
 #[derive(Debug)]
@@ -119,14 +125,14 @@ impl Object {
         self.memos
             .lock()
             .iter()
-            .find(|memo| (memo.0, memo.1) == (slot, stamp))
-            .and_then(|memo| memo.2.clone().downcast().ok())
+            .find(|memo| memo.slot == slot && memo.stamp == stamp)
+            .and_then(|memo| memo.value.clone().downcast().ok())
     }
 
     pub fn remember<T: Any + Send + Sync>(&self, slot: u32, stamp: u32, value: Arc<T>) {
         let mut memos = self.memos.lock();
-        memos.retain(|memo| memo.0 != slot && memo.1 == stamp);
+        memos.retain(|memo| memo.slot != slot && memo.stamp == stamp);
         memos.reserve_exact(1);
-        memos.push((slot, stamp, value));
+        memos.push(Memo { slot, stamp, value });
     }
 }

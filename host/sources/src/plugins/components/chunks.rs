@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use api::limits::{CHUNK_BYTES, COMPONENT_BYTES};
 use api::{FieldErrors, Json, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use model::{Storage, Write, to_status};
+use model::{Attributes, Storage, to_status};
 use serde_json::Value;
 use store::Revision;
 
@@ -27,7 +27,7 @@ async fn get(storage: &Storage, prefix: &str, name: &str) -> Result<Option<bytes
 }
 
 /// Answers the create of a `PluginChunk`.
-pub async fn upload(storage: &Storage, write: &Write<'_>, mut chunk: Value) -> Result<Value> {
+pub async fn upload(storage: &Storage, write: &Attributes<'_>, mut chunk: Value) -> Result<Value> {
     let bytes = BASE64_STANDARD.decode(chunk.unset("data").text()).unwrap_or_default();
     let mut errors = FieldErrors::default();
     if bytes.len() > CHUNK_BYTES {

@@ -6,7 +6,7 @@ use api::manifest::{HOST_GROUP, Phase};
 use api::plugin::AuditReport;
 use api::request::Action;
 use api::{Operation, Result, Subresource, Verb};
-use model::{Authorizer, HookResult, RequestContext, Served, Target, Write};
+use model::{Attributes, Authorizer, HookResult, RequestContext, Served, Target};
 use store::cache::Object;
 
 use crate::plugins::serving::PluginAdmission;
@@ -65,7 +65,7 @@ async fn try_writes(
     let target = &Target::new(served.clone(), stored.namespace(), stored.name());
     let object = served.read(stored).await?;
     for &operation in operations {
-        let write = Write {
+        let write = Attributes {
             context,
             target,
             operation,

@@ -9,21 +9,30 @@ use api::plugin::{PluginSpec, ReviewReport};
 use api::status::qualified;
 use model::{Catalog, ParentResources, RequestContext, Secrets, Storage};
 
-use super::surface;
-use crate::claims::name_conflict;
+use super::api_changes;
+use crate::name_lock::name_conflict;
 use crate::plugins::components;
 use crate::plugins::serving::{LoadedPlugin, Loader};
 use crate::stored_data;
 
 #[derive(Clone)]
 pub struct Checker {
-    pub loader: Arc<Loader>,
-    pub storage: Arc<Storage>,
-    pub secrets: Arc<dyn Secrets>,
-    pub parent: Arc<dyn ParentResources>,
+    pub(in crate::plugins) loader: Arc<Loader>,
+    pub(in crate::plugins) storage: Arc<Storage>,
+    secrets: Arc<dyn Secrets>,
+    parent: Arc<dyn ParentResources>,
 }
 
 impl Checker {
+    pub fn new(
+        loader: Arc<Loader>,
+        storage: Arc<Storage>,
+        secrets: Arc<dyn Secrets>,
+        parent: Arc<dyn ParentResources>,
+    ) -> Self {
+        Self { loader, storage, secrets, parent }
+    }
+
     /// Fetches, compiles and loads a candidate. Nothing is served.
     pub(crate) async fn load(&self, name: &str, spec: &PluginSpec) -> Result<Arc<LoadedPlugin>, String> {
         self.loader.require_enabled()?;
@@ -41,7 +50,7 @@ impl Checker {
     pub(crate) async fn review(&self, catalog: Arc<Catalog>, name: &str, spec: &PluginSpec) -> Result<ReviewReport> {
         match self.load(name, spec).await {
             Ok(candidate) => self.examine(catalog, &candidate).await,
-            // The client needs the name in the manifest to find the installed settings, under which it may yet load.
+            // The client looks up the installed settings by the name in the manifest, and then tries again with them.
             Err(problem) => Ok(ReviewReport {
                 problems: vec![problem],
                 ..self.describe_unconfigured(spec).await.unwrap_or_default()
@@ -66,7 +75,7 @@ impl Checker {
             missing_grants: manifest.grants.iter().filter(|asked| !is_granted(asked)).cloned().collect(),
             warnings: self.warnings(&catalog, manifest).await?,
             problems: self.conflicts(&catalog, candidate).await?,
-            changes: surface::changes(running.as_ref().map(|running| &running.hooks.manifest), manifest),
+            changes: api_changes::changes(running.as_ref().map(|running| &running.hooks.manifest), manifest),
             ..describe(candidate)
         };
         let is_unchanged = running.as_ref().is_some_and(|running| treats_data_alike(running, candidate));

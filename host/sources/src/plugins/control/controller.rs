@@ -14,15 +14,15 @@ use api::{Json, Result, Status, Subresource};
 use async_trait::async_trait;
 use cluster::replicas::{Replica, Replicas};
 use controllers::{Reconciler, RequeueAfter};
-use model::{ActivationHook, ObjectKind, Objects, RequestContext, Resource, Target};
+use model::{ActivationHook, ObjectKind, Objects, RequestContext, Resource, Storage, Target};
 use pipeline::Pipeline;
 use serde_json::{Value, json};
 use store::cache::Object;
 
 use super::check::Checker;
 use super::migration;
-use crate::claims::Claims;
-use crate::plugins::serving::LoadedPlugin;
+use crate::name_lock::NameLock;
+use crate::plugins::serving::{LoadedPlugin, Loader};
 use crate::stored_data;
 
 /// A refused plugin is tried again, since a registry may come back, or the objects in its way be mended.
@@ -39,7 +39,9 @@ struct Refusal {
 pub struct PluginController {
     pub pipeline: Arc<Pipeline>,
     pub checker: Checker,
-    pub claims: Claims,
+    pub storage: Arc<Storage>,
+    pub loader: Arc<Loader>,
+    pub name_lock: NameLock,
     /// Where Events go.
     pub objects: Arc<dyn Objects>,
     /// None on the embedded store, where there is only one.
@@ -54,7 +56,7 @@ impl Reconciler for PluginController {
         if stored.is_deleting {
             return self.purge(&plugin).await.map(|()| None);
         }
-        if self.checker.loader.is_disabled() {
+        if self.loader.is_disabled() {
             return Ok(None);
         }
         if plugin.is_observed() && plugin.status.is_ready() {
@@ -115,13 +117,13 @@ impl PluginController {
         let wanted = plugin.status.active.as_ref().map(|active| &active.spec.storage_versions);
         let Some(wanted) = wanted.filter(|wanted| !wanted.is_empty()) else { return Ok(None) };
         let context = self.pipeline.internal_context();
-        let Some(running) = self.checker.loader.running(plugin.name()) else { return Ok(Some(LOADING_INTERVAL)) };
+        let Some(running) = self.loader.running(plugin.name()) else { return Ok(Some(LOADING_INTERVAL)) };
         let mut resources = running.resources.clone();
         resources.retain(|resource| wanted.contains_key(&resource.definition.full_name()));
         if resources.is_empty() {
             return Ok(None);
         }
-        let (progress, next_step) = migration::step(&context, &self.checker.storage, &resources).await?;
+        let (progress, next_step) = migration::step(&context, &self.storage, &resources).await?;
         let report = |status: &mut PluginStatus| {
             if status.active == plugin.status.active {
                 status.migration = Some(progress.clone())
@@ -143,7 +145,7 @@ impl PluginController {
             Ok(candidate) => candidate,
             Err(message) => return Ok(Err(Refusal { reason: "LoadFailed", message })),
         };
-        let _claim = self.claims.lock().await;
+        let _claim = self.name_lock.lock().await;
         if !candidate.resources.is_empty() {
             for hook in &self.hooks {
                 hook.before_claim().await?;
@@ -154,11 +156,11 @@ impl PluginController {
             return Ok(Err(refusal));
         }
         for resource in &candidate.resources {
-            stored_data::record(&self.checker.storage, resource, resource.collection.is_empty()).await?;
+            stored_data::record(&self.storage, resource, resource.collection.is_empty()).await?;
         }
         let mut status = active_status(plugin, &candidate);
         self.hooks.iter().for_each(|hook| hook.amend_status(&mut status));
-        self.checker.loader.stage(plugin.name(), &status, candidate.clone());
+        self.loader.stage(plugin.name(), &status, candidate.clone());
         self.edit_status(plugin, |latest| *latest = status.clone()).await?;
         if before.is_none_or(|before| is_upgrade(before, &candidate)) {
             let reason = if before.is_none() { "Installed" } else { "Upgraded" };
@@ -200,10 +202,10 @@ impl PluginController {
         if !plugin.purges_on_delete() {
             return Ok(());
         }
-        let storage = &self.checker.storage;
+        let storage = &self.storage;
         let context = self.pipeline.internal_context();
         let target = target(&context, plugin)?;
-        let _claim = self.claims.lock().await;
+        let _claim = self.name_lock.lock().await;
         for resource in stored_data::owned_by_plugin(storage, plugin.name()) {
             let (plural, group) = resource.split_once('.').unwrap_or_default();
             let collection = storage.cache.resource(group, plural);

@@ -11,22 +11,22 @@ use model::{ActivationHook, CatalogSource, Controller, Namespaces, Storage};
 use serde_json::{Value, json};
 use store::cache::Collection;
 
-use crate::claims::Claims;
+use crate::name_lock::NameLock;
 use crate::stored_data;
 
 /// Named `plural.group`. Each maps namespaces to their uids.
 const RECORDS: &str = "left-behind";
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
-pub struct LeftBehind {
+pub struct LeftBehindSweeper {
     pub storage: Arc<Storage>,
     pub catalogs: Arc<dyn CatalogSource>,
     pub namespaces: Arc<dyn Namespaces>,
-    pub claims: Claims,
+    pub name_lock: NameLock,
 }
 
 #[async_trait]
-impl Controller for LeftBehind {
+impl Controller for LeftBehindSweeper {
     async fn run(&self) {
         let plugins = self.storage.cache.resource(HOST_GROUP, api::plugin::PLURAL);
         let namespaces = self.namespaces.cached();
@@ -34,7 +34,7 @@ impl Controller for LeftBehind {
             let seen_plugins = plugins.changed_at();
             let seen_namespaces = namespaces.changed_at();
             let outcome = {
-                let _claim = self.claims.lock().await;
+                let _claim = self.name_lock.lock().await;
                 self.sweep(true).await
             };
             tokio::select! {
@@ -47,14 +47,14 @@ impl Controller for LeftBehind {
 }
 
 #[async_trait]
-impl ActivationHook for LeftBehind {
+impl ActivationHook for LeftBehindSweeper {
     /// A plugin must not bring back the objects of a deleted namespace, however far behind the cache is.
     async fn before_claim(&self) -> Result<()> {
         self.sweep(false).await
     }
 }
 
-impl LeftBehind {
+impl LeftBehindSweeper {
     /// The caller holds the claims lock. Unless it `trusts_cache`, this asks the parent about every namespace.
     async fn sweep(&self, trusts_cache: bool) -> Result<()> {
         let catalog = self.catalogs.current();

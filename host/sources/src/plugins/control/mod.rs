@@ -1,5 +1,6 @@
 //! Decides which plugins are served, and looks after their stored objects.
 
+mod api_changes;
 pub mod audit;
 mod check;
 mod collector;
@@ -7,10 +8,9 @@ mod controller;
 mod install;
 mod left_behind;
 mod migration;
-mod surface;
 
 pub use self::check::Checker;
 pub use self::collector::ComponentCollector;
 pub use self::controller::PluginController;
 pub use self::install::{Installer, read_plugin_flags};
-pub use self::left_behind::LeftBehind;
+pub use self::left_behind::LeftBehindSweeper;

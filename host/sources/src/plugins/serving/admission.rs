@@ -8,7 +8,7 @@ use api::manifest::Phase;
 use api::object::differences;
 use api::plugin::AdmissionSettings;
 use async_trait::async_trait;
-use model::{Admission, HookResult, Served, Write};
+use model::{Admission, Attributes, HookResult, Served};
 use serde_json::Value;
 
 use super::hooks::Hooks;
@@ -23,13 +23,13 @@ pub struct PluginAdmission {
 
 impl PluginAdmission {
     /// The version in which the plugin sees this write, if it does.
-    fn version(&self, phase: Phase, write: &Write<'_>, object: &Value) -> Option<Served> {
+    fn version(&self, phase: Phase, write: &Attributes<'_>, object: &Value) -> Option<Served> {
         let rules = self.hooks.manifest.admission.iter().filter(|rule| rule.phase == phase);
         matching::version(write, rules, true).filter(|_| self.selectors.select(write, object))
     }
 
     /// The plugin's own answer, before monitor mode and the failure policy apply. It is the changed object, if any.
-    pub async fn consult(&self, phase: Phase, write: &Write<'_>, object: &Value) -> HookResult<Option<Value>> {
+    pub async fn consult(&self, phase: Phase, write: &Attributes<'_>, object: &Value) -> HookResult<Option<Value>> {
         let Some(served) = self.version(phase, write, object).filter(|_| phase == Phase::Validate || !object.is_null())
         else {
             return Ok(None);
@@ -52,7 +52,7 @@ impl PluginAdmission {
     }
 
     /// The plugin's answer under the operator's settings.
-    async fn decide(&self, phase: Phase, write: &Write<'_>, object: &Value) -> Result<Option<Value>> {
+    async fn decide(&self, phase: Phase, write: &Attributes<'_>, object: &Value) -> Result<Option<Value>> {
         match self.consult(phase, write, object).await {
             Ok(Some(changed)) if self.settings.monitor => {
                 self.report(write, &format!("would have changed {}", differences(object, &changed).join(", ")))
@@ -68,7 +68,7 @@ impl PluginAdmission {
     }
 
     /// Says what the plugin would have done outside monitor mode.
-    fn report(&self, write: &Write<'_>, what: &str) {
+    fn report(&self, write: &Attributes<'_>, what: &str) {
         self.hooks.metrics.monitored.inc();
         self.hooks.annotate(write.context, "monitor", what);
         write.context.warn(&format!("plugin {:?} is in monitor mode, and {what}", self.hooks.name));
@@ -81,13 +81,13 @@ impl Admission for PluginAdmission {
         &self.hooks.name
     }
 
-    async fn mutate(&self, write: &Write<'_>, object: &mut Value) -> Result<bool> {
+    async fn mutate(&self, write: &Attributes<'_>, object: &mut Value) -> Result<bool> {
         let Some(changed) = self.decide(Phase::Mutate, write, object).await? else { return Ok(false) };
         *object = changed;
         Ok(true)
     }
 
-    async fn validate(&self, write: &Write<'_>, object: &Value) -> Result<()> {
+    async fn validate(&self, write: &Attributes<'_>, object: &Value) -> Result<()> {
         self.decide(Phase::Validate, write, object).await.map(drop)
     }
 }

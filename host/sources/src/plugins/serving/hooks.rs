@@ -9,7 +9,7 @@ use api::field::Reason;
 use api::manifest::Manifest;
 use api::metadata::keep_identity;
 use api::{FieldErrors, Json, Status};
-use model::{HookFailure, HookResult, ParentResources, RequestContext, Resource, Served, Write};
+use model::{Attributes, HookFailure, HookResult, ParentResources, RequestContext, Resource, Served};
 use runtime::{Failure, Fault, Instance, Verdict};
 use serde_json::Value;
 
@@ -53,8 +53,8 @@ pub fn encode(object: &Value) -> Option<String> {
     serde_json::to_string(&Lean(object)).ok().filter(|_| !object.is_null())
 }
 
-pub fn request(write: &Write<'_>, served: &Served) -> runtime::Request {
-    let Write { context, target, .. } = write;
+pub fn request(write: &Attributes<'_>, served: &Served) -> runtime::Request {
+    let Attributes { context, target, .. } = write;
     runtime::Request {
         user: context.user.clone(),
         verb: context.verb.clone(),
@@ -144,7 +144,7 @@ impl Hooks {
 
     pub async fn mutate(
         &self,
-        write: &Write<'_>,
+        write: &Attributes<'_>,
         served: &Served,
         object: &Value,
         old: &Value,
@@ -161,7 +161,7 @@ impl Hooks {
         Ok(changed.filter(|changed| changed != object))
     }
 
-    pub async fn admit(&self, write: &Write<'_>, served: &Served, object: &Value, old: &Value) -> HookResult<()> {
+    pub async fn admit(&self, write: &Attributes<'_>, served: &Served, object: &Value, old: &Value) -> HookResult<()> {
         let mut call = self.begin(write.context, "admit").await?;
         let verdict = call.instance.admit(request(write, served), encode(object).as_ref(), encode(old).as_ref()).await;
         call.decide(write, verdict)
@@ -179,7 +179,12 @@ impl HookCall<'_> {
     }
 
     /// Field errors go into `errors`, and leave no reply.
-    pub fn collect<T>(self, write: &Write<'_>, verdict: Verdict<T>, errors: &mut FieldErrors) -> HookResult<Option<T>> {
+    pub fn collect<T>(
+        self,
+        write: &Attributes<'_>,
+        verdict: Verdict<T>,
+        errors: &mut FieldErrors,
+    ) -> HookResult<Option<T>> {
         let hooks = self.hooks;
         let hook = self.hook;
         let result = match &verdict {
@@ -217,7 +222,7 @@ impl HookCall<'_> {
         }
     }
 
-    pub fn decide<T>(self, write: &Write<'_>, verdict: Verdict<T>) -> HookResult<T> {
+    pub fn decide<T>(self, write: &Attributes<'_>, verdict: Verdict<T>) -> HookResult<T> {
         let mut errors = FieldErrors::default();
         self.collect(write, verdict, &mut errors)?.ok_or_else(|| {
             HookFailure::Invalid(write.target.served.invalid_subject(&write.target.name).invalid(&errors.0))

@@ -6,8 +6,8 @@ use super::hooks::Hooks;
 use api::Status;
 use api::selector::{FieldSelector, LabelSelector};
 use async_trait::async_trait;
-use model::{Catalog, Filter, ParentResources, Served, View};
-use runtime::{Objects, Page, Query, ReadError, ResourceName, ServedResource};
+use model::{Catalog, Discovered, ParentResources, Selector, Served, View};
+use runtime::{ObjectReader, Page, Query, ReadError, ResourceName, ServedResource};
 use store::cache::object_key;
 
 const PAGE_ITEMS: usize = 500;
@@ -36,7 +36,7 @@ impl Reader {
         })
     }
 
-    /// Whether to look for a group in the parent cluster. It lists this server's groups too, but only passes them on.
+    /// Whether to look for a group in the parent cluster. The parent's discovery lists our own groups too.
     fn is_foreign(&self, group: &str) -> bool {
         let is_absent =
             self.catalog.absences.iter().flat_map(|absence| &absence.resources).any(|(own, _)| own == group);
@@ -77,7 +77,7 @@ impl Reader {
 }
 
 #[async_trait]
-impl Objects for Reader {
+impl ObjectReader for Reader {
     async fn get(&self, source: ResourceName, namespace: String, name: String) -> Result<Option<String>, ReadError> {
         let served = self.resolve(&source).await?;
         if served.is_namespaced() && namespace.is_empty() {
@@ -95,10 +95,11 @@ impl Objects for Reader {
         let served = self.resolve(&source).await?;
         let labels = LabelSelector::parse(&query.label_selector).map_err(failed)?;
         let fields = FieldSelector::parse(&query.field_selector).map_err(failed)?;
-        let filter = Filter::new(&served, if served.is_namespaced() { &query.namespace } else { "" }, labels, fields)
-            .map_err(failed)?;
+        let selector =
+            Selector::new(&served, if served.is_namespaced() { &query.namespace } else { "" }, labels, fields)
+                .map_err(failed)?;
         let limit = Some(query.limit as usize).filter(|limit| (1..PAGE_ITEMS).contains(limit)).unwrap_or(PAGE_ITEMS);
-        let (_, objects) = served.select_latest(&filter, &query.after, limit + 1).await.map_err(failed)?;
+        let (_, objects) = served.select_latest(&selector, &query.after, limit + 1).await.map_err(failed)?;
         let mut bytes = 0;
         let count = objects
             .iter()
@@ -141,14 +142,12 @@ impl Objects for Reader {
         let mut found: Vec<ServedResource> = all.map(describe).collect();
 
         let mut seen = std::collections::HashSet::new();
-        for own in self.parent.discover().await.map_err(failed)?.iter().filter(|own| self.is_foreign(&own.group)) {
-            let name =
-                ResourceName { group: own.group.clone(), version: own.version.clone(), plural: own.plural.clone() };
-            found.extend(seen.insert((&own.group, &own.plural)).then(|| ServedResource {
-                name,
-                kind: own.kind.clone(),
-                namespaced: own.namespaced,
-            }));
+        let in_parent = self.parent.discover().await.map_err(failed)?;
+        for foreign in in_parent.iter().filter(|resource| self.is_foreign(&resource.group)) {
+            let Discovered { group, version, plural, kind, namespaced } = foreign.clone();
+            if seen.insert((&foreign.group, &foreign.plural)) {
+                found.push(ServedResource { name: ResourceName { group, version, plural }, kind, namespaced });
+            }
         }
         found.retain(|served| self.may_read(&served.name.group, &served.name.plural));
         Ok(found)

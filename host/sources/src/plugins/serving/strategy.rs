@@ -9,7 +9,10 @@ use api::{FieldErrors, Verb};
 use async_trait::async_trait;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use model::{Fields, HookResult, Outcome, RequestContext, Served, Strategy, Write, accept_conversion, relabel};
+use model::{
+    Attributes, Fields, HookResult, RequestContext, Served, Strategy, SubresourceResult, accept_conversion,
+    set_api_version,
+};
 use runtime::{Fault, Instance};
 use serde_json::Value;
 
@@ -19,7 +22,7 @@ fn has(served: &Served, hook: Hook) -> bool {
     served.declared().hooks.contains(&hook)
 }
 
-fn old_text(write: &Write<'_>) -> Option<String> {
+fn old_text(write: &Attributes<'_>) -> Option<String> {
     write.old.and_then(encode)
 }
 
@@ -97,7 +100,7 @@ impl Strategy for Hooks {
         objects.into_iter().zip(replies).map(settle).collect()
     }
 
-    async fn prepare(&self, write: &Write<'_>, object: &mut Value) -> HookResult<bool> {
+    async fn prepare(&self, write: &Attributes<'_>, object: &mut Value) -> HookResult<bool> {
         let served = &write.target.served;
         if !has(served, Hook::Prepare) {
             return Ok(false);
@@ -112,7 +115,7 @@ impl Strategy for Hooks {
         Ok(true)
     }
 
-    async fn validate(&self, write: &Write<'_>, object: &Value, errors: &mut FieldErrors) -> HookResult<()> {
+    async fn validate(&self, write: &Attributes<'_>, object: &Value, errors: &mut FieldErrors) -> HookResult<()> {
         if !has(&write.target.served, Hook::Validate) {
             return Ok(());
         }
@@ -130,7 +133,7 @@ impl Strategy for Hooks {
         Ok(())
     }
 
-    async fn validate_delete(&self, write: &Write<'_>, object: &Value) -> HookResult<()> {
+    async fn validate_delete(&self, write: &Attributes<'_>, object: &Value) -> HookResult<()> {
         if !has(&write.target.served, Hook::ValidateDelete) {
             return Ok(());
         }
@@ -144,7 +147,7 @@ impl Strategy for Hooks {
 
     async fn convert(&self, objects: Vec<Value>, api_version: &str) -> Vec<HookResult<Value>> {
         if !self.plugin.component().exports(Interface::Conversion) {
-            return relabel(objects, api_version);
+            return set_api_version(objects, api_version);
         }
         let replies = self
             .pure("convert", &objects, |instance, batch| {
@@ -159,7 +162,12 @@ impl Strategy for Hooks {
             .collect()
     }
 
-    async fn convert_for(&self, context: &RequestContext, mut object: Value, api_version: &str) -> HookResult<Value> {
+    async fn convert_in_request(
+        &self,
+        context: &RequestContext,
+        mut object: Value,
+        api_version: &str,
+    ) -> HookResult<Value> {
         if !self.plugin.component().exports(Interface::Conversion) {
             api::Json::set(&mut object, "apiVersion", api_version);
             return Ok(object);
@@ -182,7 +190,12 @@ impl Strategy for Hooks {
         self.pure("fields", objects, |instance, batch| instance.fields(batch).boxed()).await
     }
 
-    async fn subresource(&self, write: &Write<'_>, object: &Value, body: Option<&Value>) -> HookResult<Outcome> {
+    async fn subresource(
+        &self,
+        write: &Attributes<'_>,
+        object: &Value,
+        body: Option<&Value>,
+    ) -> HookResult<SubresourceResult> {
         let served = &write.target.served;
         let mut call = self.begin(write.context, "subresource").await?;
         let verdict = call
@@ -197,7 +210,7 @@ impl Strategy for Hooks {
         if outcome.object.is_some() && write.context.verb == Verb::Get {
             return Err(self.broken("subresource", "a get may not change the object"));
         }
-        Ok(Outcome {
+        Ok(SubresourceResult {
             reply: outcome.reply.map(|reply| self.parse("subresource", &reply)).transpose()?,
             object: outcome
                 .object

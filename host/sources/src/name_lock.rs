@@ -8,9 +8,9 @@ use model::{Catalog, INTERNAL_GROUP, Origin, Resource};
 
 /// The lock that is held from the check of a claim until the claim is stored.
 #[derive(Clone, Default)]
-pub struct Claims(Arc<tokio::sync::Mutex<()>>);
+pub struct NameLock(Arc<tokio::sync::Mutex<()>>);
 
-impl Claims {
+impl NameLock {
     pub(crate) async fn lock(&self) -> tokio::sync::MutexGuard<'_, ()> {
         self.0.lock().await
     }

@@ -2,15 +2,15 @@
 
 use api::Result;
 use async_trait::async_trait;
-use model::{Admission, Write};
+use model::{Admission, Attributes};
 use serde_json::Value;
 
 use crate::matching::names_write;
 
-pub struct Policies;
+pub struct PluginAdmissions;
 
 /// A plugin that should judge this write, and is not running, is never skipped.
-fn require_running(write: &Write<'_>) -> Result<()> {
+fn require_running(write: &Attributes<'_>) -> Result<()> {
     let mut absences = write.context.catalog.absences.iter();
     let needed =
         absences.find(|absence| absence.rules.iter().any(|rule| names_write(rule, write, write.target.served.group())));
@@ -18,23 +18,23 @@ fn require_running(write: &Write<'_>) -> Result<()> {
 }
 
 #[async_trait]
-impl Admission for Policies {
+impl Admission for PluginAdmissions {
     fn name(&self) -> &str {
         "Plugins"
     }
 
-    async fn mutate(&self, write: &Write<'_>, object: &mut Value) -> Result<bool> {
+    async fn mutate(&self, write: &Attributes<'_>, object: &mut Value) -> Result<bool> {
         require_running(write)?;
         let mut is_changed = false;
-        for policy in &write.context.catalog.policies {
-            is_changed |= policy.mutate(write, object).await?;
+        for plugin in &write.context.catalog.admission_plugins {
+            is_changed |= plugin.mutate(write, object).await?;
         }
         Ok(is_changed)
     }
 
-    async fn validate(&self, write: &Write<'_>, object: &Value) -> Result<()> {
-        for policy in &write.context.catalog.policies {
-            policy.validate(write, object).await?;
+    async fn validate(&self, write: &Attributes<'_>, object: &Value) -> Result<()> {
+        for plugin in &write.context.catalog.admission_plugins {
+            plugin.validate(write, object).await?;
         }
         Ok(())
     }
