@@ -9,9 +9,9 @@ PLUGINS := $(SERVED_PLUGINS) plugins/liens plugins/certificates
 WITH_PROTOC := PROTOC=$$(scripts/tool protoc) && export PROTOC
 EVERYTHING := --locked --workspace --all-features
 
-# $(call server,PROFILE)
+# $(call server,FLAGS)
 server = if $(WITH_PROTOC); then features=etcd; else features=; echo "Building without etcd support."; fi; \
-	cargo build --locked --profile $(1) --package wasm-apiserver --features "$$features"
+	cargo build --locked $(1) --package wasm-apiserver --features "$$features"
 # $(call components,BINARY,DIRECTORIES)
 components = RUSTC=$$(scripts/tool wasm-rustc) && export RUSTC && for dir in $(2); do \
 	CARGO_TARGET_DIR="$(CURDIR)/target/guest" $(1) plugin build $$dir --output target/plugins/$${dir\#\#*/}.wasm; done
@@ -28,7 +28,7 @@ run-aggregated: served-plugins ## Build, and run behind a kube-apiserver on port
 
 server:
 	@echo "Building the server. The first build takes some minutes."
-	@$(call server,release)
+	@$(call server,--release --config .cargo/quick-build.toml)
 
 served-plugins: server
 	@$(call components,target/release/wasm-apiserver,$(SERVED_PLUGINS))
@@ -79,6 +79,6 @@ bench: build ## Compare with kube-apiserver, and measure scaling, in half an hou
 	cd tests/bench && go run . $(PARTS)
 
 dist: ## Make a release archive in target/dist, with link-time optimisation
-	@$(call server,dist)
+	@$(call server,--profile dist)
 	@$(call components,target/dist/wasm-apiserver,$(PLUGINS))
 	scripts/dist
