@@ -7,7 +7,7 @@ use regex::Regex;
 
 /// From the bottom up. A crate may depend only on those in earlier rows.
 const LAYERS: &[&[&str]] = &[
-    &["api"],
+    &["allocator", "api"],
     &["config", "runtime", "store"],
     &["transport"],
     &["client", "model"],

@@ -10,10 +10,8 @@ mod terminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use allocator as _;
 use clap::{CommandFactory, Parser, Subcommand};
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Room for the deepest nesting that a request may have. Only what is used is resident.
 const STACK_BYTES: usize = 16 << 20;
