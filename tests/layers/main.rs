@@ -117,7 +117,7 @@ fn cycles(mut graph: Graph) -> Graph {
 fn no_crate_has_a_cycle_among_its_top_level_modules() {
     for dir in entries(&host()) {
         let graph = module_graph(&dir.join("src"));
-        assert!(!graph.is_empty());
+        assert_eq!(graph.is_empty(), sources(&dir.join("src")).len() == 1, "in {}", name(&dir));
         assert_eq!(cycles(graph), Graph::new(), "in {}", name(&dir));
     }
 }
