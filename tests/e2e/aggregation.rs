@@ -331,3 +331,89 @@ fn sample_apiservers_walkthrough_works_with_only_the_program_changed() {
     says(body, "my-first-flunder");
     assert!(!cluster.get(API_SERVICES).text.contains("wardle"), "nothing is registered without --api-service");
 }
+
+#[test]
+fn the_clusters_openapi_survives_keywords_that_no_crd_can_have_and_follows_an_upgrade() {
+    let (cluster, _server) = deployed(true);
+    let install = |description: &str| {
+        let mut manifest = crate::harness::probe::things("v1");
+        let field = serde_json::json!({
+            "type": "string", "description": description, "examples": ["x"], "deprecated": true,
+            "not": {"const": "y"},
+        });
+        manifest["resources"][0]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["a"] =
+            field;
+        let scale = json!({"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"});
+        manifest["resources"][0]["versions"][0].at("subresources").set("scale", scale);
+        install_probe(&cluster, &manifest, "").unwrap();
+    };
+    let explain = || cluster.kubectl("explain things.spec.a --api-version probe.example.com/v1");
+    install("Before.");
+    eventually("the cluster to have our schema", || {
+        cluster.get("/openapi/v2").text.contains("Before.") && explain().is_ok()
+    });
+    cluster.header("accept", "application/com.github.proto-openapi.spec.v2@v1.0+protobuf").get("/openapi/v2").is(200);
+    let merged = cluster.get("/openapi/v2").is(200);
+    let is_scale = |schema: &&serde_json::Value| schema["x-kubernetes-group-version-kind"][0]["kind"] == "Scale";
+    assert_eq!(merged["definitions"].entries().values().filter(is_scale).count(), 1);
+    assert!(merged["paths"].entries().keys().any(|path| path.ends_with("/things/{name}/scale")));
+    let url = cluster.get("/openapi/v3").body["paths"]["apis/probe.example.com/v1"]["serverRelativeURL"].take();
+    install("After.");
+    says(cluster.get(url.text()).text, "After.");
+}
+
+#[test]
+fn a_namespace_that_is_made_again_while_we_are_away_inherits_nothing_unless_from_a_backup() {
+    let (cluster, mut server) = deployed(true);
+    cluster.plugin("install @wardle").unwrap();
+    let namespaces = ["away", "disabled", "kept"];
+    let mut last = serde_json::Value::Null;
+    for namespace in namespaces {
+        cluster.kubectl(&format!("create namespace {namespace}")).unwrap();
+        last = flunder_in(&cluster, namespace, "{name: a}").is(201);
+    }
+    let save = format!("backup saved --kubeconfig {}", cluster.path("direct"));
+    let direct = json!({
+        "current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+        "clusters": [{"name": "c", "cluster": {"server": server.url, "insecure-skip-tls-verify": true}}],
+        "users": [{"name": "u", "user": {"token": "admin"}}],
+    });
+    std::fs::write(cluster.path("direct"), direct.to_string()).unwrap();
+    output(&mut server.command(crate::harness::BINARY, &save)).unwrap();
+    eventually("a later second", || {
+        let now = cluster.post(&format!("{MAPS}?dryRun=All"), "metadata: {name: clock}").is(201);
+        now.meta("creationTimestamp") != last.meta("creationTimestamp")
+    });
+    let make_again = |name: &str| {
+        let path = format!("/api/v1/namespaces/{name}");
+        let mut namespace = cluster.delete(&path).is(200);
+        namespace["spec"].set("finalizers", json!([]));
+        cluster.send("PUT", &format!("{path}/finalize"), &namespace).is(200);
+        cluster.gone(&path);
+        cluster.kubectl(&format!("create namespace {name}")).unwrap();
+    };
+    let holding = |server: &Server| {
+        let list = server.get("/apis/wardle.k8s.io/v1beta1/flunders").is(200);
+        list["items"].items().iter().map(Json::namespace).collect::<Vec<_>>().join(" ")
+    };
+
+    server.process = None;
+    make_again("away");
+    server.launch().unwrap();
+    assert_eq!(holding(&server), "disabled kept");
+
+    server.flags.push("--disable-plugins".into());
+    server.launch().unwrap();
+    make_again("disabled");
+    server.flags.pop();
+    server.launch().unwrap();
+    assert_eq!(holding(&server), "kept");
+
+    server.stop();
+    std::fs::remove_file(server.path("data/store.db")).ok();
+    server.etcd = server.etcd.take().map(|_| Etcd::start());
+    let store = server.etcd.as_ref().map_or("--data-dir=data".into(), |etcd| format!("--etcd-servers={}", etcd.url));
+    output(&mut server.command(crate::harness::BINARY, &format!("restore saved {store}"))).unwrap();
+    server.launch().unwrap();
+    assert_eq!(holding(&server), namespaces.join(" "));
+}

@@ -164,3 +164,17 @@ fn secrets_are_encrypted_through_a_key_rotation_and_stay_out_of_the_audit_log() 
         }
     }
 }
+
+#[test]
+fn the_unspecified_address_of_either_family_takes_clients_of_both() {
+    for address in ["0.0.0.0", "::"] {
+        let port = crate::harness::peers::free_port();
+        let mut server = Server::prepare(&format!("--bind-address={address} --secure-port={port}"));
+        // Others can reach this server, so it must have no token that they could guess.
+        server.write("tokens.csv", "");
+        server.launch().unwrap();
+        for host in ["127.0.0.1", "[::1]"] {
+            crate::harness::Api::new(&format!("https://{host}:{port}")).anonymous().get("/livez").is(200);
+        }
+    }
+}

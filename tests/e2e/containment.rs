@@ -125,3 +125,14 @@ fn a_column_that_breaks_on_one_object_spoils_no_other_row_and_sees_no_other_kind
     assert_eq!([&rows[0]["cells"], &rows[1]["cells"]], [&yaml("[bad, null, null]"), &yaml("[good, X, null]")]);
     assert_eq!(tables.post(&format!("{THINGS}/good/approve"), "{kind: Ballot}").is(201), yaml("{kind: Ballot}"));
 }
+
+#[test]
+fn a_revision_has_one_content_although_a_hook_defaults_a_field_that_the_write_dropped() {
+    let mut server = Server::start("");
+    let mut manifest = crate::harness::probe::things("v1");
+    manifest["resources"][0]["versions"][0].set("hooks", yaml("[defaults]"));
+    server.install_probe(&manifest, "").unwrap();
+    let created = server.thing("t", "defaults.status").is(201);
+    server.launch().unwrap();
+    assert_eq!(server.get(&format!("{THINGS}/t")).is(200), created);
+}

@@ -53,8 +53,11 @@ fn a_cycle_of_owners_is_deleted_in_the_foreground() {
 fn an_owner_whose_plugin_is_absent_is_unknown_not_gone() {
     let mut server = Server::with_plugins(&["wardle"]);
     let mut owner = crate::wardle::flunder(&server, "v1beta1", "owner", "{}").is(201);
-    owned(&server, "kept", &owner, "");
+    owned(&server, "purged", &owner, "");
     server.plugin("remove wardle --purge").unwrap();
+    server.gone(&format!("{MAPS}/purged"));
+    // Unlike that dependent, this one never saw its owner go.
+    owned(&server, "kept", &owner, "");
     server.launch().unwrap();
     // Once a later orphan has gone, the collector has looked at the earlier one.
     owner.set("apiVersion", "v1");

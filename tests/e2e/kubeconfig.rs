@@ -68,3 +68,22 @@ fn an_expired_credential_is_fetched_again() {
     write_kubeconfig(&server, json!({ "exec": exec }), json!({}));
     says(server.plugin("list --kubeconfig custom").unwrap(), "No plugins");
 }
+
+#[test]
+fn tls_server_name_is_the_name_that_is_checked() {
+    let server = Server::start("--tls-san api.example.com");
+    write_kubeconfig(&server, json!({ "token": "admin" }), json!({ "tls-server-name": "api.example.com" }));
+    says(server.plugin("list --kubeconfig custom").unwrap(), "No plugins");
+    write_kubeconfig(&server, json!({ "token": "admin" }), json!({ "tls-server-name": "other.example.com" }));
+    says(server.plugin("list --kubeconfig custom").unwrap_err(), "other.example.com");
+}
+
+#[test]
+fn an_auth_provider_is_used_or_refused_by_name() {
+    let server = Server::start("");
+    let user = |name: &str| json!({ "auth-provider": { "name": name, "config": { "id-token": "admin" } } });
+    write_kubeconfig(&server, user("oidc"), json!({}));
+    says(server.plugin("list --kubeconfig custom").unwrap(), "No plugins");
+    write_kubeconfig(&server, user("openstack"), json!({}));
+    says(server.plugin("list --kubeconfig custom").unwrap_err(), "openstack");
+}

@@ -18,7 +18,7 @@ fn etcd_passes_the_store_suite_behind_a_dead_endpoint() {
         let settings = store::etcd::Settings {
             endpoints: vec![dead.clone(), etcd.url.clone()],
             prefix: format!("/{name}"),
-            tls: Arc::new(|| Ok(Default::default())),
+            tls: None,
             compaction_interval: Duration::ZERO,
         };
         Arc::new(store::etcd::Etcd::connect(&settings).await.unwrap())

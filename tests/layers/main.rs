@@ -7,12 +7,13 @@ use regex::Regex;
 
 /// From the bottom up. A crate may depend only on those in earlier rows.
 const LAYERS: &[&[&str]] = &[
-    &["allocator", "api"],
+    &["allocator", "api", "fairness"],
     &["config", "runtime", "store"],
     &["transport"],
     &["client", "model"],
     &["pipeline"],
-    &["access", "admission", "cluster", "controllers"],
+    &["controllers"],
+    &["access", "admission", "cluster"],
     &["http", "sources"],
     &["app"],
     &["cli"],

@@ -55,8 +55,9 @@ impl Endpoint {
         let uid = uuid::Uuid::new_v4().to_string();
         request.set("uid", uid.as_str());
         let review = json!({ "apiVersion": format!("{group}/{}", self.version), "kind": kind, "request": request });
-        let post = client.post(format!("{}?timeout={}s", self.url, timeout.as_secs())).timeout(timeout).json(&review);
-        let response = transport::json_reply(post, REPLY_BYTES).await?.unset("response");
+        let post = || client.post(format!("{}?timeout={}s", self.url, timeout.as_secs())).json(&review);
+        let reply = tokio::time::timeout(timeout, transport::json_reply_with_retries(post, REPLY_BYTES)).await;
+        let response = reply.map_err(|_| format!("it did not answer within {timeout:?}"))??.unset("response");
         if response.is_null() || (self.version == "v1" && response["uid"] != uid) {
             return Err(format!("expected response.uid={uid:?}, got {}", response["uid"]));
         }

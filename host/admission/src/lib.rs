@@ -4,6 +4,7 @@ mod endpoint;
 mod lifecycle;
 pub mod matching;
 mod plugins;
+mod review;
 mod webhooks;
 
 pub use endpoint::Endpoint;

@@ -92,6 +92,8 @@ pub async fn shown<'v>(write: &Attributes<'_>, served: &Served, object: &'v Valu
     if object.is_null() || has_one_form(write) || object["apiVersion"] == served.api_version() {
         return Ok(Cow::Borrowed(object));
     }
+    // Conversion may wait for a webhook, or for an instance.
+    write.context.release_held();
     Box::pin(served.resource.convert_one(object.clone(), served.api_version())).await.map(Cow::Owned)
 }
 
@@ -103,5 +105,6 @@ pub async fn taken_back(write: &Attributes<'_>, served: &Served, mut changed: Va
     served
         .prune(&mut changed)
         .map_err(|problem| HookFailure::Broken(format!("admission made a malformed object: {problem}")))?;
+    write.context.release_held();
     served.resource.convert_one(changed, write.target.served.api_version()).await
 }

@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use crate::endpoint::Endpoint;
 use crate::matching::{self, Selectors};
+use crate::review::{patched, request};
 use api::cel::{Budget, Program, Ty, Val};
 use api::manifest::{AdmissionRule, Phase, WEBHOOK_GROUP};
 use api::schema::Shape;
-use api::{Json, Operation, Result, Status};
+use api::{Json, Result, Status};
 use arc_swap::ArcSwap;
 use async_trait::async_trait;
-use base64::prelude::{BASE64_STANDARD, Engine};
-use model::{Admission, Attributes, Served};
+
+use model::{Admission, Attributes};
 use serde_json::{Value, json};
 use store::Revision;
 use store::cache::Collection;
@@ -149,9 +150,16 @@ impl Webhook {
         let served = matching::version(write, self.rules.iter(), self.source["matchPolicy"] != "Exact")
             .filter(|served| served.group() != WEBHOOK_GROUP);
         let Some(served) = served.filter(|_| self.selectors.select(write, object)) else { return Ok(None) };
-        let new = matching::shown(write, &served, object).await?;
+        let mut new = matching::shown(write, &served, object).await?;
+        // kube-apiserver generates a name only after mutation, and webhooks tell by its absence that they may choose one.
+        let hides_name = phase == Phase::Mutate && write.target.is_name_generated && object.name() == write.target.name;
+        if hides_name {
+            new.to_mut().set_meta("name", Value::Null);
+        }
         let old = matching::shown(write, &served, write.old.unwrap_or(&Value::Null)).await?;
         let name = self.source["name"].text();
+        // Other requests may need this one's plugin instances while it waits.
+        write.context.release_held();
         let response = match self.ask(request(write, &served, &new, &old)).await {
             Ok(Some(response)) => response,
             Err(problem) if self.source["failurePolicy"] != "Ignore" => {
@@ -183,9 +191,15 @@ impl Webhook {
         let Some(patch) = response["patch"].as_str().filter(|_| phase == Phase::Mutate && !new.is_null()) else {
             return Ok(None);
         };
-        let changed = patched(&new, patch)
+        let mut changed = patched(write, &new, patch)
             .map_err(|problem| Status::internal(format!("admission webhook {name:?} gave a bad patch: {problem}")))?;
-        if changed == *new { Ok(None) } else { Ok(Some(matching::taken_back(write, &served, changed).await?)) }
+        if changed == *new {
+            return Ok(None);
+        }
+        if hides_name && changed.name().is_empty() {
+            changed.set_meta("name", object.name());
+        }
+        Ok(Some(matching::taken_back(write, &served, changed).await?))
     }
 
     /// None if a match condition rules the request out.
@@ -218,44 +232,4 @@ impl Webhook {
         }
         outcome
     }
-}
-
-fn patched(object: &Value, encoded: &str) -> Result<Value, String> {
-    let patch = api::encoding::json::parse(&BASE64_STANDARD.decode(encoded).map_err(|error| error.to_string())?)?.value;
-    let mut changed = object.clone();
-    api::patch::json::check(&patch)
-        .and_then(|()| api::patch::json::apply(&mut changed, &patch))
-        .map_err(|status| status.message)?;
-    api::metadata::keep_identity(object, &mut changed).map(|()| changed)
-}
-
-fn request(write: &Attributes<'_>, served: &Served, object: &Value, old: &Value) -> Value {
-    let target = write.target;
-    let kind = |served: &Served| {
-        api::discovery::kind_json(target.body_kind().unwrap_or([
-            served.group(),
-            &served.declared().name,
-            served.kind(),
-        ]))
-    };
-    let resource = |served: &Served| json!({ "group": served.group(), "version": served.declared().name, "resource": served.plural() });
-    let options = match write.operation {
-        Operation::Create => "CreateOptions",
-        Operation::Delete => "DeleteOptions",
-        _ => "UpdateOptions",
-    };
-    let mut request = json!({
-        "kind": kind(served), "resource": resource(served), "requestKind": kind(&target.served), "requestResource": resource(&target.served),
-        "operation": write.operation.as_str(), "userInfo": write.context.user, "object": object, "oldObject": old, "dryRun": write.dry_run,
-        "options": { "apiVersion": "meta.k8s.io/v1", "kind": options },
-    });
-    for (key, value) in [
-        ("name", target.name.as_str()),
-        ("namespace", &target.namespace),
-        ("subResource", target.subresource.as_str()),
-        ("requestSubResource", target.subresource.as_str()),
-    ] {
-        request.set(key, Some(value).filter(|value| !value.is_empty()));
-    }
-    request
 }

@@ -16,10 +16,16 @@ pub const JSON_PATCH_COPY_BYTES: usize = 3 * MIB;
 /// Evaluation steps for one CEL rule, and for all the rules of one object.
 pub const CEL_RULE_COST: u64 = 1_000_000;
 pub const CEL_OBJECT_COST: u64 = 10_000_000;
-pub const CEL_TIME: Duration = Duration::from_secs(2);
+/// A backstop, for steps that cost far more than they are charged. It is the CPU time of the thread.
+pub const CEL_CPU_TIME: Duration = Duration::from_secs(2);
 /// The compiled size of one regular expression.
 pub const PATTERN_BYTES: usize = 4 * MIB;
 /// Field errors reported for one object.
 pub const FIELD_ERRORS: usize = 1_000;
 pub const COMPONENT_BYTES: usize = 128 * MIB;
 pub const CHUNK_BYTES: usize = MIB;
+
+/// What limits on time are measured in. Unlike wall time, it does not depend on how busy the machine is.
+pub fn thread_cpu_time() -> std::time::Duration {
+    rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}

@@ -1,14 +1,46 @@
 //! Go's regular expressions, which Kubernetes schemas are written in, on Rust's engine. Both run in linear time.
 
-use regex::{Regex, RegexBuilder};
-
 use crate::limits;
 
-pub fn compile(pattern: &str) -> Result<Regex, String> {
-    RegexBuilder::new(&translate(pattern)).size_limit(limits::PATTERN_BYTES).build().map_err(|error| match error {
-        regex::Error::CompiledTooBig(limit) => format!("the pattern exceeds the limit of {limit} bytes once compiled"),
-        other => other.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").into(),
-    })
+/// Above this, a pattern is matched by characters instead.
+const BYTE_AUTOMATON_BYTES: usize = 64 << 10;
+
+#[derive(Debug, Clone)]
+pub enum Pattern {
+    /// The fastest, but each use of a Unicode class such as `\p{L}` takes tens of kilobytes.
+    ByBytes(regex::Regex),
+    ByCharacters(regex_lite::Regex),
+}
+
+impl Pattern {
+    pub fn is_match(&self, text: &str) -> bool {
+        match self {
+            Self::ByBytes(regex) => regex.is_match(text),
+            Self::ByCharacters(regex) => regex.is_match(text),
+        }
+    }
+
+    pub fn find_all<'a>(&'a self, text: &'a str) -> Box<dyn Iterator<Item = &'a str> + 'a> {
+        match self {
+            Self::ByBytes(regex) => Box::new(regex.find_iter(text).map(|found| found.as_str())),
+            Self::ByCharacters(regex) => Box::new(regex.find_iter(text).map(|found| found.as_str())),
+        }
+    }
+}
+
+pub fn compile(pattern: &str) -> Result<Pattern, String> {
+    let pattern = translate(pattern);
+    if let Ok(regex) = regex::RegexBuilder::new(&pattern).size_limit(BYTE_AUTOMATON_BYTES).build() {
+        return Ok(Pattern::ByBytes(regex));
+    }
+    let cause = |error: regex_syntax::Error| {
+        error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned()
+    };
+    // `regex_lite` knows no Unicode. Printing the parsed pattern spells out each class and each case-insensitive letter.
+    let spelled_out = regex_syntax::parse(&pattern).map_err(cause)?.to_string();
+    let limit = limits::PATTERN_BYTES;
+    let regex = regex_lite::RegexBuilder::new(&spelled_out).size_limit(limit).nest_limit(500).build();
+    regex.map(Pattern::ByCharacters).map_err(|error| format!("{error}; the limit is {limit} bytes once compiled"))
 }
 
 /// Go's classes are ASCII, it has no set operators, and it takes a stray brace or bracket literally.
@@ -89,9 +121,18 @@ mod tests {
             ("^[a&&[]+$", "&[", true),
             (r"^\Qa.b\E$", "axb", false),
             (r"^\p{L}{2}$", "éa", true),
+            (r"^\p{L}{1,128}$", "Ærø", true),
+            (r"^\p{L}{1,128}$", "a1", false),
+            (r"^[^\p{L}\]&-]{9,128}\b(?i:é|a+?)\.$", "0 \n\t^1234É.", true),
+            (r"^[^\p{L}\]&-]{9,128}\b(?i:é|a+?)\.$", "0 \n\t]1234É.", false),
         ];
         for (pattern, text, matches) in cases {
             assert_eq!(super::compile(pattern).unwrap().is_match(text), matches, "{pattern}");
         }
+    }
+
+    #[test]
+    fn a_pattern_that_is_too_large_is_refused() {
+        assert!(super::compile(r"(\p{L}{1000}){1000}").unwrap_err().contains("limit"));
     }
 }

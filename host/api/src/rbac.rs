@@ -51,6 +51,14 @@ impl Rule {
             && (self.resource_names.is_empty() || self.resource_names.contains(&action.name))
     }
 
+    /// How many strings it has, which is what [`Self::allows`] costs at most.
+    pub fn size(&self) -> usize {
+        [&self.verbs, &self.api_groups, &self.resources, &self.resource_names, &self.non_resource_urls]
+            .map(Vec::len)
+            .iter()
+            .sum()
+    }
+
     /// Each single thing that the rule allows. A wildcard stays a wildcard, so only another one covers it.
     pub fn actions(&self) -> impl Iterator<Item = Action> {
         self.verbs.iter().flat_map(move |verb| {
@@ -59,7 +67,7 @@ impl Rule {
                 path: path.clone(),
                 ..Action::default()
             });
-            let resources = self.api_groups.iter().flat_map(move |group| {
+            let resources = self.api_groups.iter().take_while(|_| !self.resources.is_empty()).flat_map(move |group| {
                 self.resources.iter().flat_map(move |resource| {
                     // No object is named `/`, so only a rule without names covers it.
                     let names = self

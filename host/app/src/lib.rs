@@ -1,5 +1,7 @@
 //! Puts the server together, starts it and stops it. `mode/` is the only place that knows standalone from aggregated.
 
+#[cfg(feature = "etcd")]
+mod etcd_tls;
 mod mode;
 mod start;
 mod storage;

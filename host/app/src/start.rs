@@ -8,14 +8,15 @@ use std::time::Duration;
 
 use access::{AuditLog, CredentialFiles, LocalAuthenticator, ServiceAccounts};
 use cluster::replicas::{self, Election, Replicas};
-use config::files::{self, Reloading};
+use config::files;
 use config::{Options, SetupError};
+use controllers::Supervisor;
 use http::{FlowControl, Listener, PeerClient, PeerProxy};
 use model::{Catalog, Controller, Lifecycle, RuntimeConfig, Storage, retry_while_unavailable};
 use sources::plugins::{Installer, read_plugin_flags};
 use store::encrypted::Keys;
 use tokio::net::TcpListener;
-use tokio::task::JoinSet;
+use tokio::sync::watch;
 use transport::Certificates;
 
 use crate::mode::{Mode, ModeConfig};
@@ -50,7 +51,7 @@ struct Inputs {
     components: Vec<(PathBuf, Vec<u8>)>,
     certificates: Arc<Certificates>,
     runtime_config: RuntimeConfig,
-    keys: Option<Reloading<Keys>>,
+    keys: Option<watch::Receiver<Arc<Keys>>>,
     audit: Option<AuditLog>,
     credentials: CredentialFiles,
     peers: Option<PeerClient>,
@@ -70,7 +71,7 @@ impl Inputs {
                 options.advertised_names(),
             )?,
             runtime_config: RuntimeConfig::parse(&options.runtime_config)?,
-            keys: encryption.map(|path| files::reloading([path], |[bytes]| Keys::parse(bytes))).transpose()?,
+            keys: encryption.map(|path| files::watched([path], |[bytes]| Keys::parse(bytes))).transpose()?,
             audit: AuditLog::open(options)?,
             credentials: CredentialFiles::read(&options.authentication, &options.oidc)?,
             peers: PeerClient::new(&options.peers, address)?,
@@ -93,7 +94,8 @@ pub(crate) async fn start_with_resources(options: Options) -> Result<(Running, R
     let listener = Listener::start(socket, certificates.acceptor()?, lifecycle.clone(), options.idle_timeout);
 
     let flow = Arc::new(FlowControl::new(options.max_requests_inflight, options.max_mutating_requests_inflight));
-    let storage = storage::open(&options.storage, inputs.keys, flow.writers()).await?;
+    let storage =
+        storage::open(&options.storage, inputs.keys.as_ref().map(|keys| keys.borrow().clone()), flow.writers()).await?;
     if options.storage.is_shared() {
         replicas::share_authorities(certificates, &storage).await?;
     }
@@ -108,6 +110,10 @@ pub(crate) async fn start_with_resources(options: Options) -> Result<(Running, R
     lifecycle.spawn(resources.registry.clone().keep_current());
     retry_while_unavailable(|| mode.bootstrap(&resources.pipeline)).await?;
 
+    if let Some(keys) = inputs.keys {
+        lifecycle.spawn(storage::follow_keys(storage.clone(), keys));
+    }
+
     let advertised = inputs.peers.as_ref().map(|peers| peers.address);
     let membership = options.storage.is_shared().then(|| Membership::new(&*mode, &resources, address, advertised));
     let replicas = membership.as_ref().map(|membership| membership.replicas.clone());
@@ -118,12 +124,13 @@ pub(crate) async fn start_with_resources(options: Options) -> Result<(Running, R
         front_proxy,
         lifecycle: lifecycle.clone(),
     });
-    let parts = HttpParts { audit: inputs.audit, flow, peers, service_accounts };
+    let supervisor = Arc::new(Supervisor::default());
+    let parts = HttpParts { supervisor: supervisor.clone(), audit: inputs.audit, flow, peers, service_accounts };
     listener.serve_with(wiring::filters(&options, &*mode, &resources, &lifecycle, parts));
     mode.synced().await;
 
     let controllers = wiring::controllers(&*mode, &resources, replicas, certificates, &inputs.runtime_config);
-    start_background_work(&lifecycle, &resources, membership.as_ref(), controllers);
+    start_background_work(&lifecycle, &resources, membership.as_ref(), supervisor, controllers);
     load_plugins(&options, &resources, inputs.components).await?;
     lifecycle.started.store(true, Ordering::Release);
     let running = Running {
@@ -147,7 +154,14 @@ impl Membership {
         let objects = mode.objects(&resources.pipeline);
         Self {
             election: Arc::new(Election { storage: resources.storage.clone(), identity: identity.clone() }),
-            replicas: Arc::new(Replicas { identity, address: advertised, leases, namespace, objects }),
+            replicas: Arc::new(Replicas {
+                identity,
+                address: advertised,
+                leases,
+                namespace,
+                objects,
+                known: watch::Sender::default(),
+            }),
         }
     }
 }
@@ -157,19 +171,19 @@ fn start_background_work(
     lifecycle: &Lifecycle,
     resources: &Resources,
     membership: Option<&Membership>,
+    supervisor: Arc<Supervisor>,
     controllers: Vec<Arc<dyn Controller>>,
 ) {
     let loader = resources.loader.clone();
     lifecycle.spawn(loader.clone().housekeeping(resources.registry.clone()));
-    let start_controllers = move || -> JoinSet<()> {
-        controllers.iter().cloned().map(|controller| async move { controller.run().await }).collect()
-    };
+    let lead = move || supervisor.clone().run(controllers.clone());
     match membership {
         Some(membership) => {
-            lifecycle.spawn(membership.replicas.clone().keep_lease(move || loader.digests()));
-            lifecycle.spawn(membership.election.clone().run(start_controllers));
+            lifecycle
+                .spawn(membership.replicas.clone().keep_lease(resources.registry.clone(), move || loader.digests()));
+            lifecycle.spawn(membership.election.clone().run(lead));
         }
-        None => lifecycle.spawn(async move { drop(start_controllers().join_all().await) }),
+        None => lifecycle.spawn(lead()),
     }
 }
 
@@ -189,14 +203,27 @@ async fn load_plugins(
     Ok(())
 }
 
+fn bind_both_families(port: u16) -> std::io::Result<TcpListener> {
+    let socket = tokio::net::TcpSocket::new_v6()?;
+    rustix::net::sockopt::set_ipv6_v6only(&socket, false)?;
+    socket.set_reuseaddr(true)?;
+    socket.bind((std::net::Ipv6Addr::UNSPECIFIED, port).into())?;
+    socket.listen(1024)
+}
+
 async fn bind(options: &Options) -> Result<(TcpListener, SocketAddr), SetupError> {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     // Every watch is a socket, and the usual soft limit is 1,024. If it cannot be raised, it stays.
     let files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum.or(Some(10_240)), ..files });
     let wanted = SocketAddr::new(options.bind_address, options.secure_port);
-    let bound =
-        TcpListener::bind(wanted).await.and_then(|listener| listener.local_addr().map(|address| (listener, address)));
+    // As in Go, 0.0.0.0 and :: both mean every address of both families, where the machine has IPv6.
+    let listener = match wanted.ip().is_unspecified().then(|| bind_both_families(wanted.port())) {
+        Some(Ok(listener)) => Ok(listener),
+        _ => TcpListener::bind(wanted).await,
+    };
+    let bound = listener
+        .and_then(|listener| listener.local_addr().map(|local| (listener, SocketAddr::new(wanted.ip(), local.port()))));
     bound.map_err(|error| match error.kind() {
         std::io::ErrorKind::AddrInUse => {
             SetupError(format!("cannot listen on {wanted}: the port is in use; choose another with --secure-port"))
@@ -206,7 +233,7 @@ async fn bind(options: &Options) -> Result<(TcpListener, SocketAddr), SetupError
 }
 
 impl Running {
-    /// Turns unready, waits out `--shutdown-delay-duration`, ends the watches, and lets requests finish.
+    /// Turns unready, waits out `--shutdown-delay-duration`, lets requests finish, and closes the store.
     pub async fn stop(self) {
         self.lifecycle.draining.cancel();
         tokio::time::sleep(self.shutdown_delay).await;
@@ -219,6 +246,9 @@ impl Running {
         };
         if tokio::time::timeout(GRACE, futures::future::join(self.listener.closed(), leave)).await.is_err() {
             tracing::warn!("closing connections that did not finish within {GRACE:?}");
+        }
+        if let Err(error) = self.storage.store.close().await {
+            tracing::warn!(%error, "cannot tidy the store's files; keep all of them together");
         }
     }
 }

@@ -8,25 +8,30 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
-use config::files::Reloading;
+use arc_swap::ArcSwap;
 use config::{DEFAULT_EVENT_TTL, SetupError, StorageOptions, StoreKind};
 use model::{Outage, Storage};
 use store::archive::Reader;
 use store::encrypted::{Encrypted, Keys};
 use store::sqlite::Sqlite;
 use store::{Error, Store};
+use tokio::sync::watch;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
+const KEY_RETRY_INTERVAL: Duration = Duration::from_secs(60);
 
 /// Opens the store and loads the cache. It waits for as long as etcd is away.
 pub async fn open(
     options: &StorageOptions,
-    keys: Option<Reloading<Keys>>,
+    keys: Option<Arc<Keys>>,
     writers: Arc<AtomicUsize>,
 ) -> Result<Arc<Storage>, SetupError> {
     let outage = Outage::of("the store");
     let raw = open_store(options, Some(&outage), writers).await?;
-    let storage = Storage::new(raw.clone(), keys.map(|keys| Arc::new(Encrypted { inner: raw, keys })));
+    let storage = Storage::new(
+        raw.clone(),
+        keys.map(|keys| Arc::new(Encrypted { inner: raw, keys: Arc::new(ArcSwap::new(keys)) })),
+    );
     let outage = options.is_shared().then_some(&outage);
     if await_store(outage, || storage.raw.get(store::archive::RESTORING_KEY)).await?.is_some() {
         return Err(SetupError(
@@ -37,12 +42,46 @@ pub async fn open(
     Ok(Arc::new(storage))
 }
 
+/// Keeps the store's keys as the configuration file says, and the server's own records encrypted with the newest.
+pub async fn follow_keys(storage: Arc<Storage>, mut configured: watch::Receiver<Arc<Keys>>) {
+    let Some(encrypted) = &storage.encrypted else { return };
+    loop {
+        let keys = configured.borrow_and_update().clone();
+        let is_new = !Arc::ptr_eq(&keys, &encrypted.keys.load());
+        let outcome = match encrypted.change_keys(keys).await {
+            Ok(stranded) if stranded.is_empty() => {
+                let reloaded = if is_new { storage.decrypt_again().await } else { Ok(()) };
+                reloaded.and(storage.rewrite_records().await).map_err(|status| status.message)
+            }
+            Ok(stranded) => Err(format!(
+                "it drops a key that is still in use by {} stored objects, such as {}; the earlier keys stay in use. List the old key after the new one, rewrite those objects, and then drop it",
+                stranded.len(),
+                stranded[0]
+            )),
+            Err(error) => Err(error.to_string()),
+        };
+        match &outcome {
+            Ok(()) => tracing::info!("the encryption configuration is in use, and the server's own records follow it"),
+            Err(cause) => tracing::error!(cause, "cannot apply the encryption configuration; trying again"),
+        }
+        tokio::select! {
+            Ok(()) = configured.changed() => {}
+            () = tokio::time::sleep(KEY_RETRY_INTERVAL), if outcome.is_err() => {}
+            else => return,
+        }
+    }
+}
+
 /// Loads a backup into a store that no server is using. Returns the number of entries restored.
 pub async fn restore(options: &StorageOptions, archive: Reader<impl BufRead>) -> Result<usize, SetupError> {
     let _lock = (!options.is_shared()).then(|| lock_data_dir(&options.data_dir)).transpose()?;
     let store = open_store(options, None, Arc::default()).await?;
-    let ttl = |key: &str| key.starts_with("core/events/").then_some(DEFAULT_EVENT_TTL);
-    store::archive::restore(&*store, archive, ttl).await.map_err(SetupError)
+
+    let adapt = |write: store::Write| {
+        let ttl = write.key.starts_with("core/events/").then_some(DEFAULT_EVENT_TTL);
+        (!sources::namespace_sweeper::is_record(&write.key)).then_some(store::Write { ttl, ..write })
+    };
+    store::archive::restore(&*store, archive, adapt).await.map_err(SetupError)
 }
 
 /// Makes the data directory, and holds it against other servers for as long as the file stays open.
@@ -77,7 +116,7 @@ async fn open_store(
 
 #[cfg(feature = "etcd")]
 async fn open_etcd(options: &StorageOptions, outage: Option<&Outage>) -> Result<Arc<dyn Store>, SetupError> {
-    use store::etcd::{Etcd, Settings, Tls};
+    use store::etcd::{Etcd, Settings};
     if let Some(bad) = options
         .etcd_servers
         .iter()
@@ -85,17 +124,10 @@ async fn open_etcd(options: &StorageOptions, outage: Option<&Outage>) -> Result<
     {
         return Err(SetupError(format!("--etcd-servers: {bad:?} is not an http:// or https:// URL")));
     }
-    let paths = [&options.etcd_cafile, &options.etcd_certfile, &options.etcd_keyfile].map(Option::clone);
-    let tls: store::etcd::ReadTls = Arc::new(move || {
-        let [ca, certificate, key] =
-            paths.each_ref().map(|path| path.as_deref().map(config::files::read).transpose().map_err(|error| error.0));
-        Ok(Tls { ca: ca?, certificate_and_key: certificate?.zip(key?) })
-    });
-    tls().map_err(SetupError)?;
     let settings = Settings {
         endpoints: options.etcd_servers.clone(),
         prefix: options.etcd_prefix.clone(),
-        tls,
+        tls: Some(Arc::new(crate::etcd_tls::EtcdTlsFiles::check(options)?)),
         compaction_interval: options.etcd_compaction_interval,
     };
     Ok(Arc::new(await_store(outage, || Etcd::connect(&settings)).await?))
@@ -131,6 +163,6 @@ pub async fn compact_cache(cache: Arc<store::cache::Cache>, history: Duration) {
         while let Some((_, revision)) = marks.pop_front_if(|(taken, _)| taken.elapsed() >= history) {
             cache.compact(revision);
         }
-        tokio::time::sleep(Duration::from_secs(1)).await;
+        tokio::time::sleep((history / 30).max(Duration::from_secs(1))).await;
     }
 }

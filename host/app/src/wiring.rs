@@ -7,11 +7,11 @@ use admission::{NamespaceLifecycle, PluginAdmissions};
 use api::manifest::Phase;
 use cluster::replicas::Replicas;
 use config::{AdmissionOptions, Options, SetupError};
-use controllers::WorkQueue;
+use controllers::{ObjectController, Supervisor};
 use http::{Dispatcher, Filters, FlowControl, HealthCheck, PeerProxy, Probe, RequestMetrics, ResourceHandlers, Routes};
 use model::{Admission, Controller, Lifecycle, RuntimeConfig, Storage};
 use pipeline::Pipeline;
-use sources::plugins::{self, Checker, ComponentCollector, Loader, LoaderSettings, PluginController};
+use sources::plugins::{self, Activator, Checker, ComponentCollector, Loader, LoaderSettings, PluginController};
 use sources::{NameLock, Registry};
 use transport::Certificates;
 
@@ -30,6 +30,7 @@ fn admission_chain(options: &AdmissionOptions, mode: &dyn Mode) -> Vec<Arc<dyn A
     ];
     // Plugins are disabled one by one, by their own names.
     steps.retain(|step| !ADMISSION_STEPS.contains(&step.name()) || options.is_enabled(step.name()));
+    steps.extend(mode.last_admission());
     steps
 }
 
@@ -79,22 +80,27 @@ pub fn controllers(
     let of_mode = mode.controllers(pipeline, &name_lock, certificates, runtime_config);
     let plugin_controller = PluginController {
         pipeline: pipeline.clone(),
-        checker: checker.clone(),
+        activator: Activator::new(
+            checker.clone(),
+            pipeline.catalogs().clone(),
+            name_lock.clone(),
+            of_mode.activation_hooks,
+        ),
         storage: storage.clone(),
         loader: loader.clone(),
         name_lock,
         objects: mode.objects(pipeline),
         replicas,
-        hooks: of_mode.activation_hooks,
     };
     let mut controllers = of_mode.controllers;
-    controllers.push(WorkQueue::new(loader.plugins.clone(), plugin_controller));
+    controllers.push(ObjectController::new(loader.plugins.clone(), plugin_controller));
     controllers.push(Arc::new(ComponentCollector { storage: storage.clone(), loader: loader.clone() }));
     controllers
 }
 
 /// The parts of the HTTP layer that are made before the rest.
 pub struct HttpParts {
+    pub supervisor: Arc<Supervisor>,
     pub audit: Option<AuditLog>,
     pub flow: Arc<FlowControl>,
     pub peers: Option<PeerProxy>,
@@ -111,7 +117,7 @@ pub fn filters(
     let Resources { storage, loader, pipeline, .. } = resources;
     let metrics = Arc::new(RequestMetrics::default());
     let loader = loader.clone();
-    let routes = Routes::new(health_checks(mode, storage.clone(), loader.clone(), lifecycle))
+    let routes = Routes::new(health_checks(mode, storage.clone(), loader.clone(), parts.supervisor, lifecycle))
         .with_metrics(metrics.clone(), parts.flow.clone(), move || loader.encode_metrics())
         .with_backup(storage.clone(), mode.authorizer())
         .with_issuer(&parts.service_accounts);
@@ -138,6 +144,7 @@ fn health_checks(
     mode: &dyn Mode,
     storage: Arc<Storage>,
     loader: Arc<Loader>,
+    supervisor: Arc<Supervisor>,
     lifecycle: &Arc<Lifecycle>,
 ) -> Vec<HealthCheck> {
     let starting = lifecycle.clone();
@@ -153,6 +160,8 @@ fn health_checks(
     checks.extend(mode.health_checks());
     checks.extend([
         HealthCheck::new("startup", Probe::Healthz, move || starting.has_started()),
+        // Requests are served as well as ever, so this must not take the replica out of a load balancer.
+        HealthCheck::new("controllers", Probe::Healthz, move || supervisor.is_healthy()).alone(),
         HealthCheck::new("plugins", Probe::Readyz, move || loader.has_settled()),
         HealthCheck::new("shutdown", Probe::Readyz, move || !draining.is_cancelled()),
     ]);

@@ -10,11 +10,7 @@ mod terminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use allocator as _;
 use clap::{CommandFactory, Parser, Subcommand};
-
-/// Room for the deepest nesting that a request may have. Only what is used is resident.
-const STACK_BYTES: usize = 16 << 20;
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -43,7 +39,8 @@ enum Plugin {
 }
 
 fn block_on(task: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build()?;
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(fairness::STACK_BYTES).build()?;
     let outcome = runtime.block_on(task);
     runtime.shutdown_background();
     outcome

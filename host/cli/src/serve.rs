@@ -26,6 +26,7 @@ pub struct Serve {
 impl Serve {
     pub async fn run(self) -> anyhow::Result<()> {
         log_to_stderr(self.verbosity, self.logging_format == "json");
+        allocator::keep_releasing()?;
         let mut signals = Signals::new()?;
         let running = tokio::select! {
             running = app::start(self.options) => running?,

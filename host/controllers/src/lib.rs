@@ -3,9 +3,13 @@
 mod garbage_collector;
 mod namespaces;
 mod queue;
+mod reconciler;
 mod role_aggregation;
+mod supervisor;
 
 pub use garbage_collector::GarbageCollector;
 pub use namespaces::NamespaceDeleter;
-pub use queue::{Reconciler, RequeueAfter, WorkQueue};
+pub use queue::{Requeue, WorkQueue, Workers};
+pub use reconciler::{ObjectController, Reconciler};
 pub use role_aggregation::RoleAggregator;
+pub use supervisor::Supervisor;

@@ -1,9 +1,8 @@
 //! Empties a namespace that is being deleted, and then lets it go.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use api::metadata::NAMESPACE_FINALIZER;
+use api::metadata::{FOREGROUND_FINALIZER, NAMESPACE_FINALIZER, ORPHAN_FINALIZER};
 use api::object::set_condition;
 use api::options::{DeleteOptions, Propagation};
 use api::{Json, Result, Subresource, Verb};
@@ -11,11 +10,10 @@ use async_trait::async_trait;
 use model::{RequestContext, Storage};
 use pipeline::{Change, Pipeline};
 use serde_json::{Value, json};
-use store::cache::{Collection, Object};
+use store::cache::{Collection, Object, Scope};
 
-use crate::queue::{Reconciler, RequeueAfter};
-
-const RETRY_INTERVAL: Duration = Duration::from_millis(500);
+use crate::queue::Requeue;
+use crate::reconciler::Reconciler;
 
 pub struct NamespaceDeleter {
     pub pipeline: Arc<Pipeline>,
@@ -24,35 +22,63 @@ pub struct NamespaceDeleter {
 
 #[async_trait]
 impl Reconciler for NamespaceDeleter {
-    async fn reconcile(&self, stored: Arc<Object>) -> Result<RequeueAfter> {
-        if !stored.is_deleting || !stored.value()["spec"]["finalizers"].has_text(NAMESPACE_FINALIZER) {
-            return Ok(None);
+    fn name(&self) -> &str {
+        "namespace"
+    }
+
+    fn cares_about(&self, namespace: &Object) -> bool {
+        namespace.is_deleting
+    }
+
+    async fn reconcile(&self, stored: Arc<Object>) -> Result<Requeue> {
+        if !stored.value()["spec"]["finalizers"].has_text(NAMESPACE_FINALIZER) {
+            return Ok(Requeue::never());
         }
+        let catalog = self.pipeline.catalog();
+        let mut changes = Vec::new();
         let mut remaining = Vec::new();
         let mut failures = Vec::new();
         for collection in self.storage.cache.collections() {
+            let before = collection.revision();
             if let Err(status) = self.empty(&collection, stored.name()).await {
                 failures.push(status.message);
             }
             let count = collection.snapshot().range(stored.name(), "").count();
             if count > 0 {
+                changes.push(
+                    collection.clone().change_in(Scope { namespace: stored.name().into(), ..Scope::default() }, before),
+                );
                 let (group, plural) = collection.name.split_once('/').unwrap_or_default();
                 remaining.push(format!("{plural}.{group} has {count} resource instances"));
             }
         }
         if remaining.is_empty() {
-            return self.finalize(&stored.value()).await.map(|()| None);
+            return self.finalize(&stored.value()).await.map(|()| Requeue::never());
         }
         remaining.sort();
         failures.sort();
-        self.report(stored.name(), &remaining, &failures).await.map(|()| Some(RETRY_INTERVAL))
+        self.report(stored.name(), &remaining, &failures).await?;
+        // Finalizers are simply waited for. A refusal may end with no change here, as when a webhook comes back.
+        let requeue = if failures.is_empty() { Requeue::never() } else { Requeue::with_backoff() };
+        Ok(changes
+            .into_iter()
+            .fold(requeue, Requeue::or_when)
+            .or_when(self.pipeline.catalogs().clone().change_after(catalog)))
     }
+}
+
+/// Whether a delete would change anything. It takes off the finalizers that would wait for the garbage collector.
+fn needs_delete(object: &Object) -> bool {
+    let awaits_collector = |object: Value| {
+        [ORPHAN_FINALIZER, FOREGROUND_FINALIZER].iter().any(|name| object.meta("finalizers").has_text(name))
+    };
+    !object.is_deleting || awaits_collector(object.value())
 }
 
 impl NamespaceDeleter {
     /// Deletes a collection's objects in one namespace.
     async fn empty(&self, collection: &Collection, namespace: &str) -> Result<()> {
-        let objects: Vec<_> = collection.snapshot().range(namespace, "").cloned().collect();
+        let mut objects: Vec<_> = collection.snapshot().range(namespace, "").cloned().collect();
         if objects.is_empty() {
             return Ok(());
         }
@@ -61,8 +87,9 @@ impl NamespaceDeleter {
         let (group, plural) = collection.name.split_once('/').unwrap_or_default();
         match (context.catalog.owner_of(&collection.name), context.catalog.absence(group, plural)) {
             (Some(resource), _) => {
+                objects.retain(|object| needs_delete(object));
                 let options = DeleteOptions { propagation: Some(Propagation::Background), ..DeleteOptions::default() };
-                self.pipeline.delete_all(&context, &resource.storage_version(), &objects, &options).await.map(drop)
+                self.pipeline.delete_unchanged(&context, &resource.storage_version(), &objects, &options).await
             }
             (None, Some(absence)) => Err(absence.status()),
             // What a removed plugin left goes with the namespace, so that a new one of this name inherits nothing.

@@ -1,16 +1,18 @@
 //! Fills each aggregated ClusterRole with the rules of the roles that it selects.
 
+use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use api::rbac::GROUP;
 use api::selector::LabelSelector;
 use api::{Json, Result};
 use async_trait::async_trait;
-use model::{Controller, Outage};
 use pipeline::Pipeline;
 use serde_json::Value;
-use store::cache::Collection;
+use store::cache::{Collection, Object, Scope};
+
+use crate::queue::Requeue;
+use crate::reconciler::Reconciler;
 
 pub struct RoleAggregator {
     pub pipeline: Arc<Pipeline>,
@@ -18,46 +20,32 @@ pub struct RoleAggregator {
 }
 
 #[async_trait]
-impl Controller for RoleAggregator {
-    async fn run(&self) {
-        let roles = &self.cluster_roles;
-        let outage = Outage::of("the aggregation of ClusterRoles");
-        loop {
-            let seen = roles.changed_at();
-            let all: Vec<Value> = roles.snapshot().all().map(|role| role.value()).collect();
-            let outcome = aggregate(&self.pipeline, &all).await;
-            outage.note(&outcome);
-            match outcome {
-                Ok(()) => roles.change_after(seen).await,
-                Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,
-            }
-        }
+impl Reconciler for RoleAggregator {
+    fn name(&self) -> &str {
+        "clusterrole-aggregation"
     }
-}
 
-async fn aggregate(pipeline: &Pipeline, all: &[Value]) -> Result<()> {
-    // One role that cannot be written must not keep a revocation from reaching the others.
-    let mut outcome = Ok(());
-    for role in all {
+    async fn reconcile(&self, stored: Arc<Object>) -> Result<Requeue> {
+        let role = stored.value();
+        if !role["aggregationRule"].is_object() {
+            return Ok(Requeue::never());
+        }
+        let all = self.cluster_roles.snapshot();
         let mut rules: Vec<Value> = Vec::new();
+        let mut seen = HashSet::new();
         for selector in role["aggregationRule"]["clusterRoleSelectors"].items().iter().map(LabelSelector::from_object) {
-            for rule in all
-                .iter()
-                .filter(|other| other.name() != role.name() && selector.matches_object(other))
-                .flat_map(|other| other["rules"].items())
-            {
-                rules.extend((!rules.contains(rule)).then(|| rule.clone()));
+            for other in all.all().filter(|other| other.key != stored.key && selector.matches(|key| other.label(key))) {
+                rules
+                    .extend(other.value()["rules"].items().iter().filter(|rule| seen.insert((*rule).clone())).cloned());
             }
         }
         // Order is ignored, or two roles that select each other could trade it back and forth for ever.
         let held = role["rules"].items();
-        if role["aggregationRule"].is_object()
-            && (held.len() != rules.len() || !rules.iter().all(|rule| held.contains(rule)))
-        {
-            let context = pipeline.internal_context();
-            let target = context.builtin(GROUP, "clusterroles", "", role.name())?;
-            outcome = pipeline.edit(&context, &target, |latest| latest.set("rules", rules.clone())).await.and(outcome);
+        if held.len() != rules.len() || held.iter().cloned().collect::<HashSet<_>>() != seen {
+            let context = self.pipeline.internal_context();
+            let target = context.builtin(GROUP, "clusterroles", "", stored.name())?;
+            self.pipeline.edit(&context, &target, |latest| latest.set("rules", rules.clone())).await?;
         }
+        Ok(Requeue::when(self.cluster_roles.clone().change_in(Scope::default(), all.revision)))
     }
-    outcome
 }

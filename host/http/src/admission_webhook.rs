@@ -11,7 +11,7 @@ use axum::body::Body;
 use axum::response::Response;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use client::TtlCache;
-use cluster::parent::{WEBHOOK_PATH_PREFIX, WebhookSecret};
+use cluster::parent::WebhookSecret;
 use model::{
     Absence, Admission, Attributes, Catalog, CatalogSource, ReadOnlyBackend, RequestContext, Resource, Served, Storage,
     Target,
@@ -39,13 +39,17 @@ impl AdmissionWebhook {
 
     pub(crate) async fn serve(&self, flow: &FlowControl, path: &str, body: &mut Body) -> Result<Response> {
         let (phase, plugin) = self.secret.verify(path).ok_or_else(|| Status::new(401, "Unauthorized"))?;
-        let _seat = flow.enter(WEBHOOK_PATH_PREFIX, true).await?;
         let bytes = axum::body::to_bytes(std::mem::take(body), REVIEW_BYTES)
             .await
             .map_err(|_| Status::too_large(format!("limit is {REVIEW_BYTES}")))?;
-        let request = api::encoding::json::parse_stored(&bytes).map_err(Status::bad_request)?.unset("request");
+        let parsed = fairness::blocking_if_large(bytes.len(), || api::encoding::json::parse_stored(&bytes));
+        let request = parsed.map_err(Status::bad_request)?.unset("request");
+        let tenant = fairness::Tenant::new(request["userInfo"]["username"].text(), request["namespace"].text());
+        let _seat = flow.enter(tenant, true).await?;
         let catalog = self.catalog_with(plugin).await?;
-        let response = self.review(catalog, phase, plugin, &request).await?;
+        let review = Box::pin(self.review(catalog, phase, plugin, &request));
+        let response =
+            if bytes.len() > fairness::LARGE_BYTES { fairness::off_executor(review).await? } else { review.await? };
         Ok(reply::json(
             &json!({ "apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response }),
         ))
@@ -73,9 +77,10 @@ impl AdmissionWebhook {
             Operation::Delete => Verb::Delete,
         };
         let user: User = api::encoding::typed(&request["userInfo"]).map_err(Status::bad_request)?;
-        let context = RequestContext::new(catalog.clone(), Arc::new(user), verb, Arc::default());
+        let mut context = RequestContext::new(catalog.clone(), Arc::new(user), verb, Arc::default());
         let served = self.resource(request).await?;
         let namespace = if served.is_namespaced() { request["namespace"].text() } else { "" };
+        context.namespace = namespace.into();
         let target = Target::new(served, namespace, request["name"].text())
             .with_subresource(request["subResource"].text().into());
         let old = request.get("oldObject").filter(|old| !old.is_null());

@@ -6,9 +6,9 @@ use api::manifest::HOST_GROUP;
 use api::options::Query;
 use api::request::{Action, User};
 use api::{Result, Status};
-use axum::body::Body;
 use axum::http::request::Parts;
 use axum::response::Response;
+use bytes::Bytes;
 use model::{Absence, CatalogSource, Lifecycle, Notes, RequestContext};
 use parking_lot::Mutex;
 
@@ -56,7 +56,7 @@ impl Dispatcher {
         user: Arc<User>,
         query: Query,
         head: Parts,
-        body: &mut Body,
+        body: Bytes,
     ) -> Result<Response> {
         let action = &info.action;
         if let Some((peers, address)) = self.better_replica(info, &head) {
@@ -66,11 +66,13 @@ impl Dispatcher {
         if !self.lifecycle.has_started() && !info.is_probe && action.group != HOST_GROUP {
             return Err(Status::try_later("the server is starting"));
         }
-        let catalog = self
-            .catalogs
-            .wait_briefly(|catalog| info.is_probe || !catalog.loading().any(|absence| info.needs(absence)))
-            .await;
-        let context = RequestContext::new(catalog, user, action.verb.clone(), info.notes.clone());
+        let catalog = if info.is_probe {
+            self.catalogs.last_built()
+        } else {
+            self.catalogs.wait_briefly(|catalog| !catalog.loading().any(|absence| info.needs(absence))).await
+        };
+        let mut context = RequestContext::new(catalog, user, action.verb.clone(), info.notes.clone());
+        context.namespace.clone_from(&action.namespace);
         if action.is_resource() {
             self.resources.handle(context, action, query, head, body).await
         } else {

@@ -15,6 +15,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderValue, Version};
 use axum::response::Response;
 use cluster::parent::WEBHOOK_PATH_PREFIX;
+use fairness::Tenant;
 use futures::FutureExt;
 use model::{Authorizer, Storage};
 
@@ -22,7 +23,7 @@ use crate::admission_webhook::AdmissionWebhook;
 use crate::dispatch::{Dispatcher, RequestInfo};
 use crate::flow::FlowControl;
 use crate::metrics::RequestMetrics;
-use crate::{executor, reply};
+use crate::{body, executor, reply};
 
 const UNREAD_BODY_WAIT: Duration = Duration::from_millis(500);
 const UNREAD_BODY_BYTES: usize = 256 << 10;
@@ -81,7 +82,7 @@ impl Filters {
         reply::add_warnings(&mut response, &notes.warnings);
         let code = response.status().as_u16();
         let elapsed = began.elapsed();
-        self.metrics.record(&self.dispatcher.catalogs.current(), action, code, elapsed);
+        self.metrics.record(&self.dispatcher.catalogs.last_built(), action, code, elapsed);
         tracing::debug!(verb = action.verb.as_str(), path = action.path, code, ?elapsed, id = ?sender.audit_id, "request");
         match audit {
             Some(entry) => Box::pin(entry.complete(response, failure, notes)).await,
@@ -95,7 +96,7 @@ impl Filters {
         sender: &Sender<'_>,
         info: &RequestInfo,
         query: Query,
-        head: Parts,
+        mut head: Parts,
         body: &mut Body,
         audit: &mut Option<AuditEntry>,
     ) -> Result<Response> {
@@ -110,10 +111,7 @@ impl Filters {
         }
 
         // 1. Consistency: from here on, the cache has every write that was acknowledged before this request began.
-        let may_be_stale = self.accepts_stale_read(info, &query);
-        if !info.is_probe && !may_be_stale {
-            self.storage.barrier().await?;
-        }
+        let may_be_stale = self.catch_up(info, &query).await?;
 
         // 2. Authentication, and the start of the audit entry.
         let authenticate = || self.authenticator.authenticate(sender.certificates, &head.headers);
@@ -131,14 +129,37 @@ impl Filters {
             user = Arc::new(assumed);
         }
 
-        // 4. The limit on requests in progress.
-        let is_limited = !info.is_probe && action.verb != Verb::Watch;
-        let _seat = if is_limited { Some(self.flow.enter(&user.name, action.is_read()).await?) } else { None };
-
-        // 5. Authorization.
+        // 4. Authorization.
         self.retry_if_stale(may_be_stale, || self.authorize(&user, info)).await?;
 
+        // 5. The body, and only then the limit on requests in progress, so that no seat waits for a client.
+        let tenant = Tenant::new(&user.name, &action.namespace);
+        let has_body = action.is_resource() && !action.is_read();
+        let (body, _room) = if has_body { body::read(body, &self.flow, tenant).await? } else { Default::default() };
+        let is_limited = !info.is_probe && action.verb != Verb::Watch;
+        let _seat = if is_limited { Some(self.flow.enter(tenant, action.is_read()).await?) } else { None };
+
+        if action.verb == Verb::Watch {
+            // The watch takes this over, since it outlives its handler.
+            head.extensions.insert(Arc::new(self.flow.admit_watch(tenant).await?));
+        }
+
         self.dispatcher.dispatch(info, user, query, head, body).await
+    }
+
+    /// Takes the barrier, if the request needs it. Returns whether the cache may be behind.
+    async fn catch_up(&self, info: &RequestInfo, query: &Query) -> Result<bool> {
+        if info.is_probe {
+            return Ok(false);
+        }
+        let root = if info.action.is_resource() { "" } else { info.action.path.split('/').nth(1).unwrap_or_default() };
+        // These are needed most while the store is away.
+        match root {
+            "metrics" | "version" => Ok(true),
+            "api" | "apis" | "openapi" => Ok(self.storage.barrier().await.is_err()),
+            _ if self.accepts_stale_read(info, query) => Ok(true),
+            _ => self.storage.barrier().await.map(|()| false),
+        }
     }
 
     /// Whether this is a read with `resourceVersion=0`, which may be answered from a cache that is behind.

@@ -78,8 +78,11 @@ impl Listener {
         let audit_id = audit_id(&request);
         let wants_ready = request.headers().contains_key("x-kubernetes-if-ready");
         let is_ready = self.lifecycle.has_started() && !(wants_ready && self.lifecycle.draining.is_cancelled());
-        let sender =
-            Sender { address: connection.peer.ip(), certificates: &connection.certificates, audit_id: &audit_id };
+        let sender = Sender {
+            address: connection.peer.ip().to_canonical(),
+            certificates: &connection.certificates,
+            audit_id: &audit_id,
+        };
         let mut response = match self.filters.get().filter(|_| is_ready || !wants_ready) {
             Some(filters) => filters.handle(sender, request).await,
             None if request.uri().path() == "/livez" => reply::text(200, "ok"),

@@ -90,8 +90,7 @@ impl PeerProxy {
         fastrand::choice(able.filter_map(|replica| replica.address).collect::<Vec<_>>())
     }
 
-    pub(crate) async fn forward(&self, peer: &str, user: &User, head: &Parts, body: &mut Body) -> Result<Response> {
-        let body = crate::body::read(body).await?;
+    pub(crate) async fn forward(&self, peer: &str, user: &User, head: &Parts, body: bytes::Bytes) -> Result<Response> {
         let client = self.client.client().map_err(Status::try_later)?;
         let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
         let mut request =

@@ -8,8 +8,10 @@ use axum::body::Body;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::Response;
 use bytes::Bytes;
+use fairness::LARGE_BYTES;
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use futures::StreamExt;
 
 /// Smaller replies are not worth compressing.
 pub const GZIP_THRESHOLD: usize = 128 << 10;
@@ -51,7 +53,8 @@ pub fn compressible(request: &HeaderMap, code: u16, content_type: &'static str, 
     if body.len() < GZIP_THRESHOLD || code != 200 || !wants_gzip(request) {
         with_body(code, content_type, body)
     } else {
-        streamed(request, content_type, std::iter::once(body))
+        let starts = (0..body.len()).step_by(LARGE_BYTES);
+        streamed(request, content_type, starts.map(move |start| body.slice(start..body.len().min(start + LARGE_BYTES))))
     }
 }
 
@@ -66,7 +69,7 @@ pub fn streamed(
     mut pieces: impl Iterator<Item = Bytes> + Send + 'static,
 ) -> Response {
     if !wants_gzip(request) {
-        return with_body(200, content_type, Body::from_stream(futures::stream::iter(pieces.map(std::io::Result::Ok))));
+        return with_body(200, content_type, taking_turns(pieces.map(Ok)));
     }
     let mut encoder = Some(GzEncoder::new(Vec::new(), Compression::fast()));
     let compressed = std::iter::from_fn(move || match pieces.next() {
@@ -75,8 +78,18 @@ pub fn streamed(
         }
         None => encoder.take().map(GzEncoder::finish),
     });
-    let mut response = with_body(200, content_type, Body::from_stream(futures::stream::iter(compressed)));
+    let mut response = with_body(200, content_type, taking_turns(compressed));
     response.headers_mut().insert("content-encoding", HeaderValue::from_static("gzip"));
     response.headers_mut().insert("vary", HeaderValue::from_static("Accept-Encoding"));
     response
+}
+
+/// Lets other requests run between the pieces, however fast the client takes them.
+fn taking_turns<T: Into<Bytes> + Send + 'static>(
+    pieces: impl Iterator<Item = std::io::Result<T>> + Send + 'static,
+) -> Body {
+    Body::from_stream(futures::stream::iter(pieces).then(|piece| async {
+        tokio::task::yield_now().await;
+        piece
+    }))
 }

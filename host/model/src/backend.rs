@@ -67,7 +67,7 @@ impl Backend for StoreBackend {
         ttl: Option<Duration>,
     ) -> Result<Option<Revision>> {
         self.storage
-            .commit(store::Write { key: self.collection.store_key(key), value: Some(object), expected, ttl })
+            .commit(store::Write { ttl, ..store::Write::put(self.collection.store_key(key), object, expected) })
             .await
     }
 

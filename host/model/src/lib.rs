@@ -5,6 +5,7 @@ mod backend;
 mod catalog;
 mod cluster;
 mod failure;
+mod fence;
 mod lifecycle;
 mod outage;
 mod runtime_config;
@@ -19,7 +20,8 @@ pub use catalog::{
 };
 pub use cluster::{ActivationHook, Discovered, Namespaces, ObjectKind, Objects, ParentResources, Secrets};
 pub use failure::{HookFailure, HookResult};
+pub use fence::{Fence, Fences, fenced};
 pub use lifecycle::{Controller, Lifecycle};
 pub use outage::Outage;
 pub use runtime_config::RuntimeConfig;
-pub use storage::{INTERNAL_GROUP, Storage, retry_while_unavailable, to_status};
+pub use storage::{INTERNAL_GROUP, Storage, is_full, retry_while_unavailable, to_status};

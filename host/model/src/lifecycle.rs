@@ -8,7 +8,11 @@ use tokio_util::sync::CancellationToken;
 /// Background work that runs on the elected replica alone.
 #[async_trait]
 pub trait Controller: Send + Sync {
-    /// Runs until it is dropped, which happens when this replica stops leading. It may then be started again.
+    /// For logs.
+    fn name(&self) -> &str;
+
+    /// Runs until it is dropped, which happens when this replica stops leading. It may then be started again, as it is
+    /// after a panic.
     async fn run(&self);
 }
 

@@ -7,24 +7,31 @@ use serde_json::Value;
 use crate::admission_chain::AdmissionChain;
 use crate::{conform, scale};
 
-/// Takes a pruned and defaulted object through admission and validation. Returns whether its strategy changed it
-/// after the last defaulting.
-pub async fn admit(admission: &AdmissionChain, write: &Attributes<'_>, object: &mut Value) -> Result<bool> {
-    let served = &write.target.served;
-    // For `/scale`, admission already ran on the Scale object, so it does not run again on its parent.
-    let needs_admission = write.target.subresource != Subresource::Scale;
-    if needs_admission && admission.mutate(write, object).await? {
-        conform::apply_defaults(write.context, served, object).await?;
+/// For `/scale`, admission has already run on the Scale object, so it does not run again on its parent.
+fn needs_admission(write: &Attributes<'_>) -> bool {
+    write.target.subresource != Subresource::Scale
+}
+
+/// Takes a pruned and defaulted object through mutating admission.
+pub async fn mutate(admission: &AdmissionChain, write: &Attributes<'_>, object: &mut Value) -> Result<()> {
+    if needs_admission(write) && admission.mutate(write, object).await? {
+        conform::apply_defaults(write.context, &write.target.served, object).await?;
     }
+    Ok(())
+}
+
+/// Takes a mutated object through its strategy, validation and validating admission.
+pub async fn admit(admission: &AdmissionChain, write: &Attributes<'_>, object: &mut Value) -> Result<()> {
+    let served = &write.target.served;
     set_host_fields(write, object);
     let prepared = served.strategy().prepare(write, object).await;
-    let needs_defaulting = prepared.map_err(|failure| write.prefer_schema_errors(object, failure))?;
+    prepared.map_err(|failure| write.prefer_schema_errors(object, failure))?;
     update_generation(write, object);
     validate(write, object).await?;
-    if needs_admission {
+    if needs_admission(write) {
         admission.validate(write, object).await?;
     }
-    Ok(needs_defaulting)
+    Ok(())
 }
 
 /// Sets the metadata that the host owns, and keeps each endpoint to its own part of the object.
@@ -81,9 +88,14 @@ async fn validate(write: &Attributes<'_>, object: &Value) -> Result<()> {
     if let Some(old) = write.old {
         metadata::validate_update(object, old, &mut errors);
     }
-    served.schema().validate(object, write.old, &mut errors);
+    let mut check_schema = || served.schema().validate(object, write.old, &mut errors);
+    if served.schema().is_cold() {
+        fairness::blocking(check_schema)
+    } else {
+        check_schema()
+    }
     scale::validate(served, object, &mut errors);
-    served.schema().validate_rules(object, write.old, &mut errors);
+    write.target.validate_rules(write.context, object, write.old, &mut errors).await?;
     if errors.0.iter().all(|error| error.reason != api::field::Reason::TypeInvalid) {
         // A typed hook cannot read an object that breaks its schema, and the schema's errors say why.
         match served.strategy().validate(write, object, &mut errors).await {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use api::apply::Ownership;
+use api::definition::Hook;
 use api::{Json, Result, Status, limits};
 use serde_json::Value;
 use store::cache::Object;
@@ -16,12 +17,10 @@ pub struct Written {
 }
 
 /// Stores `object` in place of `stored`. None if another write got in first.
-/// `needs_defaulting` says that the object may need defaulting again before it is served.
 pub async fn commit(
     write: &Attributes<'_>,
     mut object: Value,
     stored: Option<&Arc<Object>>,
-    needs_defaulting: bool,
 ) -> Result<Option<Arc<View>>> {
     let Attributes { context, target, .. } = write;
     let served = &target.served;
@@ -52,6 +51,7 @@ pub async fn commit(
     } else {
         None
     };
+    let is_read_as_stored = !is_converted && !write.dry_run && is_fully_defaulted(write, &mut object, &bytes).await;
     // Other requests may need this one's plugin instances while it waits for the disk.
     context.release_held();
     let key = target.key();
@@ -78,8 +78,7 @@ pub async fn commit(
     }
     let written = resource.collection.get(&key).filter(|cached| cached.revision == revision);
     let written = written.unwrap_or_else(|| Arc::new(Object::new(&key, revision, &bytes)));
-    // If reading the object would change nothing in it, its stored bytes serve as its view.
-    if !is_converted && !needs_defaulting && !served.schema().apply_defaults(&mut object) {
+    if is_read_as_stored {
         served.serve_as_stored(&written);
     }
     // The write has happened, so its reply must not invite a retry.
@@ -88,6 +87,18 @@ pub async fn commit(
         .await
         .map(Some)
         .map_err(|status| Status::internal(format!("the write was stored, but {status}")))
+}
+
+/// Whether a read would find nothing to default, so that the stored bytes can be served. The write has changed the
+/// object since it was last defaulted, if only by giving it a uid or dropping its status. This may change `object`.
+async fn is_fully_defaulted(write: &Attributes<'_>, object: &mut Value, encoded: &[u8]) -> bool {
+    let served = &write.target.served;
+    if served.resource.is_builtin() || served.schema().apply_defaults(object) {
+        return false;
+    }
+    !served.declared().hooks.contains(&Hook::Defaults)
+        || (served.strategy().default(write.context, served, object).await.is_ok()
+            && api::encoding::json::encode_object(object) == encoded)
 }
 
 /// The stored object as a read in the request's version would give it. This reuses the plugin instance that the

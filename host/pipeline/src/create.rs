@@ -5,13 +5,21 @@ use serde_json::Value;
 
 use model::{Attributes, Origin, RequestContext, Served, Target, View};
 
-use crate::admit::admit;
+use crate::admit::{admit, mutate};
 use crate::commit::{Written, commit};
 use crate::conform::conform;
 use crate::{Pipeline, ownership};
 
 /// How many generated names are tried before giving up.
 const NAME_ATTEMPTS: usize = 8;
+
+fn already_exists(target: &Target) -> Status {
+    let mut refusal = target.subject().already_exists();
+    if target.stored().is_some_and(|stored| stored.is_deleting) {
+        refusal.message.insert_str(0, "object is being deleted: ");
+    }
+    refusal
+}
 
 impl Pipeline {
     pub async fn create(
@@ -36,7 +44,7 @@ impl Pipeline {
 
         let prefix = object.meta("generateName").text().to_owned();
         let attempts = if object.name().is_empty() && !prefix.is_empty() { NAME_ATTEMPTS } else { 1 };
-        let mut target = target.clone();
+        let mut target = Target { is_name_generated: attempts > 1, ..target.clone() };
         for attempt in 1..=attempts {
             if attempts > 1 {
                 object.set_meta("name", names::generate(&prefix));
@@ -47,11 +55,7 @@ impl Pipeline {
                 return Ok(written);
             }
         }
-        let mut refusal = target.subject().already_exists();
-        if target.stored().is_some_and(|stored| stored.is_deleting) {
-            refusal.message.insert_str(0, "object is being deleted: ");
-        }
-        Err(refusal)
+        Err(already_exists(&target))
     }
 
     /// Creates one of the server's own objects, unless it is there already.
@@ -81,9 +85,21 @@ impl Pipeline {
                 ..target.subject().forbidden("")
             });
         }
-        let has_revision = !["", "0"].contains(&object.meta("resourceVersion").text());
         let write = Attributes { context, target, operation: Operation::Create, old: None, dry_run };
-        let needs_defaulting = admit(&self.admission, &write, &mut object).await?;
+        mutate(&self.admission, &write, &mut object).await?;
+        if object.name() == target.name {
+            return self.admit_and_store(write, object).await;
+        }
+        // A webhook has chosen the name, so trying again would only get the same one.
+        let target = &Target::new(target.served.clone(), &target.namespace, object.name());
+        let written = Box::pin(self.admit_and_store(Attributes { target, ..write }, object)).await?;
+        written.map(Some).ok_or_else(|| already_exists(target))
+    }
+
+    async fn admit_and_store(&self, write: Attributes<'_>, mut object: Value) -> Result<Option<Written>> {
+        let Attributes { target, dry_run, .. } = write;
+        let has_revision = !["", "0"].contains(&object.meta("resourceVersion").text());
+        admit(&self.admission, &write, &mut object).await?;
         if has_revision {
             // kube-apiserver also answers this with a 500 that has no reason.
             return Err(Status {
@@ -95,7 +111,7 @@ impl Pipeline {
         if target.stored().is_some() {
             return Ok(None);
         }
-        let Some(view) = commit(&write, object, None, needs_defaulting).await? else { return Ok(None) };
+        let Some(view) = commit(&write, object, None).await? else { return Ok(None) };
         if !dry_run {
             self.confirm_create(&write, &view).await?;
         }
@@ -143,5 +159,5 @@ pub async fn store_unchecked(context: &RequestContext, target: &Target, mut obje
     metadata.set_default("creationTimestamp", api::time::seconds(context.time));
     metadata.set_default("generation", target.served.resource.options.tracks_generation.then_some(1));
     let write = Attributes { context, target, operation: Operation::Create, old: None, dry_run: false };
-    commit(&write, object, target.stored().as_ref(), true).await.map(drop)
+    commit(&write, object, target.stored().as_ref()).await.map(drop)
 }

@@ -6,7 +6,7 @@ use api::{Json, Operation, Result};
 use serde_json::Value;
 use store::cache::Object;
 
-use model::{Attributes, RequestContext, Served, Target, View};
+use model::{Attributes, Fences, RequestContext, Served, Target, View};
 
 use crate::Pipeline;
 use crate::commit::commit;
@@ -23,13 +23,24 @@ pub struct Deleted {
 
 impl Pipeline {
     pub async fn delete(&self, context: &RequestContext, target: &Target, options: &DeleteOptions) -> Result<Deleted> {
-        loop {
-            let stored = target.stored().ok_or_else(|| target.subject().not_found())?;
+        self.delete_if(context, target, options, |_| true).await?.ok_or_else(|| target.subject().not_found())
+    }
+
+    /// None if there is no such object, or it is not one that `is_meant` accepts.
+    async fn delete_if(
+        &self,
+        context: &RequestContext,
+        target: &Target,
+        options: &DeleteOptions,
+        is_meant: impl Fn(&Object) -> bool,
+    ) -> Result<Option<Deleted>> {
+        while let Some(stored) = target.stored().filter(|stored| is_meant(stored)) {
             let (target, old) = readable(target, &stored).await?;
             if let Some(deleted) = self.attempt_delete(context, &target, &stored, &old, options).await? {
-                return Ok(deleted);
+                return Ok(Some(deleted));
             }
         }
+        Ok(None)
     }
 
     async fn attempt_delete(
@@ -78,10 +89,11 @@ impl Pipeline {
             object
                 .set_meta("generation", old.meta("generation").as_i64().map(|generation| generation.saturating_add(1)));
         }
-        Ok(commit(&write, object, Some(stored), true).await?.map(|view| deleted(view, false)))
+        Ok(commit(&write, object, Some(stored)).await?.map(|view| deleted(view, false)))
     }
 
-    /// Deletes each object as a request of its own would. One refusal does not spare the others; the first is returned.
+    /// Deletes each object as a request of its own would, unless it has been replaced by another of its name.
+    /// One refusal does not spare the others, and the first is returned.
     pub async fn delete_all(
         &self,
         context: &RequestContext,
@@ -89,27 +101,47 @@ impl Pipeline {
         objects: &[Arc<Object>],
         options: &DeleteOptions,
     ) -> Result<Vec<Arc<View>>> {
+        let is_same =
+            |seen: &Object, now: &Object| seen.revision == now.revision || seen.value().uid() == now.value().uid();
+        self.delete_each(context, served, objects, options, is_same).await
+    }
+
+    /// As [`Self::delete_all`], for a controller: it spares an object that has changed in any way since it was seen.
+    pub async fn delete_unchanged(
+        &self,
+        context: &RequestContext,
+        served: &Served,
+        objects: &[Arc<Object>],
+        options: &DeleteOptions,
+    ) -> Result<()> {
+        self.delete_each(context, served, objects, options, |seen, now| seen.revision == now.revision).await.map(drop)
+    }
+
+    async fn delete_each(
+        &self,
+        context: &RequestContext,
+        served: &Served,
+        objects: &[Arc<Object>],
+        options: &DeleteOptions,
+        is_same: fn(&Object, &Object) -> bool,
+    ) -> Result<Vec<Arc<View>>> {
         let mut views = Vec::new();
         let mut refusal = None;
         for batch in objects.chunks(CONCURRENT_DELETES) {
             let mut deletes = Vec::new();
-            for object in batch {
+            for seen in batch {
+                let target = Target::new(served.clone(), seen.namespace(), seen.name());
                 deletes.push(async move {
-                    self.delete(
-                        &context.fork(),
-                        &Target::new(served.clone(), object.namespace(), object.name()),
-                        options,
-                    )
-                    .await
+                    self.delete_if(&context.fork(), &target, options, |now| is_same(seen, now)).await
                 });
             }
-            for (object, outcome) in batch.iter().zip(futures::future::join_all(deletes).await) {
+            for outcome in futures::future::join_all(deletes).await {
                 match outcome {
-                    Ok(deleted) => views.push(deleted.view),
-                    Err(_) if served.resource.collection.get(&object.key).is_none() => {}
+                    Ok(deleted) => views.extend(deleted.map(|deleted| deleted.view)),
                     Err(status) => refusal = refusal.or(Some(status)),
                 }
             }
+            Fences::current().require_holding()?;
         }
         refusal.map_or(Ok(views), Err)
     }

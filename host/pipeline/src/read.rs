@@ -72,7 +72,9 @@ pub async fn list(target: &Target, options: ListOptions) -> Result<Listed> {
     let limit = options.limit.unwrap_or(usize::MAX);
     let collection = &served.resource.collection;
     let (revision, mut objects) = if token.revision > 0 {
-        let Ok(snapshot) = collection.snapshot_at(token.revision) else { return expired(token) };
+        let Ok(snapshot) = collection.snapshot_at(&selector.scope.namespace, token.revision) else {
+            return expired(token);
+        };
         (token.revision, served.select(&selector, &snapshot, &token.after, limit.saturating_add(1)).await?)
     } else {
         served.select_latest(&selector, &token.after, limit.saturating_add(1)).await?
@@ -83,7 +85,7 @@ pub async fn list(target: &Target, options: ListOptions) -> Result<Listed> {
         let after = objects.last().map(|last| last.key.to_string()).unwrap_or_default();
         let count = || {
             collection
-                .snapshot_at(revision)
+                .snapshot_at(&selector.scope.namespace, revision)
                 .ok()
                 .map(|snapshot| snapshot.range(&selector.scope.namespace, &after).count())
         };

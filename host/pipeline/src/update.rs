@@ -8,7 +8,7 @@ use store::cache::Object;
 
 use model::{Attributes, RequestContext, SubresourceResult, Target, View};
 
-use crate::admit::admit;
+use crate::admit::{admit, mutate};
 use crate::commit::{Written, commit};
 use crate::ownership::internal_write_options;
 use crate::{Change, Pipeline, delete};
@@ -91,18 +91,19 @@ impl Pipeline {
         };
         let Some(mut object) = object else { return Ok(Some(answer(View::of(&old)))) };
         check_preconditions(target, &object, &old, stored, matches!(change, Change::Replace(_)))?;
-        let needs_defaulting = admit(&self.admission, &write, &mut object).await?;
+        mutate(&self.admission, &write, &mut object).await?;
+        admit(&self.admission, &write, &mut object).await?;
         if old.is_deleting() && !delete::has_finalizers(&target.served, &object) {
             return Ok(delete::remove(&write, stored).await?.then(|| answer(View::of(&object))));
         }
-        Ok(commit(&write, object, Some(stored), needs_defaulting).await?.map(answer))
+        Ok(commit(&write, object, Some(stored)).await?.map(answer))
     }
 }
 
 /// Writes an object back unchanged, so that it is stored in the present storage version. A newer write wins.
 pub async fn rewrite(context: &RequestContext, target: Target, stored: &Arc<Object>) -> Result<()> {
     let write = Attributes { context, target: &target, operation: Operation::Update, old: None, dry_run: false };
-    commit(&write, target.served.read(stored).await?, Some(stored), true).await.map(drop)
+    commit(&write, target.served.read(stored).await?, Some(stored)).await.map(drop)
 }
 
 fn check_preconditions(

@@ -17,14 +17,19 @@ use crate::{Component, LoadError, Runtime};
 /// The hidden subcommand of this program that calls [`compile_in_this_process`] with its one argument.
 pub const COMPILE_COMMAND: &str = "compile-component";
 
-const TIME_LIMIT: Duration = Duration::from_secs(300);
+/// Over all the cores that it uses. Wall time would blame the file for a busy machine.
+const CPU_TIME_LIMIT: Duration = Duration::from_secs(1200);
+/// Only for a child that has hung.
+const WAIT_LIMIT: Duration = Duration::from_secs(4 * 3600);
 const MEMORY_LIMIT: usize = 4096 * MIB;
 
 /// The child's side: compiles standard input into `output`.
 pub fn compile_in_this_process(output: &Path) -> Result<(), String> {
     let limit = Some(MEMORY_LIMIT as u64);
-    // Where the limit is already lower, or is not supported, the time limit still holds.
+    // Either call fails only where its limit is already lower, or is not supported.
     let _ = setrlimit(Resource::Data, Rlimit { current: limit, maximum: limit });
+    let seconds = CPU_TIME_LIMIT.as_secs();
+    let _ = setrlimit(Resource::Cpu, Rlimit { current: Some(seconds), maximum: Some(seconds) });
     let _ = rustix::process::nice(10);
     let compile = || -> wasmtime::Result<()> {
         let mut bytes = Vec::new();
@@ -67,11 +72,15 @@ impl Runtime {
 
     #[expect(unsafe_code, reason = "Wasmtime cannot verify compiled code")]
     fn open(self: &Arc<Self>, digest: &str) -> Result<Arc<Component>, LoadError> {
+        let path = self.cache_path(digest);
         // SAFETY: only `compile_in_this_process` writes these files, whole, and nothing changes them afterwards.
-        let compiled =
-            unsafe { wasmtime::component::Component::deserialize_file(&self.engine, self.cache_path(digest)) };
-        Component::link(self.clone(), &compiled.map_err(|error| LoadError::Incompatible(format!("{error:#}")))?)
-            .map(Arc::new)
+        let compiled = unsafe {
+            use wasmtime::component::Component as Compiled;
+            // A file cannot be mapped as code where its filesystem is mounted `noexec`. A copy in memory can.
+            Compiled::deserialize_file(&self.engine, &path)
+                .or_else(|_| Compiled::deserialize(&self.engine, std::fs::read(&path)?))
+        };
+        Component::link(self.clone(), &compiled.map_err(|error| LoadError::Host(format!("{error:#}")))?).map(Arc::new)
     }
 
     /// `digest` is that of `bytes`.
@@ -81,9 +90,8 @@ impl Runtime {
         if let Some(component) = self.cached(digest) {
             return Ok(component);
         }
-        let run = tokio::time::timeout(TIME_LIMIT, run_child(bytes, self.cache_path(digest))).await;
-        let output =
-            run.map_err(|_| LoadError::Invalid(format!("it exceeds the limit of {TIME_LIMIT:?} to compile")))?;
+        let run = tokio::time::timeout(WAIT_LIMIT, run_child(bytes, self.cache_path(digest))).await;
+        let output = run.map_err(|_| LoadError::Host(format!("the compiler did not finish within {WAIT_LIMIT:?}")))?;
         let output = output.map_err(|error| LoadError::Host(format!("cannot run the compiler: {error}")))?;
         match output.status.code() {
             Some(0) => self.open(digest),
@@ -96,7 +104,7 @@ impl Runtime {
                     .collect(),
             )),
             None => Err(LoadError::Invalid(format!(
-                "the compiler was killed; it may use at most {} MiB",
+                "the compiler was killed; it may use at most {} MiB and {CPU_TIME_LIMIT:?} of CPU time",
                 MEMORY_LIMIT / MIB
             ))),
         }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use api::limits::MIB;
+use fairness::FairSemaphore;
 use tokio::sync::Semaphore;
 use wasmtime::component::{HasSelf, Linker};
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
@@ -23,8 +24,8 @@ pub struct Runtime {
     pub(crate) engine: Engine,
     pub(crate) linker: Linker<State>,
     pub(crate) cache_dir: PathBuf,
-    pub(crate) request_permits: Arc<Semaphore>,
-    pub(crate) pure_permits: Arc<Semaphore>,
+    pub(crate) request_permits: Arc<FairSemaphore>,
+    pub(crate) pure_permits: Arc<FairSemaphore>,
     pub(crate) memory: Arc<Pool>,
     /// One compilation at a time: each takes every core, and may take gigabytes.
     pub(crate) compiling: Semaphore,
@@ -71,8 +72,8 @@ impl Runtime {
             engine,
             linker,
             cache_dir,
-            request_permits: Arc::new(Semaphore::new(REQUEST_INSTANCES)),
-            pure_permits: Arc::new(Semaphore::new(PURE_INSTANCES)),
+            request_permits: FairSemaphore::new(REQUEST_INSTANCES, usize::MAX),
+            pure_permits: FairSemaphore::new(PURE_INSTANCES, usize::MAX),
             memory: Pool::new(TOTAL_MEMORY),
             compiling: Semaphore::new(1),
         }))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use api::limits::BODY_BYTES;
-use tokio::sync::OwnedSemaphorePermit;
+use fairness::Permit;
 use wasmtime::component::Resource;
 use wasmtime::{Store, Trap, UpdateDeadline};
 
@@ -17,7 +17,7 @@ pub type Verdict<T> = Result<Result<T, Failure>, Fault>;
 type Batch<T> = Result<Vec<Result<T, String>>, Fault>;
 
 /// An instance counts against its plugin's limit, and against the limit for all plugins.
-pub(crate) type Permits = [OwnedSemaphorePermit; 2];
+pub(crate) type Permits = [Permit; 2];
 
 /// One live copy of a plugin. After a fault it must be dropped.
 pub struct Instance {
@@ -33,10 +33,10 @@ macro_rules! limited {
         let _running = $component.runtime.clock.run();
         let limit = $store.data().sandbox.limits.time;
         $store.set_epoch_deadline(1);
-        match tokio::time::timeout(limit, async { $call }).await {
-            Ok(Ok(reply)) => Ok(reply),
-            Ok(Err(error)) => Err(explain(&error, $store.data())),
-            Err(_) => Err(Fault::Timeout(limit)),
+        match crate::time_limit::within(limit, async { $call }).await {
+            Some(Ok(reply)) => Ok(reply),
+            Some(Err(error)) => Err(explain(&error, $store.data())),
+            None => Err(Fault::Timeout(limit)),
         }
     }};
 }

@@ -15,6 +15,7 @@ mod log;
 mod memory;
 mod plugin;
 mod sandbox;
+mod time_limit;
 mod wasi;
 
 pub use bindings::exports::wasm_apiserver::plugin::subresources::Outcome;

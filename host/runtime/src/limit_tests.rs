@@ -41,7 +41,7 @@ fn grow(mib: usize) -> String {
 }
 
 async fn call(plugin: &Plugin) -> Result<(), Fault> {
-    plugin.pure().await?.manifest().await.map(drop)
+    plugin.pure("").await?.manifest().await.map(drop)
 }
 
 const ROOMY: Limits = Limits { time: Duration::from_secs(60), memory: 16 * MIB };
@@ -85,7 +85,7 @@ async fn a_plugins_instances_share_one_memory_pool_and_give_back_what_they_took(
     let plugin = plugin(&grow(400), 0, Limits { memory: 512 * MIB, ..ROOMY });
     let mut held = Vec::new();
     for _ in 0..2 {
-        let mut instance = plugin.pure().await.unwrap();
+        let mut instance = plugin.pure("").await.unwrap();
         instance.manifest().await.unwrap().unwrap();
         held.push(instance);
     }
@@ -99,12 +99,13 @@ async fn the_seventeenth_call_waits_and_then_finds_the_plugin_busy() {
     let plugin = plugin("", 0, ROOMY);
     let mut held = Vec::new();
     for _ in 0..16 {
-        held.push(plugin.pure().await.unwrap());
+        held.push(plugin.pure("").await.unwrap());
     }
-    assert!(plugin.pure().now_or_never().is_none());
-    assert!(matches!(plugin.pure().await, Err(Fault::Busy)));
+    assert!(plugin.pure("").now_or_never().is_none());
+    assert!(matches!(plugin.pure("").await, Err(Fault::Busy)));
+    assert!(plugin.pure("another-namespace").await.is_ok());
     held.pop();
-    assert!(plugin.pure().await.is_ok());
+    assert!(plugin.pure("").await.is_ok());
 }
 
 #[test]

@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use api::manifest::Manifest;
+use fairness::{FairSemaphore, Tenant};
 use serde_json::Value;
-use tokio::sync::Semaphore;
 
 use crate::instance::Permits;
 use crate::sandbox::Sandbox;
 use crate::{Component, Fault, Instance, Limits, ObjectReader};
 
-/// Instances of one plugin alive at once, for requests and again for pure hooks.
-const INSTANCES: usize = 16;
+/// Instances of one plugin alive at once, for requests and again for pure hooks. One tenant's share is 16.
+const INSTANCES: usize = 20;
 
 /// How long a call waits for an instance.
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -21,8 +21,9 @@ const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Plugin {
     component: Arc<Component>,
     sandbox: Arc<Sandbox>,
-    request_permits: Arc<Semaphore>,
-    pure_permits: Arc<Semaphore>,
+    tenant: Tenant,
+    request_permits: Arc<FairSemaphore>,
+    pure_permits: Arc<FairSemaphore>,
 }
 
 impl Plugin {
@@ -30,8 +31,9 @@ impl Plugin {
         Arc::new(Self {
             sandbox: Arc::new(Sandbox::new(name, config, limits, component.runtime.memory.clone())),
             component,
-            request_permits: Arc::new(Semaphore::new(INSTANCES)),
-            pure_permits: Arc::new(Semaphore::new(INSTANCES)),
+            tenant: Tenant::new(name, name),
+            request_permits: FairSemaphore::new(INSTANCES, usize::MAX),
+            pure_permits: FairSemaphore::new(INSTANCES, usize::MAX),
         })
     }
 
@@ -53,26 +55,29 @@ impl Plugin {
 
     /// Whether [`Self::for_request`] would wait. A caller must drop its other instances before it does, or two
     /// requests could each hold what the other waits for.
-    pub fn is_saturated(&self) -> bool {
-        self.request_permits.available_permits() == 0 || self.component.runtime.request_permits.available_permits() == 0
+    pub fn is_saturated(&self, tenant: Tenant) -> bool {
+        self.request_permits.would_wait(tenant) || self.component.runtime.request_permits.would_wait(tenant)
     }
 
     /// An instance for the hooks of one request.
-    pub async fn for_request(&self, objects: Arc<dyn ObjectReader>) -> Result<Instance, Fault> {
-        let permits = acquire(&self.request_permits, &self.component.runtime.request_permits).await?;
+    pub async fn for_request(&self, tenant: Tenant, objects: Arc<dyn ObjectReader>) -> Result<Instance, Fault> {
+        let permits =
+            acquire([(&self.request_permits, tenant), (&self.component.runtime.request_permits, tenant)]).await?;
         Instance::new(self.component.clone(), self.sandbox.clone(), Some(objects), permits).await
     }
 
     /// An instance for one pure hook. It reads no objects, and its clock and random source are fixed.
-    pub async fn pure(&self) -> Result<Instance, Fault> {
-        let permits = acquire(&self.pure_permits, &self.component.runtime.pure_permits).await?;
+    pub async fn pure(&self, namespace: &str) -> Result<Instance, Fault> {
+        // Its result is cached for every reader, so it is charged to the objects' namespace, and to the plugin itself.
+        let own = (&self.pure_permits, Tenant::new(namespace, namespace));
+        let permits = acquire([own, (&self.component.runtime.pure_permits, self.tenant)]).await?;
         Instance::new(self.component.clone(), self.sandbox.clone(), None, permits).await
     }
 
     /// Asks the plugin what it is, and checks the answer, the config, and every export's type.
     pub async fn manifest(&self) -> Result<Manifest, String> {
         let faulted = |fault: Fault| format!("its manifest hook {fault}");
-        let mut instance = self.pure().await.map_err(faulted)?;
+        let mut instance = self.pure("").await.map_err(faulted)?;
         instance.check_exports().map_err(|error| crate::LoadError::Incompatible(format!("{error:#}")).to_string())?;
         let text = instance
             .manifest()
@@ -90,7 +95,7 @@ impl Plugin {
     }
 }
 
-async fn acquire(own: &Arc<Semaphore>, shared: &Arc<Semaphore>) -> Result<Permits, Fault> {
-    let both = async { Some([own.clone().acquire_owned().await.ok()?, shared.clone().acquire_owned().await.ok()?]) };
+async fn acquire([own, shared]: [(&Arc<FairSemaphore>, Tenant); 2]) -> Result<Permits, Fault> {
+    let both = async { Some([own.0.acquire(own.1).await?, shared.0.acquire(shared.1).await?]) };
     tokio::time::timeout(ACQUIRE_TIMEOUT, both).await.ok().flatten().ok_or(Fault::Busy)
 }

@@ -3,6 +3,7 @@
 pub mod builtins;
 pub mod crds;
 mod name_lock;
+pub mod namespace_sweeper;
 pub mod plugins;
 mod registry;
 pub mod stored_data;

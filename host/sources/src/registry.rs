@@ -123,9 +123,16 @@ impl Registry {
 impl CatalogSource for Registry {
     fn current(&self) -> Arc<Catalog> {
         self.if_fresh().unwrap_or_else(|| {
-            let mut compiled = self.compiled.lock();
-            self.if_fresh().unwrap_or_else(|| self.rebuild(&mut compiled))
+            // A large schema takes long to compile.
+            fairness::blocking(|| {
+                let mut compiled = self.compiled.lock();
+                self.if_fresh().unwrap_or_else(|| self.rebuild(&mut compiled))
+            })
         })
+    }
+
+    fn last_built(&self) -> Arc<Catalog> {
+        self.current.load().1.clone()
     }
 
     fn replaced(&self) -> Notified<'_> {

@@ -7,6 +7,7 @@ use api::object::{differences, split_api_version};
 use api::{FieldErrors, Json, Operation, Result};
 use model::{Attributes, HookFailure, HookResult, Origin, RequestContext, Resource, Served, Storage, Target, batches};
 use serde_json::{Value, json};
+use store::Revision;
 use store::cache::Object;
 
 /// Records are named `plural.group`.
@@ -51,20 +52,16 @@ pub(crate) fn owned_by_plugin(storage: &Storage, name: &str) -> Vec<String> {
         .collect()
 }
 
-/// Every resource that has a record, as `plural.group`.
-pub(crate) fn recorded(storage: &Storage) -> Vec<String> {
-    storage.records(RECORDS).snapshot().all().map(|record| record.name().into()).collect()
-}
-
 /// Deletes the record of a resource whose objects have all been deleted.
 pub(crate) async fn forget(storage: &Storage, resource: &str) -> Result<()> {
     storage.edit_record(RECORDS, resource, |record| *record = Value::Null).await.map(drop)
 }
 
-/// What `resource` would break among the objects that are stored for it.
-pub(crate) async fn problems(context: &RequestContext, resource: &Arc<Resource>) -> Vec<String> {
+/// What `resource` would break among its stored objects, of those written after the revision `since`.
+pub(crate) async fn problems(context: &RequestContext, resource: &Arc<Resource>, since: Revision) -> Vec<String> {
     let name = resource.definition.full_name();
-    let objects = resource.collection.snapshot().all().cloned().collect::<Vec<_>>();
+    let objects =
+        resource.collection.snapshot().all().filter(|object| object.revision > since).cloned().collect::<Vec<_>>();
     let mut found = Vec::new();
     for batch in batches(&objects) {
         for served in resource.all_versions() {
@@ -73,7 +70,9 @@ pub(crate) async fn problems(context: &RequestContext, resource: &Arc<Resource>)
                 .map(|object| (object.clone(), object.value()))
                 .filter(|(_, value)| value["apiVersion"] == served.api_version())
                 .collect();
-            found.extend(check_batch(context, &served, own).await);
+            if !own.is_empty() {
+                found.extend(fairness::off_executor(check_batch(context, &served, own)).await);
+            }
         }
         for object in batch.iter().filter(|object| resource.at(object.value()["apiVersion"].text()).is_none()) {
             found.push((
@@ -177,7 +176,7 @@ pub async fn validate(context: &RequestContext, served: &Served, stored: &Object
     let target = Target::new(served.clone(), stored.namespace(), stored.name());
     let mut errors = FieldErrors::default();
     served.schema().validate(object, None, &mut errors);
-    served.schema().validate_rules(object, None, &mut errors);
+    target.validate_rules(&context, object, None, &mut errors).await?;
     if errors.is_empty() {
         let write = Attributes {
             context: &context,

@@ -1,17 +1,14 @@
 //! A backup: lines of JSON that hold a whole store, and go back into either kind. `docs/storage.md` has the format.
 
 use std::io::BufRead;
-use std::time::{Duration, SystemTime};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
-use crate::{Entry, FORMAT_VERSION, Revision, Store, Write};
+use crate::{Entry, FORMAT_VERSION, Revision, Store, Write, revision_after_restore};
 
 /// Present from the start of a restore to its end. No server starts on a store that has it.
 pub const RESTORING_KEY: &str = "internal.wasm-apiserver.io/restores/unfinished";
-/// Past any revision that the old store can have reached since the backup was taken.
-const REVISION_LEAP: Revision = 1_000_000_000;
 /// The largest value is 1.5 MiB, and escaping can double it.
 const LINE_BYTES: u64 = 8 << 20;
 const WRITES_AT_ONCE: usize = 64;
@@ -97,11 +94,11 @@ impl<R: BufRead> Iterator for Reader<R> {
     }
 }
 
-/// Fills an empty store, or one in which a restore was interrupted. `ttl` gives each key's time to live.
+/// Fills an empty store, or one in which a restore was interrupted. `adapt` may change or drop each write.
 pub async fn restore(
     store: &dyn Store,
     mut archive: Reader<impl BufRead>,
-    ttl: impl Fn(&str) -> Option<Duration>,
+    adapt: impl Fn(Write) -> Option<Write>,
 ) -> Result<usize, String> {
     let failed = |error: crate::Error| error.to_string();
     let present = store.dump().await.map_err(failed)?.1.into_iter().map(|entry| (entry.key, entry.revision));
@@ -112,9 +109,7 @@ pub async fn restore(
     for (key, revision) in present.into_iter().filter(|(key, _)| key != RESTORING_KEY) {
         store.commit(Write::delete(key, revision)).await.map_err(failed)?;
     }
-    // No client may hold a revision that comes to mean something else, even after the same archive is restored twice.
-    let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_micros() as Revision);
-    store.skip_to(now.max(archive.revision.saturating_add(REVISION_LEAP))).await.map_err(failed)?;
+    store.skip_to(revision_after_restore(archive.revision)).await.map_err(failed)?;
     let mark = store.get(RESTORING_KEY).await.map_err(failed)?.map_or(0, |entry| entry.revision);
     let mark = store.commit(Write::put(RESTORING_KEY, "{}", mark)).await.map_err(failed)?;
 
@@ -123,7 +118,7 @@ pub async fn restore(
         if batch.is_empty() {
             return store.commit(Write::delete(RESTORING_KEY, mark)).await.map(|_| archive.entries).map_err(failed);
         }
-        let commits = batch.into_iter().map(|write| store.commit(Write { ttl: ttl(&write.key), ..write }));
+        let commits = batch.into_iter().filter_map(&adapt).map(|write| store.commit(write));
         futures::future::try_join_all(commits).await.map_err(failed)?;
     }
 }

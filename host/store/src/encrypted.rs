@@ -44,7 +44,11 @@ struct Key {
 
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
-struct Secret(LessSafeKey);
+struct Secret {
+    cipher: LessSafeKey,
+    /// Tells one secret from another.
+    digest: String,
+}
 
 impl TryFrom<String> for Secret {
     type Error = &'static str;
@@ -52,7 +56,8 @@ impl TryFrom<String> for Secret {
     fn try_from(text: String) -> std::result::Result<Self, Self::Error> {
         let bytes = BASE64_STANDARD.decode(text.trim()).unwrap_or_default();
         let key = UnboundKey::new(if bytes.len() == 16 { &AES_128_GCM } else { &AES_256_GCM }, &bytes);
-        key.map(|key| Self(LessSafeKey::new(key))).map_err(|_| "a secret must be 16 or 32 bytes, in base64")
+        key.map(|key| Self { cipher: LessSafeKey::new(key), digest: api::sha256(&bytes) })
+            .map_err(|_| "a secret must be 16 or 32 bytes, in base64")
     }
 }
 
@@ -91,10 +96,15 @@ impl Keys {
         let nonce: [u8; NONCE_LEN] = ring::rand::generate(&SystemRandom::new()).map_err(failed)?.expose();
         let mut sealed = value.to_vec();
         key.secret
-            .0
+            .cipher
             .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(store_key), &mut sealed)
             .map_err(failed)?;
         Ok([MARK.as_bytes(), key.name.as_bytes(), b":", &nonce, &sealed].concat().into())
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Key> {
+        let providers = self.resources.iter().flat_map(|section| &section.providers);
+        providers.flat_map(|provider| if let Provider::Aesgcm { keys } = provider { keys.as_slice() } else { &[] })
     }
 
     fn open_all(&self, entries: Vec<Entry>) -> Vec<Entry> {
@@ -104,14 +114,11 @@ impl Keys {
     /// A value that no key opens stays as it is. Reading its object then fails, and nothing is lost.
     fn open(&self, store_key: &str, value: Bytes) -> Bytes {
         let Some(marked) = value.strip_prefix(MARK.as_bytes()) else { return value };
-        let providers = self.resources.iter().flat_map(|section| &section.providers);
-        let mut keys =
-            providers.flat_map(|provider| if let Provider::Aesgcm { keys } = provider { keys.as_slice() } else { &[] });
-        let opened = keys.find_map(|key| {
+        let opened = self.all().find_map(|key| {
             let (nonce, sealed) = marked.strip_prefix(key.name.as_bytes())?.strip_prefix(b":")?.split_first_chunk()?;
             let mut buffer = sealed.to_vec();
             key.secret
-                .0
+                .cipher
                 .open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(store_key), &mut buffer)
                 .ok()
                 .map(|plain| plain.to_vec())
@@ -122,11 +129,31 @@ impl Keys {
 
 pub struct Encrypted {
     pub inner: Arc<dyn Store>,
-    /// Swapped when the configuration file changes.
     pub keys: Arc<ArcSwap<Keys>>,
 }
 
 impl Encrypted {
+    /// Goes over to `keys`, unless that would leave entries unreadable. It then changes nothing, and returns their keys.
+    pub async fn change_keys(&self, keys: Arc<Keys>) -> Result<Vec<String>> {
+        let present = self.keys.load_full();
+        let mut stranded = Vec::new();
+        if !present
+            .all()
+            .all(|key| keys.all().any(|kept| kept.name == key.name && kept.secret.digest == key.secret.digest))
+        {
+            for Entry { key, value, .. } in self.inner.dump().await?.1 {
+                let opens_with = |keys: &Keys| !keys.open(&key, value.clone()).starts_with(MARK.as_bytes());
+                if !opens_with(&keys) && opens_with(&present) {
+                    stranded.push(key);
+                }
+            }
+        }
+        if stranded.is_empty() {
+            self.keys.store(keys);
+        }
+        Ok(stranded)
+    }
+
     /// Whether the stored value at `key` is other than a write would leave it now. After a key rotation,
     /// writing such an object back unchanged re-encrypts it.
     pub async fn is_stale(&self, key: &str) -> Result<bool> {
@@ -158,6 +185,10 @@ impl Store for Encrypted {
         self.inner.follow(Arc::new(Decrypting(follower, self.keys.clone()))).await
     }
 
+    async fn reload(&self) -> Result<()> {
+        self.inner.reload().await
+    }
+
     async fn commit(&self, write: Write) -> Result<Revision> {
         let value = write.value.map(|value| self.keys.load().seal(&write.key, value)).transpose()?;
         self.inner.commit(Write { value, ..write }).await
@@ -182,5 +213,9 @@ impl Store for Encrypted {
 
     async fn blobs(&self) -> Result<Vec<(String, Revision)>> {
         self.inner.blobs().await
+    }
+
+    async fn close(&self) -> Result<()> {
+        self.inner.close().await
     }
 }

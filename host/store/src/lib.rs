@@ -10,7 +10,7 @@ pub mod etcd;
 pub mod sqlite;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -28,7 +28,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum Error {
-    #[error("the key is not at the expected revision")]
+    #[error("a key is not at the expected revision")]
     Conflict,
     /// Nothing was written.
     #[error("the store is unavailable: {0}")]
@@ -38,6 +38,8 @@ pub enum Error {
     Unconfirmed(String),
     #[error("the store is out of space")]
     Full,
+    #[error("the write exceeds the store's limit on the size of a request")]
+    TooLarge,
     #[error("the data is in format {0}, and this server reads only up to {FORMAT_VERSION}: run a newer wasm-apiserver")]
     NewerFormat(i64),
 }
@@ -67,16 +69,33 @@ pub struct Write {
     pub expected: Revision,
     /// The key is deleted this long after the write, or a little later.
     pub ttl: Option<Duration>,
+    /// Other keys that must be unchanged too.
+    pub preconditions: Vec<Precondition>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Precondition {
+    pub key: String,
+    /// 0 if the key must be absent.
+    pub revision: Revision,
 }
 
 impl Write {
     pub fn put(key: impl Into<String>, value: impl Into<Bytes>, expected: Revision) -> Self {
-        Self { key: key.into(), value: Some(value.into()), expected, ttl: None }
+        Self { key: key.into(), value: Some(value.into()), expected, ttl: None, preconditions: Vec::new() }
     }
 
     pub fn delete(key: impl Into<String>, expected: Revision) -> Self {
-        Self { key: key.into(), value: None, expected, ttl: None }
+        Self { key: key.into(), value: None, expected, ttl: None, preconditions: Vec::new() }
     }
+}
+
+/// Where revisions go on after a restore. No client may hold a revision that comes to mean something else, even if the
+/// store had got far past `last_known`, or is restored twice from the same backup.
+fn revision_after_restore(last_known: Revision) -> Revision {
+    const LEAP: Revision = 1_000_000_000;
+    let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_micros() as Revision);
+    now.max(last_known.saturating_add(LEAP))
 }
 
 /// Mirrors a store. It is called from one thread at a time, in revision order.
@@ -91,6 +110,9 @@ pub trait Follower: Send + Sync {
 pub trait Store: Send + Sync {
     /// Loads `follower`, and keeps it up to date from then on.
     async fn follow(&self, follower: Arc<dyn Follower>) -> Result<()>;
+
+    /// Has the follower loaded afresh, now or soon.
+    async fn reload(&self) -> Result<()>;
 
     /// Returns the write's revision once it is on disk.
     async fn commit(&self, write: Write) -> Result<Revision>;
@@ -108,4 +130,9 @@ pub trait Store: Send + Sync {
 
     /// Every blob's key and revision.
     async fn blobs(&self) -> Result<Vec<(String, Revision)>>;
+
+    /// Leaves the store's files whole, when the server stops. No other call may follow.
+    async fn close(&self) -> Result<()> {
+        Ok(())
+    }
 }

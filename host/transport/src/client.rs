@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustls::client::ResolvesClientCert;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{ResolvesClientCert, WebPkiServerVerifier};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 
+use crate::chain::{self, Purpose};
 use crate::pem::parse_certificates;
 use crate::provider::provider;
 use rustls::{DigitallySignedStruct, Error, SignatureScheme};
@@ -37,29 +38,22 @@ impl ClientTls {
         self.builder()?.build().map_err(|error| crate::causes(&error))
     }
 
+    /// What checks the server's certificate.
+    pub fn verifier(&self) -> Result<Arc<dyn ServerCertVerifier>, String> {
+        let describe = |error: &dyn std::error::Error| crate::causes(error);
+        let pinned = self.roots.clone();
+        let system = pinned.is_empty().then(|| rustls_platform_verifier::Verifier::new(provider())).transpose();
+        let system = system.map_err(|error| describe(&error))?;
+        let name = self.server_name.clone().map(ServerName::try_from).transpose().map_err(|error| describe(&error))?;
+        Ok(Arc::new(Verifier { system, pinned, name, trusts_anyone: self.trusts_anyone }))
+    }
+
     /// As [`Self::build`], for a caller that has more to set.
     pub fn builder(self) -> Result<reqwest::ClientBuilder, String> {
-        let describe = |error: &dyn std::error::Error| crate::causes(error);
-        let pinned = self.roots;
-        let inner: Arc<dyn ServerCertVerifier> = if pinned.is_empty() {
-            Arc::new(rustls_platform_verifier::Verifier::new(provider()).map_err(|error| describe(&error))?)
-        } else {
-            let mut roots = rustls::RootCertStore::empty();
-            roots.add_parsable_certificates(pinned.iter().cloned());
-            WebPkiServerVerifier::builder_with_provider(roots.into(), provider())
-                .build()
-                .map_err(|error| describe(&error))?
-        };
-        let name = self.server_name.map(ServerName::try_from).transpose().map_err(|error| describe(&error))?;
         let builder = rustls::ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
-            .map_err(|error| describe(&error))?;
-        let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(Verifier {
-            inner,
-            pinned,
-            name,
-            trusts_anyone: self.trusts_anyone,
-        }));
+            .map_err(|error| crate::causes(&error))?;
+        let builder = builder.dangerous().with_custom_certificate_verifier(self.verifier()?);
         let mut config = match self.identity {
             Some(identity) => builder.with_client_cert_resolver(identity),
             None => builder.with_no_client_auth(),
@@ -78,7 +72,8 @@ impl ClientTls {
 
 #[derive(Debug)]
 struct Verifier {
-    inner: Arc<dyn ServerCertVerifier>,
+    /// Only if none are pinned.
+    system: Option<rustls_platform_verifier::Verifier>,
     pinned: Vec<CertificateDer<'static>>,
     name: Option<ServerName<'static>>,
     trusts_anyone: bool,
@@ -97,14 +92,16 @@ impl ServerCertVerifier for Verifier {
         if self.trusts_anyone {
             return Ok(ServerCertVerified::assertion());
         }
-        // Go takes a certificate that is itself in the CA bundle, as self-signed webhooks' are. webpki does not.
-        if self.pinned.contains(leaf)
-            && x509_parser::parse_x509_certificate(leaf).is_ok_and(|(_, leaf)| leaf.validity().is_valid())
-        {
-            return rustls::client::verify_server_name(&leaf.try_into()?, name)
-                .map(|()| ServerCertVerified::assertion());
+        if let Some(system) = &self.system {
+            return system.verify_server_cert(leaf, chain, name, ocsp, now);
         }
-        self.inner.verify_server_cert(leaf, chain, name, ocsp, now)
+        let parsed = leaf.try_into()?;
+        if !chain::is_trusted_directly(leaf, &self.pinned, Purpose::Server) {
+            let anchors = chain::anchors(&self.pinned, Purpose::Server);
+            let algorithms = provider().signature_verification_algorithms.all;
+            rustls::client::verify_server_cert_signed_by_trust_anchor(&parsed, &anchors, chain, now, algorithms)?;
+        }
+        rustls::client::verify_server_name(&parsed, name).map(|()| ServerCertVerified::assertion())
     }
 
     fn verify_tls12_signature(
@@ -113,7 +110,7 @@ impl ServerCertVerifier for Verifier {
         leaf: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.inner.verify_tls12_signature(message, leaf, signed)
+        rustls::crypto::verify_tls12_signature(message, leaf, signed, &provider().signature_verification_algorithms)
     }
 
     fn verify_tls13_signature(
@@ -122,10 +119,10 @@ impl ServerCertVerifier for Verifier {
         leaf: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.inner.verify_tls13_signature(message, leaf, signed)
+        rustls::crypto::verify_tls13_signature(message, leaf, signed, &provider().signature_verification_algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.inner.supported_verify_schemes()
+        provider().signature_verification_algorithms.supported_schemes()
     }
 }

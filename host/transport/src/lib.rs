@@ -1,7 +1,9 @@
 //! TLS in both directions, and bounded HTTP calls to other servers.
 
 mod authority;
+mod chain;
 mod client;
+mod nist_p521;
 mod pem;
 mod provider;
 mod reply;
@@ -11,6 +13,7 @@ mod trust;
 pub use client::ClientTls;
 
 pub use provider::install_tls_provider;
-pub use reply::{bounded_reply, causes, json_reply};
+pub use reply::{bounded_reply, causes, json_reply, json_reply_with_retries};
+pub use rustls::client::danger::ServerCertVerifier;
 pub use serving::Certificates;
 pub use trust::CaBundle;

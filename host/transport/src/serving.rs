@@ -119,7 +119,15 @@ impl Certificates {
             "users": [{ "name": "admin", "user": { "client-certificate-data": certificate, "client-key-data": key } }],
             "contexts": [{ "name": "wasm-apiserver", "context": { "cluster": "wasm-apiserver", "user": "admin" } }],
         });
-        files::write_private(&self.kubeconfig_path(), &api::encoding::yaml::encode(&config).map_err(SetupError)?)
+        match files::write_private(&self.kubeconfig_path(), &api::encoding::yaml::encode(&config).map_err(SetupError)?)
+        {
+            // A server on a full disk must still start, to serve reads and to take the deletes that make room.
+            Err(error) if self.kubeconfig_path().exists() => {
+                tracing::warn!(cause = error.0, "cannot renew admin.kubeconfig; keeping the old one");
+                Ok(())
+            }
+            outcome => outcome,
+        }
     }
 
     pub async fn keep_renewing(self: Arc<Self>) {

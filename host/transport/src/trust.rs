@@ -1,6 +1,7 @@
 //! Client certificates. The handshake only proves that the client holds the key. Who signed the certificate is
 //! checked at authentication, so that a bad one gets a 401, and a reloaded CA holds for open connections too.
 
+use crate::chain::{self, Purpose};
 use crate::pem::parse_certificates;
 use crate::provider::provider;
 use rustls::client::danger::HandshakeSignatureValid;
@@ -8,8 +9,8 @@ use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_
 use rustls::pki_types::{CertificateDer, SubjectPublicKeyInfoDer, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Error, SignatureScheme};
-use x509_parser::oid_registry::{OID_PKCS1_SHA1WITHRSA, OID_SHA1_WITH_RSA};
-use x509_parser::prelude::{X509Certificate, X509Version, parse_x509_certificate};
+
+use x509_parser::prelude::parse_x509_certificate;
 
 #[derive(Debug)]
 pub struct CaBundle(Vec<CertificateDer<'static>>);
@@ -21,18 +22,13 @@ impl CaBundle {
 
     /// Whether one of these CAs vouches for the chain's first certificate as a client, at this moment.
     pub fn accepts(&self, chain: &[CertificateDer<'_>]) -> bool {
-        let Some(Ok((_, leaf))) = chain.first().map(|leaf| parse_x509_certificate(leaf)) else { return false };
-        let mut current = self
-            .0
-            .iter()
-            .filter_map(|der| Some((der, parse_x509_certificate(der).ok()?.1)))
-            .filter(|(_, ca)| ca.validity().is_valid());
-        if leaf.version() == X509Version::V1 {
-            return current.any(|(_, ca)| signed_version_1(&leaf, &ca));
+        let Some(leaf) = chain.first() else { return false };
+        if chain::is_trusted_directly(leaf, &self.0, Purpose::Client) {
+            return true;
         }
-        let anchors: Vec<_> = current.filter_map(|(der, _)| webpki::anchor_from_trusted_cert(der).ok()).collect();
+        let anchors = chain::anchors(&self.0, Purpose::Client).roots;
         let algorithms = provider().signature_verification_algorithms.all;
-        webpki::EndEntityCert::try_from(&chain[0]).is_ok_and(|leaf| {
+        webpki::EndEntityCert::try_from(leaf).is_ok_and(|leaf| {
             leaf.verify_for_usage(
                 algorithms,
                 &anchors,
@@ -45,16 +41,6 @@ impl CaBundle {
             .is_ok()
         })
     }
-}
-
-/// webpki refuses version 1, which plain `openssl x509 -req` makes. It has no extensions to check, and we take it
-/// only straight from a trusted CA.
-fn signed_version_1(leaf: &X509Certificate<'_>, ca: &X509Certificate<'_>) -> bool {
-    leaf.validity().is_valid()
-        && leaf.issuer().as_raw() == ca.subject().as_raw()
-        && (ca.is_ca() || ca.version() == X509Version::V1)
-        && ![OID_PKCS1_SHA1WITHRSA, OID_SHA1_WITH_RSA].contains(&leaf.signature_algorithm.algorithm)
-        && leaf.verify_signature(Some(ca.public_key())).is_ok()
 }
 
 #[derive(Debug)]

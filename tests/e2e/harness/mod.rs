@@ -4,6 +4,7 @@ mod api;
 pub mod cluster;
 pub mod peers;
 pub mod probe;
+pub mod webhook;
 
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -188,6 +189,12 @@ impl Server {
     pub fn signal(&self, name: &str) {
         output(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.process.as_ref().unwrap().0.id())]))
             .unwrap();
+    }
+
+    /// Stops it with SIGTERM, and waits for it to exit.
+    pub fn stop(&mut self) {
+        self.signal("TERM");
+        assert!(self.process.take().unwrap().0.wait().unwrap().success());
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

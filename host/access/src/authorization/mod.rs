@@ -1,5 +1,6 @@
 //! What a user may do. A standalone server decides by its own RBAC, and an aggregated one asks its parent.
 
+mod bindings;
 mod defaults;
 mod delegating;
 mod rbac;

@@ -1,137 +1,108 @@
-//! Role-based access control, indexed by subject, and rebuilt when a role or a binding has changed.
+//! Role-based access control.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use api::rbac::{GROUP, Rule};
 use api::request::{Action, User};
 use api::{Json, Result};
-use arc_swap::ArcSwap;
 use async_trait::async_trait;
 use model::{Authorizer, Decision};
+use parking_lot::{RwLock, RwLockReadGuard};
 use serde_json::Value;
-use store::cache::{Cache, Collection, Object, object_key};
+use store::cache::{Cache, Collection, object_key};
 
 use super::Superusers;
-/// The slot in which a role or binding remembers its parsed form.
-const PARSED: u32 = 0;
+use super::bindings::Bindings;
+
+/// The slot in which a role remembers its parsed rules.
+const RULES: u32 = 0;
+
+struct Indexed {
+    collection: Arc<Collection>,
+    index: RwLock<Bindings>,
+}
+
+impl Indexed {
+    fn current(&self) -> RwLockReadGuard<'_, Bindings> {
+        if self.index.read().changed_at != self.collection.changed_at() {
+            self.index.write().catch_up(&self.collection);
+        }
+        self.index.read()
+    }
+}
 
 pub struct Rbac {
-    /// Roles, cluster roles, role bindings and cluster role bindings.
-    collections: [Arc<Collection>; 4],
+    roles: Arc<Collection>,
+    cluster_roles: Arc<Collection>,
+    role_bindings: Indexed,
+    cluster_role_bindings: Indexed,
     superusers: Superusers,
-    policy: ArcSwap<Policy>,
-    rebuilding: parking_lot::Mutex<()>,
-}
-
-struct Grant {
-    reason: Arc<str>,
-    rules: Arc<Vec<Rule>>,
-}
-
-/// By subject's name, then by namespace, which is empty for the whole cluster.
-type Grants = HashMap<String, HashMap<String, Vec<Grant>>>;
-
-#[derive(Default)]
-struct Policy {
-    stamp: [i64; 4],
-    users: Grants,
-    groups: Grants,
-}
-
-fn parsed<T: Send + Sync + 'static>(object: &Object, parse: impl FnOnce(Value) -> T) -> Arc<T> {
-    object.memo(PARSED, 0).unwrap_or_else(|| {
-        let value = Arc::new(parse(object.value()));
-        object.remember(PARSED, 0, value.clone());
-        value
-    })
 }
 
 impl Rbac {
     pub fn new(cache: &Cache, superusers: Superusers) -> Self {
-        let collections = ["roles", "clusterroles", "rolebindings", "clusterrolebindings"]
-            .map(|resource| cache.resource(GROUP, resource));
-        Self { collections, superusers, policy: ArcSwap::default(), rebuilding: ().into() }
-    }
-
-    fn stamp(&self) -> [i64; 4] {
-        self.collections.each_ref().map(|collection| collection.changed_at())
+        let indexed = |resource| Indexed { collection: cache.resource(GROUP, resource), index: RwLock::default() };
+        Self {
+            roles: cache.resource(GROUP, "roles"),
+            cluster_roles: cache.resource(GROUP, "clusterroles"),
+            role_bindings: indexed("rolebindings"),
+            cluster_role_bindings: indexed("clusterrolebindings"),
+            superusers,
+        }
     }
 
     pub fn decide(&self, user: &User, action: &Action) -> Decision {
         if self.superusers.include(user) {
             return Decision::allow(Arc::default());
         }
-        self.policy().allows(user, action).map(Decision::allow).unwrap_or_default()
+        let reason = self.find_binding(user, &action.namespace, |rules| rules.iter().any(|rule| rule.allows(action)));
+        reason.map(Decision::allow).unwrap_or_default()
     }
 
     /// The rules that a user holds in a namespace, those of cluster-wide bindings included.
     pub fn rules(&self, user: &User, namespace: &str) -> Vec<Rule> {
-        self.policy().rules(user, namespace)
+        let mut all = Vec::new();
+        // Many bindings may name one large role.
+        let mut seen = std::collections::HashSet::new();
+        self.find_binding(user, namespace, |rules| {
+            if seen.insert(rules.as_ptr()) {
+                all.extend_from_slice(rules);
+            }
+            false
+        });
+        all
     }
 
-    fn policy(&self) -> Arc<Policy> {
-        let fresh = || Some(self.policy.load_full()).filter(|policy| policy.stamp == self.stamp());
-        fresh().unwrap_or_else(|| {
-            let _guard = self.rebuilding.lock();
-            fresh().unwrap_or_else(|| {
-                let policy = Arc::new(self.build());
-                self.policy.store(policy.clone());
-                policy
-            })
-        })
+    /// Describes the first of a user's bindings whose role's rules are enough.
+    fn find_binding(
+        &self,
+        user: &User,
+        namespace: &str,
+        mut is_enough: impl FnMut(&[Rule]) -> bool,
+    ) -> Option<Arc<str>> {
+        let mut search = |bindings: &Indexed, namespace: &str| {
+            let index = bindings.current();
+            let found = index
+                .grants(user, namespace)
+                .find(|grant| self.role(grant.role_ref(), namespace).is_some_and(|rules| is_enough(&rules)));
+            found.map(|grant| grant.reason())
+        };
+        search(&self.cluster_role_bindings, "").or_else(|| search(&self.role_bindings, namespace))
     }
 
     /// The rules of the role that a binding in `namespace` refers to.
     pub fn role(&self, reference: &Value, namespace: &str) -> Option<Arc<Vec<Rule>>> {
         let name = reference["name"].text();
         let role = if reference["kind"] == "Role" {
-            self.collections[0].get(&object_key(namespace, name))
+            self.roles.get(&object_key(namespace, name))
         } else {
-            self.collections[1].get(name)
+            self.cluster_roles.get(name)
         }?;
-        Some(parsed(&role, |role| api::encoding::typed(&role["rules"]).unwrap_or_default()))
-    }
-
-    fn build(&self) -> Policy {
-        let mut policy = Policy { stamp: self.stamp(), ..Policy::default() };
-        for stored in
-            self.collections[2..].iter().flat_map(|bindings| bindings.snapshot().all().cloned().collect::<Vec<_>>())
-        {
-            let binding = parsed(&stored, |mut binding| [binding.unset("roleRef"), binding.unset("subjects")]);
-            let namespace = stored.namespace();
-            let [role, subjects] = &*binding;
-            let Some(rules) = self.role(role, namespace) else { continue };
-            for subject in subjects.items() {
-                let kind = subject["kind"].text();
-                let name = subject["name"].text();
-                let account_namespace = subject["namespace"].as_str().unwrap_or(namespace);
-                let (grants, key, shown) = match kind {
-                    "Group" => (&mut policy.groups, name.into(), name.into()),
-                    "ServiceAccount" => (
-                        &mut policy.users,
-                        User::service_account(account_namespace, name).name,
-                        format!("{name}/{account_namespace}"),
-                    ),
-                    _ => (&mut policy.users, name.into(), name.into()),
-                };
-                let by = if namespace.is_empty() {
-                    format!("ClusterRoleBinding {:?}", stored.name())
-                } else {
-                    format!("RoleBinding \"{}/{namespace}\"", stored.name())
-                };
-                let reason =
-                    format!("RBAC: allowed by {by} of {} {} to {kind} {shown:?}", role["kind"].text(), role["name"])
-                        .into();
-                grants
-                    .entry(key)
-                    .or_default()
-                    .entry(namespace.into())
-                    .or_default()
-                    .push(Grant { reason, rules: rules.clone() });
-            }
-        }
-        policy
+        Some(role.memo(RULES, 0).unwrap_or_else(|| {
+            let rules = Arc::new(api::encoding::typed(&role.value()["rules"]).unwrap_or_default());
+            role.remember(RULES, 0, Arc::clone(&rules));
+            rules
+        }))
     }
 }
 
@@ -139,27 +110,6 @@ impl Rbac {
 impl Authorizer for Rbac {
     async fn authorize(&self, user: &User, action: &Action) -> Result<Decision> {
         Ok(self.decide(user, action))
-    }
-}
-
-impl Policy {
-    fn grants<'a>(&'a self, user: &'a User, namespace: &'a str) -> impl Iterator<Item = &'a Grant> {
-        let subjects =
-            self.users.get(&user.name).into_iter().chain(user.groups.iter().filter_map(|group| self.groups.get(group)));
-        subjects
-            .flat_map(move |scopes| [scopes.get(""), scopes.get(namespace).filter(|_| !namespace.is_empty())])
-            .flatten()
-            .flatten()
-    }
-
-    fn allows(&self, user: &User, action: &Action) -> Option<Arc<str>> {
-        self.grants(user, &action.namespace)
-            .find(|grant| grant.rules.iter().any(|rule| rule.allows(action)))
-            .map(|grant| grant.reason.clone())
-    }
-
-    fn rules(&self, user: &User, namespace: &str) -> Vec<Rule> {
-        self.grants(user, namespace).flat_map(|grant| grant.rules.iter().cloned()).collect()
     }
 }
 
@@ -225,6 +175,8 @@ mod tests {
             ("clusterroles/reader", READER, true),
             ("clusterroles/reader", "rules: []", false),
             ("clusterroles/reader", READER, true),
+            ("clusterrolebindings/x", &binding.replace("alice", "bob"), false),
+            ("clusterrolebindings/x", binding, true),
             ("clusterrolebindings/x", "", false),
         ] {
             put(&cache, key, yaml);
@@ -242,6 +194,31 @@ mod tests {
         ] {
             let rbac = Rbac::new(&Cache::default(), Superusers(mode));
             assert_eq!(may_get_pods(&rbac, &User::new("someone", &[group]), "a"), expected, "{mode:?} {group}");
+        }
+    }
+
+    #[test]
+    fn a_revocation_holds_after_its_event_has_been_forgotten_or_the_store_was_loaded_again() {
+        let forget_history = |cache: &Cache| {
+            put(cache, "clusterrolebindings/x", "");
+            cache.compact(cache.revision());
+        };
+        let reload = |cache: &Cache| {
+            cache.reset(cache.revision() + 1, Vec::new());
+            put(cache, "clusterroles/reader", READER);
+        };
+        for revoke in [forget_history, reload] {
+            let cache = Cache::default();
+            let rbac = Rbac::new(&cache, Superusers(AuthorizationMode::Rbac));
+            put(&cache, "clusterroles/reader", READER);
+            put(
+                &cache,
+                "clusterrolebindings/x",
+                "roleRef: {kind: ClusterRole, name: reader}, subjects: [{kind: User, name: alice}]",
+            );
+            assert!(may_get_pods(&rbac, &User::new("alice", &[]), "a"));
+            revoke(&cache);
+            assert!(!may_get_pods(&rbac, &User::new("alice", &[]), "a"));
         }
     }
 }

@@ -9,7 +9,7 @@ mod library;
 mod parser;
 mod value;
 
-use std::time::Instant;
+use std::time::Duration;
 
 pub use check::Ty;
 pub use value::Val;
@@ -37,32 +37,45 @@ fn no_overload<T>() -> Result<T, Failure> {
 
 /// What all the rules of one object may spend together.
 pub struct Budget {
+    limit: u64,
     spent: u64,
     rule_started_at: u64,
     next_clock_check: u64,
-    deadline: Instant,
+    /// The thread's CPU time at the first look at the clock.
+    began: Option<Duration>,
 }
+
+const STEPS_BETWEEN_CLOCK_CHECKS: u64 = 1000;
 
 impl Default for Budget {
     fn default() -> Self {
-        Self { spent: 0, rule_started_at: 0, next_clock_check: 0, deadline: Instant::now() + limits::CEL_TIME }
+        Self::of(limits::CEL_OBJECT_COST)
     }
 }
 
 impl Budget {
+    pub fn of(limit: u64) -> Self {
+        Self { limit, spent: 0, rule_started_at: 0, next_clock_check: STEPS_BETWEEN_CLOCK_CHECKS, began: None }
+    }
+
+    pub(crate) fn is_overdrawn(&self) -> bool {
+        self.spent > self.limit
+    }
+
     fn charge(&mut self, cost: usize) -> Result<(), Failure> {
         self.spent = self.spent.saturating_add(cost as u64);
         let over = |limit: String| Err(Failure::OverBudget(limit));
         if self.spent - self.rule_started_at > limits::CEL_RULE_COST {
             return over(format!("call cost exceeds limit of {}", limits::CEL_RULE_COST));
         }
-        if self.spent > limits::CEL_OBJECT_COST {
-            return over(format!("the object's cost exceeds limit of {}", limits::CEL_OBJECT_COST));
+        if self.spent > self.limit {
+            return over(format!("the object's cost exceeds limit of {}", self.limit));
         }
         if self.spent >= self.next_clock_check {
-            self.next_clock_check = self.spent + 1000;
-            if Instant::now() > self.deadline {
-                return over(format!("time exceeds limit of {:?}", limits::CEL_TIME));
+            self.next_clock_check = self.spent + STEPS_BETWEEN_CLOCK_CHECKS;
+            let now = limits::thread_cpu_time();
+            if now.saturating_sub(*self.began.get_or_insert(now)) > limits::CEL_CPU_TIME {
+                return over(format!("CPU time exceeds limit of {:?}", limits::CEL_CPU_TIME));
             }
         }
         Ok(())
@@ -136,5 +149,14 @@ mod tests {
         ] {
             assert!(Program::parse(&source).is_err());
         }
+    }
+
+    #[test]
+    fn time_that_the_thread_spends_waiting_is_not_charged() {
+        let program = Program::parse("lists.range(5000).all(a, a >= 0)").unwrap();
+        let mut budget = Budget::default();
+        assert!(program.evaluate(&[], &mut budget).is_ok());
+        std::thread::sleep(limits::CEL_CPU_TIME + Duration::from_millis(100));
+        assert!(program.evaluate(&[], &mut budget).is_ok());
     }
 }

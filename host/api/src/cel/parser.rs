@@ -1,7 +1,5 @@
 use std::iter::Peekable;
 
-use regex::Regex;
-
 use super::lexer::{Token, tokenize};
 
 const LONGEST_SOURCE: usize = 100_000;
@@ -36,7 +34,7 @@ pub enum Expr {
     String(String),
     Bytes(Vec<u8>),
     /// A literal pattern, compiled once.
-    Pattern(Regex),
+    Pattern(crate::pattern::Pattern),
     Variable(String),
     /// An item marked `?` is an optional, and is left out if it is empty.
     List(Vec<(Expr, bool)>),

@@ -57,7 +57,7 @@ pub enum Val<'a> {
     Duration(i64),
     Optional(Option<Rc<Val<'a>>>),
     Type(&'a str),
-    Pattern(&'a regex::Regex),
+    Pattern(&'a crate::pattern::Pattern),
     Quantity(Quantity),
     Url(Rc<url::Url>),
     Ip(IpAddr),

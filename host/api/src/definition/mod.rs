@@ -40,7 +40,7 @@ pub struct VersionDefinition {
     pub storage: bool,
     pub deprecated: bool,
     pub deprecation_warning: Option<String>,
-    pub schema: SchemaSource,
+    pub schema: crate::schema::SchemaSource,
     pub subresources: Subresources,
     pub additional_printer_columns: Vec<Column>,
     pub selectable_fields: Vec<SelectableField>,
@@ -55,12 +55,6 @@ pub enum Hook {
     Prepare,
     Validate,
     ValidateDelete,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-pub struct SchemaSource {
-    #[serde(default, rename = "openAPIV3Schema")]
-    pub source: Value,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]

@@ -66,12 +66,13 @@ fn validate_version(
         }
     };
     let before = errors.0.len();
-    if version.schema.source.is_null() {
+    let source = version.schema.parse();
+    if source.is_null() {
         errors.required(format!("{own}.schema.openAPIV3Schema"), "");
     } else if let Some(at) = place("schema", "validation", &|other| other.schema == version.schema) {
-        structural::check(&format!("{at}.openAPIV3Schema"), &version.schema.source, dialect == Dialect::Plugin, errors);
+        structural::check(&format!("{at}.openAPIV3Schema"), &source, dialect == Dialect::Plugin, errors);
     }
-    match (errors.0.len() == before).then(|| Schema::compile(&version.schema.source)) {
+    match (errors.0.len() == before).then(|| Schema::compile(&source)) {
         Some(Ok(schema)) => {
             if let Some(at) = place("selectableFields", "selectableFields", &|other| {
                 other.selectable_fields == version.selectable_fields

@@ -51,7 +51,7 @@ fn schema_name(listing: &Listing<'_>, kind: &str) -> String {
 fn add_schemas(listing: &Listing<'_>, schemas: &mut Map<String, Value>) {
     let [group, version, kind] = listing.own_kind();
     let name = schema_name(listing, kind);
-    let mut schema = listing.version.schema.source.clone();
+    let mut schema = listing.version.schema.parse();
     for (inner, mut definition) in std::mem::take(schema.unset("definitions").entries_mut()) {
         publish(&mut definition, &name);
         schemas.insert(format!("{name}.{inner}"), definition);
@@ -99,8 +99,46 @@ fn for_each_child(schema: &mut Value, mut visit: impl FnMut(&mut Value)) {
     }
 }
 
+/// Drops the keywords that a CRD cannot have. A parent cluster merges our document into its own, and one keyword that
+/// its decoder does not know fails the whole.
+fn keep_publishable(schema: &mut Value) {
+    const KEYWORDS: &str = "$ref additionalProperties allOf anyOf default description enum example exclusiveMaximum \
+        exclusiveMinimum externalDocs format items maxItems maxLength maxProperties maximum minItems minLength \
+        minProperties minimum multipleOf not nullable oneOf pattern properties required title type uniqueItems";
+    let Some(entries) = schema.as_object_mut() else { return };
+    entries.retain(|key, value| match key.as_str() {
+        "exclusiveMaximum" | "exclusiveMinimum" | "nullable" | "uniqueItems" => value.is_boolean(),
+        "maxItems" | "maxLength" | "maxProperties" | "minItems" | "minLength" | "minProperties" => value.is_i64(),
+        "maximum" | "minimum" | "multipleOf" => value.is_number(),
+        "description" | "format" | "pattern" | "title" | "type" => value.is_string(),
+        "enum" => value.is_array(),
+        "required" => value.as_array().is_some_and(|names| names.iter().all(Value::is_string)),
+        "externalDocs" => {
+            value["url"].is_string()
+                && value
+                    .entries()
+                    .iter()
+                    .all(|(key, text)| ["url", "description"].contains(&key.as_str()) && text.is_string())
+        }
+        key => key.starts_with("x-kubernetes-") || KEYWORDS.split(' ').any(|keyword| keyword == key),
+    });
+    for (key, branches) in entries {
+        match (key.as_str(), branches) {
+            ("allOf" | "anyOf" | "oneOf", Value::Array(branches)) => branches.iter_mut().for_each(keep_all_publishable),
+            ("not", branch) => keep_all_publishable(branch),
+            _ => {}
+        }
+    }
+}
+
+fn keep_all_publishable(schema: &mut Value) {
+    keep_publishable(schema);
+    for_each_child(schema, keep_all_publishable);
+}
+
 /// Spells out what Kubernetes' extensions imply, and points references at the document's components.
 fn publish(schema: &mut Value, owner: &str) {
+    keep_publishable(schema);
     for_each_child(schema, |child| publish(child, owner));
     if let Value::String(target) = schema.unset("$ref") {
         schema.set("allOf", json!([reference(&format!("{owner}.{}", target.trim_start_matches(REF_PREFIX)))]));

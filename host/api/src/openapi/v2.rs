@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{COMPONENTS, for_each_child, info};
+use super::{COMPONENTS, GVK, SCALE, for_each_child, info};
 use crate::Json;
 use crate::schema::{PRESERVE_UNKNOWN, REF_PREFIX};
 
@@ -22,6 +22,22 @@ pub fn from_v3(documents: impl Iterator<Item = Value>) -> Value {
         item.entries_mut().values_mut().filter(|operation| operation.is_object()).for_each(lower_operation);
     }
     json!({ "swagger": "2.0", "info": info(), "paths": paths, "definitions": definitions })
+}
+
+/// For a document that a parent cluster merges into its own, which defines `Scale` too. Clients such as Argo CD fail
+/// on a kind that is defined twice, so this spells ours out, with no kind, wherever it is used.
+pub fn inline_scale(document: &mut Value) {
+    fn replace(value: &mut Value, reference: &str, schema: &Value) {
+        match value {
+            _ if value["$ref"] == reference => *value = schema.clone(),
+            Value::Object(entries) => entries.values_mut().for_each(|inner| replace(inner, reference, schema)),
+            Value::Array(items) => items.iter_mut().for_each(|inner| replace(inner, reference, schema)),
+            _ => {}
+        }
+    }
+    let mut scale = document.at("definitions").unset(SCALE);
+    scale.unset(GVK);
+    replace(document.at("paths"), &format!("{REF_PREFIX}{SCALE}"), &scale);
 }
 
 /// Version 2 cannot say "or null", "any of" or "and other fields". What it cannot say is left open.

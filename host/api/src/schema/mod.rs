@@ -5,12 +5,16 @@ pub mod generate;
 mod lists;
 mod ratchet;
 mod rules;
+mod source;
 pub mod structural;
 mod validate;
+
+use std::sync::OnceLock;
 
 use serde_json::Value;
 
 use self::rules::Rule;
+pub use self::source::SchemaSource;
 use crate::builtin::Type;
 use crate::shape::Shapes;
 
@@ -23,17 +27,40 @@ pub struct Schema {
     shapes: Shapes,
     /// None stands for a rule that does not parse, which the structural check reports.
     rules: Vec<Option<Rule>>,
-    validator: Option<jsonschema::Validator>,
+    /// What the validator is yet to be built from.
+    source: Option<SchemaSource>,
+    validator: OnceLock<Result<jsonschema::Validator, String>>,
     has_defaults: bool,
 }
 
 impl Schema {
     /// Compiles a resource's schema, which must have passed [`structural::check`].
     pub fn compile(source: &Value) -> Result<Self, String> {
+        Ok(Self { validator: Ok(validate::build(source)?).into(), ..Self::of_resource(source) })
+    }
+
+    /// For a schema that [`Self::compile`] has accepted. The validator is most of its memory, and a cluster writes to
+    /// few of its resources, so that is built when it is first needed.
+    pub fn compile_lazily(source: &SchemaSource) -> Self {
+        Self { source: Some(source.clone()), ..Self::of_resource(&source.parse()) }
+    }
+
+    /// Whether the next validation has to build the validator first.
+    pub fn is_cold(&self) -> bool {
+        self.source.is_some() && self.validator.get().is_none()
+    }
+
+    fn validator(&self) -> Option<&Result<jsonschema::Validator, String>> {
+        match &self.source {
+            Some(source) => Some(self.validator.get_or_init(|| validate::build(&source.parse()))),
+            None => self.validator.get(),
+        }
+    }
+
+    fn of_resource(source: &Value) -> Self {
         let mut schema = Self::without_validator(source, &source["definitions"], true);
-        schema.validator = Some(validate::build(source)?);
         schema.shapes.merge_keyed_lists_in_patches();
-        Ok(schema)
+        schema
     }
 
     /// A built-in type is checked as it is decoded, so its schema serves only for merging.
@@ -45,7 +72,7 @@ impl Schema {
     fn without_validator(source: &Value, definitions: &Value, is_resource: bool) -> Self {
         let (shapes, rules) = Shapes::build(source, definitions, is_resource);
         let rules = rules.into_iter().map(Rule::compile).collect();
-        Self { has_defaults: shapes.has_defaults(), shapes, rules, validator: None }
+        Self { has_defaults: shapes.has_defaults(), shapes, rules, source: None, validator: OnceLock::new() }
     }
 
     pub fn root(&self) -> Shape<'_> {

@@ -58,20 +58,18 @@ pub(super) fn field_path_steps(mut path: &str) -> Option<Vec<&str>> {
     Some(steps)
 }
 
+/// Returns whether the budget was enough.
 pub(super) fn check(
     rules: &[Option<Rule>],
     object: &Value,
     old: Option<&Value>,
     shape: Shape<'_>,
+    budget: Budget,
     errors: &mut FieldErrors,
-) {
-    Checker { rules, budget: Budget::default(), errors, is_spent: false }.visit(
-        object,
-        old,
-        false,
-        shape,
-        &Trail::Root,
-    );
+) -> bool {
+    let mut checker = Checker { rules, budget, errors, is_spent: false };
+    checker.visit(object, old, false, shape, &Trail::Root);
+    !checker.is_spent && !checker.budget.is_overdrawn()
 }
 
 struct Checker<'e> {
@@ -84,7 +82,7 @@ struct Checker<'e> {
 impl Checker<'_> {
     /// `settled` says that the value lies in a list that has not changed.
     fn visit(&mut self, value: &Value, old: Option<&Value>, settled: bool, shape: Shape<'_>, trail: &Trail<'_>) {
-        if value.is_null() {
+        if value.is_null() || self.is_spent {
             return;
         }
         let old = old.filter(|old| !old.is_null());

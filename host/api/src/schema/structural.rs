@@ -279,7 +279,8 @@ impl<'a> Checker<'a, '_> {
         match validate::build(&source) {
             Ok(validator) => {
                 let checked = Schema {
-                    validator: Some(validator),
+                    source: None,
+                    validator: Ok(validator).into(),
                     shapes: compiled.shapes.clone(),
                     rules: Vec::new(),
                     ..*compiled

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::ratchet::Ratchet;
 use super::{INT_OR_STRING, Schema, Trail, lists, rules};
+use crate::cel::Budget;
 use crate::field::{Reason, child};
 use crate::object::{plain, type_name};
 use crate::{FieldErrors, Json, formats, limits, pattern};
@@ -104,7 +105,11 @@ pub(super) fn build(source: &Value) -> Result<Validator, String> {
 impl Schema {
     /// Checks types and values. A value that has not changed since `old` passes even if it breaks the schema.
     pub fn validate(&self, object: &Value, old: Option<&Value>, errors: &mut FieldErrors) {
-        if let Some(validator) = self.validator.as_ref().filter(|validator| !validator.is_valid(object)) {
+        let validator = match self.validator().map(Result::as_ref).transpose() {
+            Ok(validator) => validator,
+            Err(problem) => return errors.invalid("", Value::Null, format!("the schema cannot be used: {problem}")),
+        };
+        if let Some(validator) = validator.filter(|validator| !validator.is_valid(object)) {
             let mut ratchet = Ratchet::default();
             let is_new = |error: &ValidationError<'_>| {
                 old.is_none_or(|old| !ratchet.is_unchanged(self.root(), object, old, &steps(error)))
@@ -125,15 +130,31 @@ impl Schema {
 
     /// Runs the CEL rules, unless `errors` shows that the object is not in the shape that they assume.
     pub fn validate_rules(&self, object: &Value, old: Option<&Value>, errors: &mut FieldErrors) {
+        self.check_rules(object, old, Budget::default(), errors);
+    }
+
+    /// As [`Self::validate_rules`], if that takes under a millisecond or so. If not, it returns false and adds no errors.
+    pub fn validate_rules_briefly(&self, object: &Value, old: Option<&Value>, errors: &mut FieldErrors) -> bool {
+        const STEPS: u64 = 10_000;
+        let before = errors.0.len();
+        let has_finished = self.check_rules(object, old, Budget::of(STEPS), errors);
+        if !has_finished {
+            errors.0.truncate(before);
+        }
+        has_finished
+    }
+
+    fn check_rules(&self, object: &Value, old: Option<&Value>, budget: Budget, errors: &mut FieldErrors) -> bool {
         if self.rules.iter().all(Option::is_none) {
-            return;
+            return true;
         }
         let blocking = [Reason::NotSupported, Reason::Required, Reason::TooLong, Reason::TooMany, Reason::TypeInvalid];
         if errors.0.iter().any(|error| blocking.contains(&error.reason)) {
             let detail = "some validation rules were not checked because the object was invalid; correct the existing errors to complete validation";
-            return errors.invalid("", Value::Null, detail);
+            errors.invalid("", Value::Null, detail);
+            return true;
         }
-        rules::check(&self.rules, object, old, self.root(), errors);
+        rules::check(&self.rules, object, old, self.root(), budget, errors)
     }
 }
 

@@ -55,6 +55,11 @@ impl LabelSelector {
         Self(equalities.chain(expressions).collect())
     }
 
+    /// The number of requirements.
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn validate_object(path: &str, selector: &Value, errors: &mut FieldErrors) {
         crate::metadata::validate_labels(format_args!("{path}.matchLabels"), &selector["matchLabels"], errors);
         for (index, expression) in selector["matchExpressions"].items().iter().enumerate() {

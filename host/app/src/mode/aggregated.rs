@@ -18,12 +18,13 @@ use cluster::parent::{
 };
 use cluster::replicas::LEASE_SELECTOR;
 use config::{AdmissionOptions, Options, ParentOptions, SetupError};
+use controllers::ObjectController;
 use http::{AdmissionWebhook, HealthCheck, Probe};
-use model::{Authorizer, Namespaces, Objects, ParentResources, RuntimeConfig, Secrets, Storage};
+use model::{Admission, Authorizer, Namespaces, Objects, ParentResources, RuntimeConfig, Secrets, Storage};
 use pipeline::Pipeline;
 use sources::NameLock;
 use sources::builtins::Kind;
-use sources::plugins::LeftBehindSweeper;
+use sources::namespace_sweeper::{self, NamespaceSweeper, SweepBeforeClaim};
 use store::cache::Collection;
 use transport::Certificates;
 
@@ -93,6 +94,10 @@ impl Aggregated {
             client: clients.main,
         }
     }
+
+    fn sweeper(&self) -> NamespaceSweeper {
+        NamespaceSweeper { storage: self.storage.clone(), namespaces: self.namespaces() }
+    }
 }
 
 #[async_trait]
@@ -144,6 +149,10 @@ impl Mode for Aggregated {
         )
     }
 
+    fn last_admission(&self) -> Option<Arc<dyn Admission>> {
+        Some(Arc::new(self.sweeper()))
+    }
+
     fn kinds(&self) -> Vec<Kind> {
         Vec::new()
     }
@@ -151,17 +160,15 @@ impl Mode for Aggregated {
     fn controllers(
         &self,
         pipeline: &Arc<Pipeline>,
-        name_lock: &NameLock,
+        _: &NameLock,
         certificates: &Arc<Certificates>,
         runtime_config: &RuntimeConfig,
     ) -> Controllers {
-        let left_behind = Arc::new(LeftBehindSweeper {
-            storage: self.storage.clone(),
-            catalogs: pipeline.catalogs().clone(),
-            namespaces: self.namespaces(),
-            name_lock: name_lock.clone(),
-        });
-        let mut all = Controllers { controllers: vec![left_behind.clone()], activation_hooks: vec![left_behind] };
+        let before_claim = SweepBeforeClaim { sweeper: self.sweeper(), catalogs: pipeline.catalogs().clone() };
+        let mut all = Controllers {
+            controllers: vec![ObjectController::new(self.storage.records(namespace_sweeper::RECORDS), self.sweeper())],
+            activation_hooks: vec![Arc::new(before_claim)],
+        };
         if let Some((service, api_services)) =
             self.options.api_service.clone().zip(self.reflectors.api_services.clone())
         {
@@ -175,7 +182,8 @@ impl Mode for Aggregated {
                 admission: self.admission.clone(),
             };
             let registration = Arc::new(Registration {
-                settings,
+                settings: Arc::new(settings),
+                storage: self.storage.clone(),
                 client: self.client.clone(),
                 reflectors: self.reflectors.clone(),
                 api_services,
@@ -207,5 +215,10 @@ impl Mode for Aggregated {
     async fn synced(&self) {
         self.reflectors.loaded().await;
         self.authenticator.parent.loaded().await;
+        let sweeper = self.sweeper();
+        // On a full disk, reads must still be served.
+        if let Err(status) = model::retry_while_unavailable(|| sweeper.sweep_all()).await {
+            tracing::warn!(cause = status.message, "cannot look for the objects of deleted namespaces");
+        }
     }
 }

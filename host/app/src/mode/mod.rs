@@ -13,7 +13,8 @@ use async_trait::async_trait;
 use config::{Options, SetupError};
 use http::{AdmissionWebhook, HealthCheck};
 use model::{
-    ActivationHook, Authorizer, Controller, Namespaces, Objects, ParentResources, RuntimeConfig, Secrets, Storage,
+    ActivationHook, Admission, Authorizer, Controller, Namespaces, Objects, ParentResources, RuntimeConfig, Secrets,
+    Storage,
 };
 use pipeline::Pipeline;
 use sources::NameLock;
@@ -66,6 +67,11 @@ pub trait Mode: Send + Sync {
     fn leases(&self) -> (Arc<Collection>, String);
 
     fn webhooks(&self, phase: Phase) -> Webhooks;
+
+    /// A step that follows all other admission, and cannot be disabled.
+    fn last_admission(&self) -> Option<Arc<dyn Admission>> {
+        None
+    }
 
     /// The built-in kinds, apart from those of the host's own group.
     fn kinds(&self) -> Vec<Kind>;

@@ -10,7 +10,7 @@ use api::manifest::{Phase, WEBHOOK_GROUP};
 use async_trait::async_trait;
 use cluster::standalone::{NoParent, StoredNamespaces, StoredObjects, StoredSecrets};
 use config::Options;
-use controllers::{GarbageCollector, NamespaceDeleter, RoleAggregator, WorkQueue};
+use controllers::{GarbageCollector, NamespaceDeleter, ObjectController, RoleAggregator};
 use model::{
     Authorizer, Controller, Namespaces, ObjectKind, Objects, ParentResources, RuntimeConfig, Secrets, Storage,
 };
@@ -102,9 +102,9 @@ impl Mode for Standalone {
         let namespace_deleter = NamespaceDeleter { pipeline: pipeline.clone(), storage: storage.clone() };
         let cluster_roles = cache.resource(api::rbac::GROUP, "clusterroles");
         let mut controllers: Vec<Arc<dyn Controller>> = vec![
-            WorkQueue::new(cache.resource(crds::GROUP, crds::PLURAL), crd_controller),
-            WorkQueue::new(self.namespaces.clone(), namespace_deleter),
-            Arc::new(RoleAggregator { pipeline: pipeline.clone(), cluster_roles }),
+            ObjectController::new(cache.resource(crds::GROUP, crds::PLURAL), crd_controller),
+            ObjectController::new(self.namespaces.clone(), namespace_deleter),
+            ObjectController::new(cluster_roles.clone(), RoleAggregator { pipeline: pipeline.clone(), cluster_roles }),
         ];
         if self.collects_garbage {
             controllers.push(Arc::new(GarbageCollector::new(pipeline.clone(), cache.clone())));

@@ -11,7 +11,7 @@ use api::object::split_api_version;
 use api::options::Query;
 use api::request::{Action, User};
 use api::{Json, Result, Status, Subresource, Verb};
-use axum::body::Body;
+use axum::body::Bytes;
 use config::{Options, SetupError};
 use http::ResourceHandlers;
 use model::{Origin, RequestContext, Resource, Served, StoreBackend, Target};
@@ -189,8 +189,8 @@ impl TestServer {
         let content_type = if verb == Verb::Patch { api::patch::MERGE_PATCH } else { api::encoding::media::JSON };
         let head =
             axum::http::Request::builder().method(method).header("content-type", content_type).header("accept", accept);
-        let (head, mut body) = head
-            .body(body.map_or(Body::empty(), |body| body.to_string().into()))
+        let (head, body) = head
+            .body(body.map_or(Bytes::new(), |body| body.to_string().into()))
             .map_err(Status::internal)?
             .into_parts();
         let mut query = url::form_urlencoded::Serializer::new(String::new());
@@ -212,7 +212,7 @@ impl TestServer {
         let handlers =
             ResourceHandlers { pipeline: self.resources.pipeline.clone(), lifecycle: self.running.lifecycle.clone() };
         let outcome = async {
-            let response = handlers.handle(context, &action, query, head, &mut body).await?;
+            let response = handlers.handle(context, &action, query, head, body).await?;
             let bytes = axum::body::to_bytes(response.into_body(), usize::MAX).await.map_err(Status::internal)?;
             api::encoding::json::parse_stored(&bytes).map_err(Status::internal)
         };

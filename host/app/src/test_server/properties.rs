@@ -32,7 +32,8 @@ impl TestServer {
         let context = self.resources.pipeline.internal_context();
         let mut all = Vec::new();
         for served in loaded.resources.iter().flat_map(|resource| resource.all_versions()) {
-            let mut generator = Generator::new(&served.declared().schema.source, samples, 1);
+            let schema = served.declared().schema.parse();
+            let mut generator = Generator::new(&schema, samples, 1);
             let own = samples
                 .iter()
                 .filter(|sample| sample["apiVersion"] == served.api_version() && sample["kind"] == served.kind());

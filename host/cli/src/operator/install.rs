@@ -36,7 +36,7 @@ pub struct Install {
 
 #[derive(Args)]
 pub struct Caution {
-    /// Let the plugin read what it asks to
+    /// Let the plugin read what it asks to, by copying that to spec.grants
     #[arg(long)]
     grant: bool,
     /// Go ahead even if stored objects fail the check
@@ -125,7 +125,12 @@ pub async fn rollback(client: &Client, name: &str, caution: &Caution) -> Result<
 }
 
 async fn deploy(client: &Client, name: &str, before: &Value, mut spec: Value, caution: &Caution) -> Result<()> {
-    let report = review(client, name, &spec).await?;
+    let mut report = review(client, name, &spec).await?;
+    if caution.grant && !report.missing_grants.is_empty() {
+        // The plugin reads nothing that it has not been granted, even for the check.
+        spec.set_list("grants", [spec["grants"].items(), json!(report.missing_grants).items()].concat());
+        report = review(client, name, &spec).await?;
+    }
     if !report.problems.is_empty() {
         return Err(refusal(name, &report.problems));
     }
@@ -139,17 +144,16 @@ async fn deploy(client: &Client, name: &str, before: &Value, mut spec: Value, ca
     if caution.dry_run || !before.is_null() {
         report.changes.iter().for_each(say);
     }
-    if !report.data_problems.is_empty() && !caution.force {
+    if !report.data_problems.is_empty() && !caution.force && report.missing_grants.is_empty() {
         bail!(
             "{}\nChange the plugin or these objects, or pass --force to go ahead all the same.",
             refusal(name, &report.data_problems)
         );
     }
     report.data_problems.iter().for_each(|problem| say(format!("warning: {problem}")));
-    if !report.missing_grants.is_empty() && !caution.grant {
+    if !report.missing_grants.is_empty() {
         bail!("{name} asks to read other objects, as listed above: pass --grant to allow that");
     }
-    spec.set_list("grants", [spec["grants"].items(), json!(report.missing_grants).items()].concat());
     spec.set("force", caution.force.then_some(report.digest.as_str()));
     if caution.dry_run {
         say(format!("{name} passes the check. Nothing was changed, since this was a dry run."));

@@ -47,7 +47,7 @@ pub enum Command {
     Remove {
         #[command(flatten)]
         plugin: Named,
-        /// Delete its objects too
+        /// Delete its objects too, whatever finalizers or liens they have
         #[arg(long)]
         purge: bool,
     },

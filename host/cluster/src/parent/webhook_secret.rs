@@ -24,16 +24,25 @@ impl WebhookSecret {
         self.0.edit_record(RECORDS, NAME, |record| record.set_default("secret", fresh.as_str())).await.map(drop)
     }
 
-    pub(super) fn path(&self, phase: Phase, plugin: &str) -> String {
-        format!("{WEBHOOK_PATH_PREFIX}{}/{}/{plugin}", self.0.record(RECORDS, NAME)["secret"].text(), phase.as_str())
+    /// The start of every path. It fails if the secret cannot be read, as when its encryption key is missing.
+    pub(super) fn prefix(&self) -> Result<String> {
+        let record = self.0.record(RECORDS, NAME);
+        let secret =
+            record["secret"].as_str().ok_or_else(|| Status::internal("the webhooks' secret cannot be read"))?;
+        Ok(format!("{WEBHOOK_PATH_PREFIX}{secret}"))
+    }
+
+    pub(super) fn path(prefix: &str, phase: Phase, plugin: &str) -> String {
+        format!("{prefix}/{}/{plugin}", phase.as_str())
     }
 
     /// The phase and the plugin that a path names, if it holds the secret.
     pub fn verify<'p>(&self, path: &'p str) -> Option<(Phase, &'p str)> {
         let plugin = path.rsplit('/').next()?;
+        let prefix = self.prefix().ok()?;
         // Hashes are compared, so that the time taken says nothing about the secret.
         let is_named =
-            |phase: &Phase| api::sha256(self.path(*phase, plugin).as_bytes()) == api::sha256(path.as_bytes());
+            |phase: &Phase| api::sha256(Self::path(&prefix, *phase, plugin).as_bytes()) == api::sha256(path.as_bytes());
         Phase::ALL.into_iter().find(is_named).map(|phase| (phase, plugin))
     }
 }

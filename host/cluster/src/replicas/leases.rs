@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use api::{Json, Result};
-use model::{ObjectKind, Objects, Outage};
+use model::{CatalogSource, ObjectKind, Objects, Outage};
 use serde_json::{Value, json};
 use store::cache::Collection;
+use tokio::sync::watch;
 
 const IDENTITY_LABEL: &str = "apiserver.kubernetes.io/identity";
 /// The label selector of the replicas' Leases.
@@ -18,11 +19,12 @@ const PLUGINS_ANNOTATION: &str = "wasm-apiserver.io/plugins";
 const ADDRESS_ANNOTATION: &str = "control-plane.kubernetes.io/peer-advertise-address";
 const LEASE_SECONDS: i64 = 30;
 const RENEW_INTERVAL: Duration = Duration::from_secs(10);
-const POLL_INTERVAL: Duration = Duration::from_millis(250);
+const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
 /// The digest of each plugin that a replica runs, by name.
 type Digests = BTreeMap<String, String>;
 
+#[derive(PartialEq)]
 pub struct Replica {
     pub name: String,
     pub address: Option<String>,
@@ -38,6 +40,8 @@ pub struct Replicas {
     /// The namespace of the Leases.
     pub namespace: String,
     pub objects: Arc<dyn Objects>,
+    /// The live replicas, as of the last change.
+    pub known: watch::Sender<Vec<Replica>>,
 }
 
 fn has_expired(lease: &Value) -> bool {
@@ -67,11 +71,19 @@ impl Replicas {
         self.all_leases().iter().filter(|lease| !has_expired(lease)).map(describe).collect()
     }
 
+    /// Resolves when a replica next comes or goes, or changes its plugins.
+    pub fn next_change(&self) -> impl Future<Output = ()> + Send + use<> {
+        let mut known = self.known.subscribe();
+        async move { drop(known.changed().await) }
+    }
+
     /// Renews this replica's Lease, at once when its plugins change, and deletes the Leases that have expired.
-    pub async fn keep_lease(self: Arc<Self>, running_plugins: impl Fn() -> Digests) {
+    pub async fn keep_lease(self: Arc<Self>, catalogs: Arc<dyn CatalogSource>, running_plugins: impl Fn() -> Digests) {
         let outage = Outage::of("this replica's Lease");
         let mut announced = None::<(Instant, Digests)>;
         loop {
+            let catalog = catalogs.current();
+            let seen = self.leases.changed_at();
             let running = running_plugins();
             if announced
                 .as_ref()
@@ -91,7 +103,18 @@ impl Replicas {
                     .delete(ObjectKind::Lease, &self.namespace, lease.name(), lease.meta("resourceVersion").as_str())
                     .await;
             }
-            tokio::time::sleep(POLL_INTERVAL).await;
+            let live = self.live();
+            if *self.known.borrow() != live {
+                self.known.send_replace(live);
+            }
+            let pause = announced
+                .as_ref()
+                .map_or(RETRY_INTERVAL, |(renewed, _)| RENEW_INTERVAL.saturating_sub(renewed.elapsed()));
+            tokio::select! {
+                () = tokio::time::sleep(pause) => {}
+                () = self.leases.change_after(seen) => {}
+                () = catalogs.clone().change_after(catalog) => {}
+            }
         }
     }
 

@@ -6,13 +6,14 @@ mod watch;
 mod write;
 
 use access::headers::header;
-use api::encoding::media::Format;
+use api::encoding::media::{Format, Projection};
 use api::options::{ListOptions, Query, read_revision};
 use api::request::Action;
 use api::{Result, Status, Verb};
-use axum::body::Body;
 use axum::http::request::Parts;
 use axum::response::Response;
+use bytes::Bytes;
+use fairness::LARGE_BYTES;
 use model::{Lifecycle, RequestContext, Target};
 use pipeline::{Listed, Pipeline};
 use std::sync::Arc;
@@ -24,6 +25,7 @@ pub struct ResourceRequest {
     pub head: Parts,
     pub query: Query,
     pub format: Format,
+    pub body: Bytes,
 }
 
 pub struct ResourceHandlers {
@@ -39,23 +41,34 @@ impl ResourceHandlers {
         action: &Action,
         query: Query,
         head: Parts,
-        body: &mut Body,
+        body: Bytes,
     ) -> Result<Response> {
         let target = resolve(&context, action)?;
         let format = Format::negotiate(header(&head.headers, "accept"))?;
         if let Some(warning) = target.served.deprecation_warning() {
             context.warn(warning);
         }
-        let request = ResourceRequest { context, target, head, query, format };
+        let is_copied = action.is_read() && format.projection == Projection::Whole;
+        let is_large =
+            !is_copied && body.len().max(target.stored().map_or(0, |stored| stored.json.len())) > LARGE_BYTES;
+        let request = ResourceRequest { context, target, head, query, format, body };
+        if is_large {
+            Box::pin(fairness::off_executor(self.perform(action, request))).await
+        } else {
+            self.perform(action, request).await
+        }
+    }
+
+    async fn perform(&self, action: &Action, request: ResourceRequest) -> Result<Response> {
         let pipeline = &*self.pipeline;
         match action.verb {
             Verb::Get => get(&request).await,
             Verb::List => Box::pin(list(&request)).await,
             Verb::Watch => Box::pin(watch::watch(pipeline, self.lifecycle.clone(), request)).await,
-            Verb::Create if action.subresource.is_none() => Box::pin(write::create(pipeline, &request, body)).await,
-            Verb::Create | Verb::Update | Verb::Patch => Box::pin(write::update(pipeline, &request, body)).await,
-            Verb::Delete => Box::pin(write::delete(pipeline, &request, body)).await,
-            Verb::DeleteCollection => Box::pin(write::delete_collection(pipeline, &request, body)).await,
+            Verb::Create if action.subresource.is_none() => Box::pin(write::create(pipeline, &request)).await,
+            Verb::Create | Verb::Update | Verb::Patch => Box::pin(write::update(pipeline, &request)).await,
+            Verb::Delete => Box::pin(write::delete(pipeline, &request)).await,
+            Verb::DeleteCollection => Box::pin(write::delete_collection(pipeline, &request)).await,
             Verb::Other(_) => Err(Status::wrong_method()),
         }
     }

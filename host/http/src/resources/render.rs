@@ -125,7 +125,9 @@ pub async fn project(
 
 fn send(request: &ResourceRequest, code: u16, body: Bytes) -> Result<Response> {
     let reencoded = |encode: fn(&Value) -> Result<String, String>| {
-        json::parse_stored(&body).and_then(|value| encode(&value)).map(Bytes::from).map_err(Status::internal)
+        fairness::blocking_if_large(body.len(), || json::parse_stored(&body).and_then(|value| encode(&value)))
+            .map(Bytes::from)
+            .map_err(Status::internal)
     };
     let (content_type, body) = match request.query.get("pretty") {
         _ if request.format.yaml => (media::YAML, reencoded(yaml::encode)?),
@@ -175,10 +177,10 @@ pub async fn list(request: &ResourceRequest, mut metadata: Value, mut views: Vec
             return Err(Status::new(406, "you requested PartialObjectMetadata, but the requested object is a list"));
         }
         Projection::MetadataList => {
-            views = views
-                .iter()
-                .map(|view| metadata_only(view, format).map(|bytes| Arc::new(View(bytes))))
-                .collect::<Result<_>>()?;
+            for view in &mut views {
+                *view = Arc::new(View(metadata_only(view, format)?));
+                tokio::task::consume_budget().await;
+            }
             (json!({ "apiVersion": format.meta_version, "kind": "PartialObjectMetadataList" }), "items")
         }
         Projection::Table => {
@@ -201,7 +203,8 @@ pub async fn list(request: &ResourceRequest, mut metadata: Value, mut views: Vec
     let is_small = views.iter().map(|view| view.0.len()).sum::<usize>() < reply::GZIP_THRESHOLD;
     let pieces = pieces(opening, views, skipped.to_owned());
     if is_small || format.yaml || request.query.get("pretty").is_some() {
-        return send(request, 200, pieces.collect::<Vec<_>>().concat().into());
+        let join = || pieces.collect::<Vec<_>>().concat();
+        return send(request, 200, if is_small { join() } else { fairness::blocking(join) }.into());
     }
     Ok(reply::streamed(&request.head.headers, media::JSON, pieces))
 }

@@ -36,7 +36,8 @@ pub async fn watch(pipeline: &Pipeline, lifecycle: Arc<Lifecycle>, mut request: 
     let options = ListOptions::parse(&request.query, true)?;
     let include = Include::of(&request)?;
     let watch = pipeline.watch(&request.target, options, format.projection == Projection::Table, lifecycle).await?;
-    let encoder = Box::new(Encoder { watch, format, include, has_sent_columns: false });
+    let _permit = request.head.extensions.remove();
+    let encoder = Box::new(Encoder { watch, format, include, has_sent_columns: false, _permit });
     let pieces =
         futures::stream::unfold(encoder, |mut encoder| async { encoder.lines().await.map(|piece| (piece, encoder)) });
     if header(&request.head.headers, "upgrade").eq_ignore_ascii_case("websocket") {
@@ -81,6 +82,7 @@ struct Encoder {
     format: Format,
     include: Include,
     has_sent_columns: bool,
+    _permit: Option<Arc<fairness::Permit>>,
 }
 
 impl Encoder {

@@ -1,18 +1,32 @@
 //! The verbs that write: each reads its options and its body, and hands over to the pipeline.
 
 use super::{ResourceRequest, decode, render};
-use crate::body;
 use access::headers::header;
 use api::builtin::Type;
 use api::options::{DeleteOptions, ListOptions, WriteOptions};
 use api::{Json, Result, Status, Subresource, Verb};
-use axum::body::Body;
 use axum::response::Response;
 use model::{Selector, View};
 use pipeline::{Change, Pipeline, scale};
-use serde_json::json;
+use serde_json::{Value, json};
+
+/// Keeps the options that are in the query, for webhooks.
+fn note_options(request: &ResourceRequest, names: &[&str]) {
+    let query = &request.query;
+    let mut options = Value::Null;
+    for name in names {
+        match query.get(name) {
+            None => {}
+            Some(_) if *name == "orphanDependents" => options.set(name, query.flag(name)),
+            Some(seconds) if *name == "gracePeriodSeconds" => options.set(name, seconds.parse::<i64>().ok()),
+            Some(text) => options.set(name, text),
+        }
+    }
+    request.context.options.get_or_init(|| options);
+}
 
 fn options(request: &ResourceRequest) -> Result<WriteOptions> {
+    note_options(request, &["fieldManager", "fieldValidation"]);
     WriteOptions::parse(
         &request.context.verb,
         &request.query,
@@ -21,11 +35,11 @@ fn options(request: &ResourceRequest) -> Result<WriteOptions> {
     )
 }
 
-pub async fn create(pipeline: &Pipeline, request: &ResourceRequest, body: &mut Body) -> Result<Response> {
+pub async fn create(pipeline: &Pipeline, request: &ResourceRequest) -> Result<Response> {
     let ResourceRequest { context, target, .. } = request;
-    let bytes = body::read(body).await?;
+    let bytes = &request.body;
     let options = options(request)?;
-    let sent = decode::object(request, &bytes, target.served.resource.builtin_type)?;
+    let sent = decode::object(request, bytes, target.served.resource.builtin_type)?;
     {
         let mut notes = context.notes.lock();
         notes.created_name = sent.value.meta("name").as_str().filter(|_| notes.is_audited).map(String::from);
@@ -34,17 +48,17 @@ pub async fn create(pipeline: &Pipeline, request: &ResourceRequest, body: &mut B
 }
 
 /// PUT, PATCH, and POST to a subresource.
-pub async fn update(pipeline: &Pipeline, request: &ResourceRequest, body: &mut Body) -> Result<Response> {
+pub async fn update(pipeline: &Pipeline, request: &ResourceRequest) -> Result<Response> {
     let ResourceRequest { context, target, .. } = request;
-    let bytes = body::read(body).await?;
+    let bytes = &request.body;
     let options = options(request)?;
     let body_type = target.body_kind().map(|[_, _, kind]| Type::named(kind)).or(target.served.resource.builtin_type);
     let change = match target.subresource {
-        _ if context.verb == Verb::Patch => decode::patch(request, &bytes)?,
+        _ if context.verb == Verb::Patch => decode::patch(request, bytes)?,
         Subresource::Custom(_) if bytes.is_empty() => Change::Custom(None),
-        Subresource::Custom(_) => Change::Custom(Some(decode::object(request, &bytes, body_type)?.value)),
+        Subresource::Custom(_) => Change::Custom(Some(decode::object(request, bytes, body_type)?.value)),
         Subresource::None | Subresource::Status | Subresource::Scale => {
-            Change::Replace(decode::object(request, &bytes, body_type)?)
+            Change::Replace(decode::object(request, bytes, body_type)?)
         }
     };
     let written = pipeline.update(context, target, &change, &options).await?;
@@ -56,25 +70,26 @@ pub async fn update(pipeline: &Pipeline, request: &ResourceRequest, body: &mut B
     render::object(request, if written.created || context.verb == Verb::Create { 201 } else { 200 }, &view).await
 }
 
-async fn delete_options(request: &ResourceRequest, body: &mut Body) -> Result<DeleteOptions> {
-    let bytes = body::read(body).await?;
+fn delete_options(request: &ResourceRequest) -> Result<DeleteOptions> {
+    let bytes = &request.body;
     let described = Type::named("DeleteOptions");
     if bytes.is_empty() {
+        note_options(request, &["propagationPolicy", "orphanDependents", "gracePeriodSeconds"]);
         return DeleteOptions::parse(&request.query, None);
     }
-    let mut sent = decode::object(request, &bytes, Some(described))?.value;
+    let mut sent = decode::object(request, bytes, Some(described))?.value;
     if !["", "DeleteOptions"].contains(&sent["kind"].text()) {
         return Err(Status::bad_request("the body of a delete must be DeleteOptions"));
     }
     described
         .normalize(&mut sent)
         .map_err(|problem| Status::bad_request(format!("the body is not valid DeleteOptions: {problem}")))?;
-    DeleteOptions::parse(&request.query, Some(&sent))
+    DeleteOptions::parse(&request.query, Some(request.context.options.get_or_init(|| sent)))
 }
 
-pub async fn delete(pipeline: &Pipeline, request: &ResourceRequest, body: &mut Body) -> Result<Response> {
+pub async fn delete(pipeline: &Pipeline, request: &ResourceRequest) -> Result<Response> {
     let ResourceRequest { context, target, .. } = request;
-    let options = delete_options(request, body).await?;
+    let options = delete_options(request)?;
     let deleted = pipeline.delete(context, target, &options).await?;
     if !deleted.is_gone || target.served.resource.options.return_deleted_object {
         return render::object(
@@ -93,10 +108,10 @@ pub async fn delete(pipeline: &Pipeline, request: &ResourceRequest, body: &mut B
     )
 }
 
-pub async fn delete_collection(pipeline: &Pipeline, request: &ResourceRequest, body: &mut Body) -> Result<Response> {
+pub async fn delete_collection(pipeline: &Pipeline, request: &ResourceRequest) -> Result<Response> {
     let ResourceRequest { context, target, .. } = request;
     let selection = ListOptions::parse(&request.query, false)?;
-    let options = delete_options(request, body).await?;
+    let options = delete_options(request)?;
     let selector = Selector::new(&target.served, &target.namespace, selection.labels, selection.fields)?;
     let (revision, objects) = target.served.select_latest(&selector, "", selection.limit.unwrap_or(usize::MAX)).await?;
     let views = pipeline.delete_all(context, &target.served, &objects, &options).await?;

@@ -20,13 +20,20 @@ const AGGREGATED: [(&str, &str); 2] = [
 const OPENAPI_PROTOBUF: &str = "application/com.github.proto-openapi.spec.v2.v1.0+protobuf";
 
 pub async fn serve(Extension(request): Extension<RouteRequest>, uri: Uri, headers: HeaderMap) -> Response {
-    respond(&request, uri.path(), &headers).unwrap_or_else(|status| reply::status(&status))
+    let respond = || respond(&request, uri.path(), &headers);
+    let outcome = if uri.path().starts_with("/openapi/") {
+        fairness::offload(request.context.tenant(), respond).await.unwrap_or_else(|error| Err(Status::try_later(error)))
+    } else {
+        respond()
+    };
+    outcome.unwrap_or_else(|status| reply::status(&status))
 }
 
 fn respond(request: &RouteRequest, path: &str, headers: &HeaderMap) -> Result<Response> {
     let catalog = &request.context.catalog;
-    // Partial discovery makes controllers believe that a resource is gone.
-    if let Some(absence) = catalog.loading().find(|absence| !absence.resources.is_empty()) {
+    // Partial discovery makes controllers believe that a resource is gone. A CRD that is loading has never been there.
+    if let Some(absence) = catalog.loading().find(|absence| absence.plugin().is_some() && !absence.resources.is_empty())
+    {
         return Err(absence.status());
     }
     let mut content_type = media::JSON;
@@ -59,11 +66,8 @@ fn respond(request: &RouteRequest, path: &str, headers: &HeaderMap) -> Result<Re
         ["openapi", "v3", "api", version] | ["openapi", "v3", "apis", _, version] => {
             let group = if steps.len() == 5 { steps[3] } else { "" };
             let document = catalog.openapi_v3(group, version).ok_or_else(Status::no_route)?;
-            let hash = catalog.openapi_hash(group, version);
-            is_immutable = request.query.get("hash").is_some();
-            if is_immutable && request.query.text("hash") != hash {
-                return Ok(with_header(reply::text(301, ""), "location", &format!("{path}?hash={hash}")));
-            }
+            // An old hash gets the present document, since a parent cluster's proxy follows no redirect.
+            is_immutable = request.query.text("hash") == catalog.openapi_hash(group, version);
             Some(document)
         }
         _ => None,

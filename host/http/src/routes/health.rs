@@ -35,6 +35,7 @@ impl Probe {
 pub struct HealthCheck {
     name: &'static str,
     probe: Probe,
+    is_in_later_probes: bool,
     passes: Box<dyn Fn() -> BoxFuture<'static, bool> + Send + Sync>,
 }
 
@@ -49,7 +50,12 @@ impl HealthCheck {
         probe: Probe,
         passes: impl Fn() -> F + Send + Sync + 'static,
     ) -> Self {
-        Self { name, probe, passes: Box::new(move || passes().boxed()) }
+        Self { name, probe, is_in_later_probes: true, passes: Box::new(move || passes().boxed()) }
+    }
+
+    /// Leaves the check out of the probes after its own.
+    pub fn alone(self) -> Self {
+        Self { is_in_later_probes: false, ..self }
     }
 }
 
@@ -65,7 +71,8 @@ pub async fn serve(
     let mut is_healthy = true;
     for check in checks.iter() {
         let name = check.name;
-        if Some(check.probe) > probe || !(only.is_empty() || name == only) {
+        let is_in_probe = Some(check.probe) == probe || (Some(check.probe) < probe && check.is_in_later_probes);
+        if !is_in_probe || !(only.is_empty() || name == only) {
             continue;
         }
         if request.query.all("exclude").any(|excluded| excluded == name) {

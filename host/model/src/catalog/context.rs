@@ -2,10 +2,11 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use api::request::{MASTERS, User};
 use api::{Result, Status, Verb};
+use fairness::Tenant;
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -32,17 +33,31 @@ pub struct RequestContext {
     pub catalog: Arc<Catalog>,
     pub user: Arc<User>,
     pub verb: Verb,
+    /// The namespace that the request is about, if any. With the user, it says whose share its work comes out of.
+    pub namespace: String,
     pub time: api::time::Instant,
     /// The server is writing one of its own objects. Admission is skipped, so that no policy can block that.
     pub is_internal: bool,
     pub notes: Arc<Mutex<Notes>>,
+    /// The `CreateOptions`, `UpdateOptions` or `DeleteOptions` that the client sent, for webhooks.
+    pub options: OnceLock<Value>,
     /// What one hook has left for the request's next, such as a plugin's instance.
     held: Mutex<Vec<Box<dyn Any + Send>>>,
 }
 
 impl RequestContext {
     pub fn new(catalog: Arc<Catalog>, user: Arc<User>, verb: Verb, notes: Arc<Mutex<Notes>>) -> Self {
-        Self { catalog, user, verb, time: chrono::Utc::now(), is_internal: false, notes, held: Mutex::default() }
+        Self {
+            catalog,
+            user,
+            verb,
+            namespace: String::new(),
+            time: chrono::Utc::now(),
+            is_internal: false,
+            notes,
+            options: OnceLock::new(),
+            held: Mutex::default(),
+        }
     }
 
     /// For a controller that acts on users' objects. Admission applies.
@@ -60,7 +75,16 @@ impl RequestContext {
     /// A context for one of the several writes that this request makes.
     pub fn fork(&self) -> Self {
         let fresh = Self::new(self.catalog.clone(), self.user.clone(), self.verb.clone(), self.notes.clone());
-        Self { is_internal: self.is_internal, ..fresh }
+        Self {
+            is_internal: self.is_internal,
+            namespace: self.namespace.clone(),
+            options: self.options.clone(),
+            ..fresh
+        }
+    }
+
+    pub fn tenant(&self) -> Tenant {
+        Tenant::new(&self.user.name, &self.namespace)
     }
 
     pub fn warn(&self, text: &str) {

@@ -117,9 +117,13 @@ impl Catalog {
 
     pub fn openapi_v2(&self, protobuf: bool) -> Option<Arc<Document>> {
         self.document(&format!("swagger/{protobuf}"), || {
-            let document = openapi::v2::from_v3(
+            let mut document = openapi::v2::from_v3(
                 self.groups().iter().flat_map(|group| &group.versions).map(|(_, listings)| openapi::v3(listings)),
             );
+            // A server without the core group is only a part of its cluster.
+            if !self.resources.contains_key("") {
+                openapi::v2::inline_scale(&mut document);
+            }
             Some(if protobuf { openapi::v2::to_protobuf(&document) } else { api::encoding::json::encode(&document) })
         })
     }

@@ -37,11 +37,19 @@ pub trait CatalogSource: Send + Sync {
     /// What is served now. It is as recent as the cache.
     fn current(&self) -> Arc<Catalog>;
 
+    /// The catalog that was built last, which may be a moment behind. It never waits for a rebuild.
+    fn last_built(&self) -> Arc<Catalog>;
+
     /// Resolves when the catalog is next replaced.
     fn replaced(&self) -> tokio::sync::futures::Notified<'_>;
 }
 
 impl dyn CatalogSource {
+    /// Resolves once `seen` is no longer the current catalog.
+    pub async fn change_after(self: Arc<Self>, seen: Arc<Catalog>) {
+        self.wait_until(|current| !std::ptr::eq(current, &*seen)).await
+    }
+
     pub async fn wait_until(&self, is_enough: impl Fn(&Catalog) -> bool) {
         loop {
             let replaced = self.replaced();

@@ -67,7 +67,8 @@ pub(super) struct Version {
     /// Where this version's view is cached on an object.
     pub slot: u32,
     /// Held while objects are converted into this version, so that many readers do the work once.
-    pub converting: tokio::sync::Mutex<()>,
+    /// A batch is known by its first object's key and its length.
+    pub converting: fairness::KeyedLock<(Arc<str>, usize)>,
     pub index: tokio::sync::Mutex<Index>,
     /// How an encoded object of this version starts.
     pub json_prefix: String,
@@ -86,21 +87,18 @@ impl Resource {
             let api_version = api_version(&definition.group, &declared.name);
             let mut hasher = DefaultHasher::new();
             api_version.hash(&mut hasher);
-            Ok(Version {
-                schema: builtin_type.map_or_else(
-                    || Schema::compile(&declared.schema.source),
-                    |builtin_type| Ok(Schema::compile_builtin(builtin_type)),
-                )?,
+            Version {
+                schema: builtin_type.map_or_else(|| Schema::compile_lazily(&declared.schema), Schema::compile_builtin),
                 columns: Columns::new(&declared.additional_printer_columns),
                 warning: definition.deprecation_warning(declared),
                 slot: hasher.finish() as u32,
-                converting: tokio::sync::Mutex::default(),
+                converting: fairness::KeyedLock::default(),
                 index: tokio::sync::Mutex::default(),
                 json_prefix: format!(r#"{{"apiVersion":"{api_version}","kind":"{}","#, definition.names.kind),
                 api_version,
-            })
+            }
         };
-        let versions = definition.versions.iter().map(compile).collect::<Result<Vec<_>, String>>()?;
+        let versions = definition.versions.iter().map(compile).collect::<Vec<_>>();
         if versions.is_empty() {
             return Err("it has no versions".into());
         }
@@ -242,6 +240,10 @@ impl Resource {
     ) -> HookResult<Value> {
         if object["apiVersion"].text() == api_version {
             return Ok(object);
+        }
+        if matches!(self.origin, Origin::Crd { .. }) && self.strategy.has_costly_conversion() {
+            // It is about to wait for a webhook.
+            context.release_held();
         }
         self.pruned(self.strategy.convert_in_request(context, object, api_version).await?, api_version)
     }

@@ -1,6 +1,6 @@
 //! Finds the objects that selectors match. An equality on a selectable field is answered from an index.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use api::object::{lookup, plain};
@@ -8,13 +8,15 @@ use api::selector::{FieldSelector, FieldTerm, LabelSelector};
 use api::{Result, Status};
 use serde_json::Value;
 use store::Revision;
-use store::cache::{Object, Scope, Snapshot, object_key};
+use store::cache::{Collection, Object, Scope, Snapshot, object_key};
 
 use super::views::batches;
 use super::{Fields, Served};
 
-/// Candidates are matched this many at a time, so that a page costs no more than it must.
+/// Candidates are matched at most this many at a time, so that a page costs no more than it must.
 const STRIDE: usize = 1024;
+/// Other requests get a turn after this many tests of a term against an object.
+const TESTS_AT_ONCE: usize = 8 * STRIDE;
 
 type Candidates<'a> = Box<dyn Iterator<Item = &'a Arc<Object>> + Send + 'a>;
 
@@ -53,6 +55,10 @@ impl Selector {
         self.labels.is_empty() && self.identity.is_empty() && self.fields.is_empty()
     }
 
+    fn stride(&self) -> usize {
+        (TESTS_AT_ONCE / (1 + self.labels.len() + self.identity.len() + self.fields.len())).clamp(1, STRIDE)
+    }
+
     fn matches_metadata(&self, object: &Object) -> bool {
         let holds = |term: &FieldTerm| {
             (term.value == if term.field == "metadata.name" { object.name() } else { object.namespace() }) == term.equal
@@ -82,10 +88,13 @@ pub(super) struct Index {
     revision: Revision,
     postings: HashMap<(String, String), BTreeMap<Arc<str>, Arc<Object>>>,
     entered: HashMap<Arc<str>, Arc<Fields>>,
+    /// The objects whose fields are not known yet. Any selector may match them.
+    unknown: BTreeMap<Arc<str>, Arc<Object>>,
 }
 
 impl Index {
     fn remove(&mut self, key: &str) {
+        self.unknown.remove(key);
         for field in self.entered.remove(key).iter().flat_map(|fields| fields.iter()) {
             if self.postings.get_mut(field).is_some_and(|objects| objects.remove(key).is_some() && objects.is_empty()) {
                 self.postings.remove(field);
@@ -93,7 +102,43 @@ impl Index {
         }
     }
 
+    /// The objects that have changed become unknown. No hook is called here, since every reader waits for the index.
+    fn catch_up(&mut self, collection: &Collection) {
+        let snapshot = collection.snapshot();
+        match collection.events_since(self.revision) {
+            Ok(events) => {
+                for event in events {
+                    self.remove(&event.key);
+                    self.unknown.extend(snapshot.get(&event.key).map(|object| (object.key.clone(), object.clone())));
+                }
+            }
+            Err(_) => {
+                let unknown =
+                    fairness::blocking(|| snapshot.all().map(|object| (object.key.clone(), object.clone())).collect());
+                *self = Self { unknown, ..Self::default() };
+            }
+        }
+        self.revision = snapshot.revision;
+    }
+
+    /// Enters the namespace's unknown objects whose fields a reader has since found, and returns the rest.
+    fn settle(&mut self, namespace: &str, found: impl Fn(&Object) -> Option<Arc<Fields>>) -> Vec<Arc<Object>> {
+        let prefix: Arc<str> = object_key(namespace, "").into();
+        let in_scope = self.unknown.range(prefix.clone()..).take_while(|(key, _)| key.starts_with(&*prefix));
+        let mut objects: Vec<Arc<Object>> = in_scope.map(|(_, object)| object.clone()).collect();
+        let is_many = objects.len() > STRIDE;
+        let mut enter_found =
+            || objects.retain(|object| found(object).map(|fields| self.enter(object, fields)).is_none());
+        if is_many {
+            fairness::blocking(enter_found)
+        } else {
+            enter_found()
+        }
+        objects
+    }
+
     fn enter(&mut self, object: &Arc<Object>, fields: Arc<Fields>) {
+        self.unknown.remove(&object.key);
         for field in fields.iter() {
             self.postings.entry(field.clone()).or_default().insert(object.key.clone(), object.clone());
         }
@@ -102,11 +147,13 @@ impl Index {
 }
 
 impl Served {
+    fn known_fields(&self, object: &Object) -> Option<Arc<Fields>> {
+        object.memo(!self.version().slot, self.resource.stamp)
+    }
+
     async fn fields(&self, objects: &[Arc<Object>]) -> Result<Vec<Arc<Fields>>> {
-        let slot = !self.version().slot;
-        let stamp = self.resource.stamp;
         let declared = &self.declared().selectable_fields;
-        let known: Vec<Option<Arc<Fields>>> = objects.iter().map(|object| object.memo(slot, stamp)).collect();
+        let known: Vec<Option<Arc<Fields>>> = objects.iter().map(|object| self.known_fields(object)).collect();
         let missing: Vec<Arc<Object>> =
             objects.iter().zip(&known).filter(|(_, known)| known.is_none()).map(|(object, _)| object.clone()).collect();
         let mut fresh = Vec::new();
@@ -123,7 +170,7 @@ impl Served {
                 let by_path = declared.iter().filter(|field| !field.json_path.is_empty());
                 fields.extend(by_path.map(|field| (field.label().to_owned(), plain(lookup(value, &field.json_path)))));
                 let fields = Arc::new(fields);
-                object.remember(slot, stamp, fields.clone());
+                object.remember(!self.version().slot, self.resource.stamp, fields.clone());
                 fresh.push(fields);
             }
         }
@@ -150,24 +197,19 @@ impl Served {
     ) -> Result<Vec<Arc<Object>>> {
         let mut found = Vec::new();
         loop {
-            let wanted = if selector.fields.is_empty() { limit } else { STRIDE };
-            let stride: Vec<_> =
-                candidates.by_ref().filter(|object| selector.matches_metadata(object)).take(wanted).cloned().collect();
-            if selector.fields.is_empty() {
-                return Ok(stride);
+            let mut scanned = 0;
+            let stride = candidates.by_ref().take(selector.stride()).inspect(|_| scanned += 1);
+            let mut matching: Vec<_> = stride.filter(|object| selector.matches_metadata(object)).cloned().collect();
+            if !selector.fields.is_empty() {
+                let mut fields = Box::pin(self.fields(&matching)).await?.into_iter();
+                matching.retain(|_| fields.next().is_some_and(|fields| selector.matches_fields(&fields)));
             }
-            let fields = Box::pin(self.fields(&stride)).await?;
-            found.extend(
-                stride
-                    .iter()
-                    .zip(fields)
-                    .filter(|(_, fields)| selector.matches_fields(fields))
-                    .map(|(object, _)| object.clone()),
-            );
-            if stride.len() < STRIDE || found.len() >= limit {
+            found.append(&mut matching);
+            if scanned < selector.stride() || found.len() >= limit {
                 found.truncate(limit);
                 return Ok(found);
             }
+            tokio::task::yield_now().await;
         }
     }
 
@@ -205,27 +247,15 @@ impl Served {
         let mut index = self.version().index.lock().await;
         let mut revision = collection.revision();
         if collection.changed_at() > index.revision {
-            Box::pin(self.refresh(&mut index)).await?;
+            index.catch_up(collection);
             revision = index.revision;
         }
+        let unknown = index.settle(&selector.scope.namespace, |object| self.known_fields(object));
         let posting = index.postings.get(&(term.field.clone(), term.value.clone()));
-        let candidates: Vec<Arc<Object>> =
-            posting.into_iter().flat_map(BTreeMap::values).filter(|object| *object.key > *after).cloned().collect();
+        let candidates = posting.into_iter().flat_map(BTreeMap::values).chain(&unknown);
+        let mut candidates: Vec<Arc<Object>> = candidates.filter(|object| *object.key > *after).cloned().collect();
+        candidates.sort_by(|a, b| a.key.cmp(&b.key));
         drop(index);
         Ok((revision, self.keep_matching(selector, Box::new(candidates.iter()), limit).await?))
-    }
-
-    async fn refresh(&self, index: &mut Index) -> Result<()> {
-        let snapshot = self.resource.collection.snapshot();
-        let changed: BTreeSet<Arc<str>> = match self.resource.collection.events_since(index.revision) {
-            Ok(events) => events.iter().map(|event| event.key.clone()).collect(),
-            Err(_) => index.entered.keys().cloned().chain(snapshot.all().map(|object| object.key.clone())).collect(),
-        };
-        let present: Vec<Arc<Object>> = changed.iter().filter_map(|key| snapshot.get(key).cloned()).collect();
-        let fields = self.fields(&present).await?;
-        changed.iter().for_each(|key| index.remove(key));
-        present.iter().zip(fields).for_each(|(object, fields)| index.enter(object, fields));
-        index.revision = snapshot.revision;
-        Ok(())
     }
 }

@@ -63,9 +63,8 @@ pub trait Strategy: Send + Sync {
     }
 
     /// Sets the fields that the client does not own, after admission and before validation.
-    /// Returns whether the object may now need defaulting again.
-    async fn prepare(&self, _write: &Attributes<'_>, _object: &mut Value) -> HookResult<bool> {
-        Ok(false)
+    async fn prepare(&self, _write: &Attributes<'_>, _object: &mut Value) -> HookResult<()> {
+        Ok(())
     }
 
     async fn validate(&self, _write: &Attributes<'_>, _object: &Value, _errors: &mut FieldErrors) -> HookResult<()> {
@@ -145,9 +144,17 @@ pub fn accept_conversion(mut original: Value, mut converted: Value, api_version:
         return Err(format!("it changed metadata.{key}"));
     }
     let mut metadata = original.unset("metadata");
+    let labels_before = metadata["labels"].clone();
     let mut theirs = converted.unset("metadata");
     for key in ["labels", "annotations"] {
         metadata.set(key, theirs.unset(key));
+    }
+    if metadata["labels"] != labels_before {
+        let mut errors = FieldErrors::default();
+        api::metadata::validate_labels("metadata.labels", &metadata["labels"], &mut errors);
+        if !errors.is_empty() {
+            return Err(errors.to_string());
+        }
     }
     converted.set("metadata", metadata);
     Ok(converted)

@@ -6,7 +6,7 @@ use api::{FieldErrors, Json, Operation, Subresource};
 use serde_json::Value;
 
 use super::{RequestContext, Served};
-use crate::HookFailure;
+use crate::{HookFailure, HookResult};
 
 /// An object, one of its subresources, or with no name, a collection.
 #[derive(Clone)]
@@ -14,12 +14,20 @@ pub struct Target {
     pub served: Served,
     pub namespace: String,
     pub name: String,
+    /// The server has made the name from `generateName`.
+    pub is_name_generated: bool,
     pub subresource: Subresource,
 }
 
 impl Target {
     pub fn new(served: Served, namespace: &str, name: &str) -> Self {
-        Self { served, namespace: namespace.into(), name: name.into(), subresource: Subresource::None }
+        Self {
+            served,
+            namespace: namespace.into(),
+            name: name.into(),
+            is_name_generated: false,
+            subresource: Subresource::None,
+        }
     }
 
     pub fn with_subresource(self, subresource: Subresource) -> Self {
@@ -37,6 +45,24 @@ impl Target {
 
     pub fn subject(&self) -> api::status::Subject<'_> {
         self.served.subject(&self.name)
+    }
+
+    /// Runs the schema's CEL rules. If they turn out to be costly, they start again off the executor.
+    pub async fn validate_rules(
+        &self,
+        context: &RequestContext,
+        object: &Value,
+        old: Option<&Value>,
+        errors: &mut FieldErrors,
+    ) -> HookResult<()> {
+        let schema = self.served.schema();
+        if schema.validate_rules_briefly(object, old, errors) {
+            return Ok(());
+        }
+        context.release_held();
+        let offloaded =
+            Box::pin(fairness::offload(context.tenant(), || schema.validate_rules(object, old, errors))).await;
+        offloaded.map_err(|error| HookFailure::Busy(format!("no thread is free to run the validation rules: {error}")))
     }
 
     pub fn stored(&self) -> Option<Arc<store::cache::Object>> {

@@ -92,7 +92,8 @@ impl Served {
     pub async fn try_views(&self, batch: &[Arc<Object>]) -> Vec<HookResult<Arc<View>>> {
         let is_needed =
             self.strategy().has_costly_conversion() && batch.iter().any(|object| self.known_view(object).is_none());
-        let _guard = if is_needed { Some(self.version().converting.lock().await) } else { None };
+        let lock = || self.version().converting.lock((batch[0].key.clone(), batch.len()));
+        let _guard = if is_needed { Some(lock().await) } else { None };
         let mut results: Vec<Option<HookResult<Arc<View>>>> =
             batch.iter().map(|object| self.known_view(object).map(Ok)).collect();
         // An object that is served just as it is stored is known to need no defaults.

@@ -15,6 +15,8 @@ use super::kind::Handler;
 
 /// A rule stands for the product of its lists. Past this many single permissions, `escalate` is needed.
 const MAX_CHECKED: usize = 100_000;
+/// So it is past this many steps, of which each compares a string or copies a byte.
+const MAX_STEPS: usize = 200_000_000;
 
 pub struct RoleEscalation(pub Arc<Rbac>);
 
@@ -30,7 +32,7 @@ impl Handler for RoleEscalation {
         if role["aggregationRule"].is_object() || write.old.is_some_and(|old| old["aggregationRule"].is_object()) {
             return Err(target.subject().forbidden("must have cluster-admin privileges to use the aggregationRule"));
         }
-        require_held(&self.0, write, &rules_of(role))
+        require_held(&self.0, write, &rules_of(role)).await
     }
 }
 
@@ -54,7 +56,7 @@ impl Handler for BindingEscalation {
             .0
             .role(reference, namespace)
             .ok_or_else(|| Subject { group: GROUP, kind: &resource, name }.not_found())?;
-        require_held(&self.0, write, &rules)
+        require_held(&self.0, write, &rules).await
     }
 }
 
@@ -78,16 +80,12 @@ fn only_collects_garbage(write: &Attributes<'_>, object: &Value) -> bool {
     write.old.is_some_and(|old| rest(old) == rest(object))
 }
 
-fn require_held(rbac: &Rbac, write: &Attributes<'_>, wanted: &[Rule]) -> Result<()> {
+async fn require_held(rbac: &Rbac, write: &Attributes<'_>, wanted: &[Rule]) -> Result<()> {
     let user = &write.context.user;
     let held = rbac.rules(user, &write.target.namespace);
-    let lacking = wanted
-        .iter()
-        .flat_map(Rule::actions)
-        .enumerate()
-        .filter(|(index, action)| *index >= MAX_CHECKED || !covers(&held, action))
-        .take(20);
-    let describe = |(_, action): (usize, Action)| match action.name.as_str() {
+    let find_lacking = || lacking(&held, wanted);
+    let lacking = fairness::offload(write.context.tenant(), find_lacking).await.map_err(api::Status::internal)?;
+    let describe = |action: Action| match action.name.as_str() {
         _ if !action.is_resource() => {
             format!("{{NonResourceURLs:[{:?}], Verbs:[{:?}]}}", action.path, action.verb.as_str())
         }
@@ -104,11 +102,41 @@ fn require_held(rbac: &Rbac, write: &Attributes<'_>, wanted: &[Rule]) -> Result<
             action.verb.as_str()
         ),
     };
-    match lacking.map(describe).collect::<Vec<_>>().join("\n") {
+    match lacking.into_iter().map(describe).collect::<Vec<_>>().join("\n") {
         lacking if lacking.is_empty() => Ok(()),
         lacking => Err(write.target.subject().forbidden(format!(
             "user {:?} (groups={:?}) is attempting to grant RBAC permissions not currently held:\n{lacking}",
             user.name, user.groups
         ))),
+    }
+}
+
+/// The first few of the wanted permissions that are not held, or that are past the limits.
+fn lacking(held: &[Rule], wanted: &[Rule]) -> Vec<Action> {
+    let held_size: usize = held.iter().map(|rule| 1 + rule.size()).sum();
+    let mut steps = 0;
+    let is_lacking = |(index, action): &(usize, Action)| {
+        let texts = [action.verb.as_str(), &action.path, &action.group, &action.resource, &action.name];
+        steps += held_size + texts.iter().map(|text| text.len()).sum::<usize>();
+        *index >= MAX_CHECKED || steps > MAX_STEPS || !covers(held, action)
+    };
+    wanted.iter().flat_map(Rule::actions).enumerate().filter(is_lacking).map(|(_, action)| action).take(20).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rule([verbs, groups, resources]: [usize; 3]) -> Rule {
+        let all = |count| vec!["*".to_owned(); count];
+        Rule { verbs: all(verbs), api_groups: all(groups), resources: all(resources), ..Rule::default() }
+    }
+
+    #[test]
+    fn a_check_that_would_take_too_long_is_refused() {
+        let everything = [rule([1, 1, 1])];
+        assert!(lacking(&everything, &[rule([40, 40, 40]), rule([400_000, 400_000, 0])]).is_empty());
+        assert!(!lacking(&everything, &[rule([50, 50, 50])]).is_empty());
+        assert!(!lacking(&vec![rule([1, 1, 1]); 20_000], &[rule([40, 40, 40])]).is_empty());
     }
 }

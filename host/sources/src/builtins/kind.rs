@@ -127,7 +127,7 @@ impl Kind {
             name: version.into(),
             served: true,
             storage: true,
-            schema: api::definition::SchemaSource { source: builtin_type.schema() },
+            schema: api::schema::SchemaSource::of(&builtin_type.schema()),
             subresources: self.subresources.clone(),
             additional_printer_columns: self.columns.iter().map(column).collect(),
             selectable_fields: self
@@ -161,9 +161,9 @@ impl Strategy for Kind {
         Ok(())
     }
 
-    async fn prepare(&self, write: &Attributes<'_>, object: &mut Value) -> HookResult<bool> {
+    async fn prepare(&self, write: &Attributes<'_>, object: &mut Value) -> HookResult<()> {
         (self.prepare)(write, object);
-        Ok(false)
+        Ok(())
     }
 
     async fn validate(&self, write: &Attributes<'_>, object: &Value, errors: &mut FieldErrors) -> HookResult<()> {

@@ -6,13 +6,12 @@ use std::sync::Arc;
 use api::Json;
 use api::object::condition;
 use model::{Absence, Resource, Source, Storage};
-use store::Revision;
 use store::cache::{Object, Snapshot};
 
 use super::resource;
 
 struct Compiled {
-    revision: Revision,
+    stored: Arc<Object>,
     /// The parts of the CRD that `resource` depends on.
     inputs: String,
     resource: Option<Arc<Resource>>,
@@ -44,9 +43,9 @@ impl CompiledCrds {
     }
 }
 
-fn compile(storage: &Arc<Storage>, stored: &Object, known: Option<Compiled>) -> Compiled {
+fn compile(storage: &Arc<Storage>, stored: &Arc<Object>, known: Option<Compiled>) -> Compiled {
     let known = match known {
-        Some(known) if known.revision == stored.revision => return known,
+        Some(known) if Arc::ptr_eq(&known.stored, stored) => return known,
         other => other,
     };
     let crd = stored.value();
@@ -61,7 +60,7 @@ fn compile(storage: &Arc<Storage>, stored: &Object, known: Option<Compiled>) -> 
         is_established.then(|| resource::compile(storage, &crd))?.inspect_err(log).ok().map(Arc::new)
     };
     Compiled {
-        revision: stored.revision,
+        stored: stored.clone(),
         resource: known.filter(|known| known.inputs == inputs).map_or_else(compile_afresh, |known| known.resource),
         inputs,
         is_undecided: established.is_null(),

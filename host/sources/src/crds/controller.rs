@@ -1,28 +1,26 @@
 //! Accepts or refuses each CRD's names, establishes it, and deletes its objects when it goes.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use api::metadata::set_finalizer;
 use api::object::{condition, set_condition};
 use api::options::DeleteOptions;
 use api::{Json, Result, Status, Subresource, Verb};
 use async_trait::async_trait;
-use controllers::{Reconciler, RequeueAfter};
-use model::{Origin, RequestContext, Storage, Target};
+use controllers::{Reconciler, Requeue};
+use model::{Origin, RequestContext, Resource, Storage, Target};
 use pipeline::Pipeline;
 use serde_json::Value;
-use store::cache::Object;
+use store::cache::{Object, Scope};
 
 use super::kind::{APPROVAL, FINALIZER, is_protected};
 use super::{GROUP, PLURAL, resource};
 use crate::name_lock::{NameLock, name_conflict};
 use crate::stored_data;
 
-const RETRY_INTERVAL: Duration = Duration::from_secs(1);
-
 /// A condition's reason and message.
 type Refusal = (&'static str, String);
+const NAME_CONFLICT: &str = "NameConflict";
 
 pub struct CrdController {
     pub pipeline: Arc<Pipeline>,
@@ -32,44 +30,57 @@ pub struct CrdController {
 
 #[async_trait]
 impl Reconciler for CrdController {
-    async fn reconcile(&self, stored: Arc<Object>) -> Result<RequeueAfter> {
+    fn name(&self) -> &str {
+        "crd"
+    }
+
+    async fn reconcile(&self, stored: Arc<Object>) -> Result<Requeue> {
         let crd = stored.value();
         let target = self.pipeline.internal_context().builtin(GROUP, PLURAL, "", stored.name())?;
         if stored.is_deleting && !condition(&crd, "Established").is_null() {
             return self.finalize(&target, &crd).await;
         }
-        let _claim = self.name_lock.lock().await;
+        let resource = self.compile(&crd)?;
         let context = self.pipeline.internal_context();
-        let refusal = self.claim(&context, &crd).await?;
-        let decide = |latest: &mut Value| {
-            if latest.uid() == crd.uid() {
-                set_status(latest, &crd, refusal.as_ref())
-            }
-        };
+        let checked_at = resource.collection.revision();
+        let mut refusal = check(&context, &crd, &resource).await;
+        // The check may be long, so it runs without the lock, and the names are looked at once more.
+        let _lock = self.name_lock.lock().await;
+        if refusal.is_none() {
+            refusal = name_conflict(&self.pipeline.catalog(), &resource).map(|why| (NAME_CONFLICT, why));
+        }
+        if refusal.is_none() {
+            stored_data::record(&self.storage, &resource, false).await?;
+        }
+        let decide = |latest: &mut Value| set_status(latest, &crd, refusal.as_ref());
         self.pipeline.edit(&context, &target.with_subresource(Subresource::Status), decide).await?;
-        Ok(refusal.map(|_| RETRY_INTERVAL))
+        let catalog_changes = self.pipeline.catalogs().clone().change_after(context.catalog);
+        Ok(match refusal {
+            None => Requeue::never(),
+            Some(_) => Requeue::when(catalog_changes)
+                .or_when(resource.collection.clone().change_in(Scope::default(), checked_at)),
+        })
     }
 }
 
+/// Why the CRD cannot be served, if there is a reason.
+async fn check(context: &RequestContext, crd: &Value, resource: &Arc<Resource>) -> Option<Refusal> {
+    if let Some(why) = name_conflict(&context.catalog, resource) {
+        return Some((NAME_CONFLICT, why));
+    }
+    let problems = if is_established(crd) { Vec::new() } else { stored_data::problems(context, resource, 0).await };
+    (!problems.is_empty()).then(|| ("StoredDataAtRisk", problems.join("; ")))
+}
+
 impl CrdController {
-    /// Records the CRD as the owner of its resource, unless there is a reason to refuse it.
-    async fn claim(&self, context: &RequestContext, crd: &Value) -> Result<Option<Refusal>> {
+    /// The resource that the CRD would define, were its names accepted.
+    fn compile(&self, crd: &Value) -> Result<Arc<Resource>> {
         let mut accepted = crd.clone();
         accepted.at("status").set("acceptedNames", crd["spec"]["names"].clone());
-        let resource = Arc::new(resource::compile(&self.storage, &accepted).map_err(Status::internal)?);
-        if let Some(why) = name_conflict(&context.catalog, &resource) {
-            return Ok(Some(("NameConflict", why)));
-        }
-        if !is_established(crd) {
-            let problems = stored_data::problems(context, &resource).await;
-            if !problems.is_empty() {
-                return Ok(Some(("StoredDataAtRisk", problems.join("; "))));
-            }
-        }
-        stored_data::record(&self.storage, &resource, false).await.map(|()| None)
+        fairness::blocking(|| resource::compile(&self.storage, &accepted)).map(Arc::new).map_err(Status::internal)
     }
 
-    async fn finalize(&self, target: &Target, crd: &Value) -> Result<RequeueAfter> {
+    async fn finalize(&self, target: &Target, crd: &Value) -> Result<Requeue> {
         let context = RequestContext::controller(self.pipeline.catalog(), "crd-finalizer", Verb::Delete);
         let resource = context.catalog.resource(crd["spec"]["group"].text(), crd["spec"]["names"]["plural"].text());
         // A CRD that was never established has no objects. Those at its path are someone else's.
@@ -77,20 +88,20 @@ impl CrdController {
             && matches!(resource.origin, Origin::Crd { .. })
             && crd.meta("finalizers").has_text(FINALIZER)
         {
-            let objects: Vec<_> =
-                resource.collection.snapshot().all().filter(|object| !object.is_deleting).cloned().collect();
+            let snapshot = resource.collection.snapshot();
+            let objects: Vec<_> = snapshot.all().filter(|object| !object.is_deleting).cloned().collect();
             self.pipeline
-                .delete_all(&context, &resource.storage_version(), &objects, &DeleteOptions::default())
+                .delete_unchanged(&context, &resource.storage_version(), &objects, &DeleteOptions::default())
                 .await?;
             if !resource.collection.is_empty() {
-                return Ok(Some(RETRY_INTERVAL / 4));
+                return Ok(Requeue::when(resource.collection.clone().change_in(Scope::default(), snapshot.revision)));
             }
             stored_data::forget(&self.storage, crd.name()).await?;
         }
         self.pipeline
             .edit(&self.pipeline.internal_context(), target, |latest| set_finalizer(latest, FINALIZER, false))
             .await?;
-        Ok(None)
+        Ok(Requeue::never())
     }
 }
 
@@ -98,7 +109,7 @@ fn is_established(crd: &Value) -> bool {
     condition(crd, "Established")["status"] == "True"
 }
 
-/// Writes into `latest` what was decided about `judged`, an earlier revision of the same CRD.
+/// Writes into `latest` what was decided about `judged`, which is the same CRD as it is stored.
 fn set_status(latest: &mut Value, judged: &Value, refusal: Option<&Refusal>) {
     let (reason, message) =
         refusal.map_or(("NoConflicts", "no conflicts found"), |(reason, message)| (reason, message));

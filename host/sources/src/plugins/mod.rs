@@ -10,8 +10,6 @@ mod kinds;
 mod serving;
 
 pub use self::components::push;
-pub use self::control::{
-    Checker, ComponentCollector, Installer, LeftBehindSweeper, PluginController, read_plugin_flags,
-};
+pub use self::control::{Activator, Checker, ComponentCollector, Installer, PluginController, read_plugin_flags};
 pub use self::kinds::kinds;
 pub use self::serving::{Loader, LoaderSettings};

@@ -1,50 +1,15 @@
-use std::collections::VecDeque;
 use std::ops::Bound;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use api::limits::MIB;
 use imbl::OrdMap;
 use parking_lot::RwLock;
 use tokio::sync::Notify;
 
 use super::Object;
-use super::watcher::{Scope, Watcher, Watchers};
+use super::history::{Event, Expired, History};
+use super::watcher::{Delivery, Scope, Watcher, Watchers};
 use crate::Revision;
-
-/// A busy resource's history is cut short at these sizes, before its time is up.
-const HISTORY_EVENTS: usize = 100_000;
-const HISTORY_BYTES: usize = 32 * MIB;
-
-/// One change to one object.
-#[derive(Debug)]
-pub struct Event {
-    pub revision: Revision,
-    pub key: Arc<str>,
-    pub old: Option<Arc<Object>>,
-    pub new: Option<Arc<Object>>,
-    departed: OnceLock<Option<Arc<Object>>>,
-}
-
-impl Event {
-    /// The old content at the new revision, which is what a `DELETED` event carries.
-    pub fn departed(&self) -> Option<&Arc<Object>> {
-        self.departed
-            .get_or_init(|| self.old.as_ref().map(|old| Arc::new(Object::new(&old.key, self.revision, &old.stored()))))
-            .as_ref()
-    }
-
-    /// What only this event keeps in memory.
-    fn weight(&self) -> usize {
-        self.old.as_ref().map_or(0, |old| old.json.len())
-    }
-}
-
-/// The history no longer goes back to the revision asked for.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Expired {
-    pub oldest: Revision,
-}
 
 /// A resource's objects at one revision. Taking one copies nothing.
 #[derive(Clone)]
@@ -86,30 +51,9 @@ impl Snapshot {
     }
 }
 
-#[derive(Default)]
 struct State {
     objects: OrdMap<Arc<str>, Arc<Object>>,
-    history: VecDeque<Arc<Event>>,
-    history_bytes: usize,
-    /// The history holds every event after this revision.
-    floor: Revision,
-}
-
-impl State {
-    fn since(&self, revision: Revision) -> Result<impl DoubleEndedIterator<Item = &Arc<Event>>, Expired> {
-        if revision < self.floor {
-            return Err(Expired { oldest: self.floor });
-        }
-        Ok(self.history.range(self.history.partition_point(|event| event.revision <= revision)..))
-    }
-
-    fn forget_while(&mut self, condition: impl Fn(&Self, &Event) -> bool) {
-        while let Some(event) = self.history.front().filter(|event| condition(self, event)).cloned() {
-            self.floor = event.revision;
-            self.history_bytes -= event.weight();
-            self.history.pop_front();
-        }
-    }
+    history: History,
 }
 
 /// One resource's objects, recent events and watchers.
@@ -125,7 +69,7 @@ pub struct Collection {
 
 impl Collection {
     pub(super) fn new(name: &str, head: Arc<AtomicI64>, floor: Revision) -> Self {
-        let state = RwLock::new(State { floor, ..State::default() });
+        let state = RwLock::new(State { objects: OrdMap::new(), history: History::starting_at(floor) });
         Self {
             name: name.into(),
             state,
@@ -173,11 +117,12 @@ impl Collection {
         Snapshot { revision: self.revision(), objects: state.objects.clone() }
     }
 
-    /// The objects as they were at a past revision, found by undoing what has happened since.
-    pub fn snapshot_at(&self, revision: Revision) -> Result<Snapshot, Expired> {
+    /// The objects as they were at a past revision, found by undoing what has happened since. Unless `namespace` is
+    /// empty, the snapshot is right for that namespace only.
+    pub fn snapshot_at(&self, namespace: &str, revision: Revision) -> Result<Snapshot, Expired> {
         let (mut objects, undone) = {
             let state = self.state.read();
-            (state.objects.clone(), state.since(revision)?.rev().cloned().collect::<Vec<_>>())
+            (state.objects.clone(), state.history.since(namespace, revision)?.rev().cloned().collect::<Vec<_>>())
         };
         for event in undone {
             match &event.old {
@@ -189,14 +134,36 @@ impl Collection {
     }
 
     pub fn events_since(&self, revision: Revision) -> Result<Vec<Arc<Event>>, Expired> {
-        Ok(self.state.read().since(revision)?.cloned().collect())
+        Ok(self.state.read().history.since("", revision)?.cloned().collect())
     }
 
-    /// Watches for every event in `scope` after `revision`.
+    /// Watches, for a client, every event in `scope` after `revision`.
     pub fn watch(self: &Arc<Self>, scope: Scope, revision: Revision) -> Result<Watcher, Expired> {
+        self.join_watchers(scope, revision, true)
+    }
+
+    /// As [`Self::watch`], for the server itself, so that [`Self::watchers`] does not count it.
+    pub fn follow(self: &Arc<Self>, scope: Scope, revision: Revision) -> Result<Watcher, Expired> {
+        self.join_watchers(scope, revision, false)
+    }
+
+    fn join_watchers(self: &Arc<Self>, scope: Scope, revision: Revision, is_client: bool) -> Result<Watcher, Expired> {
         let state = self.state.read();
-        let backlog = state.since(revision)?.filter(|event| scope.holds(&event.key)).cloned().collect();
-        Ok(Watcher::join(self.clone(), scope, backlog))
+        let backlog =
+            state.history.since(&scope.namespace, revision)?.filter(|event| scope.holds(&event.key)).cloned().collect();
+        Ok(Watcher::join(self.clone(), scope, backlog, is_client))
+    }
+
+    /// Resolves once something in `scope` may have changed after `revision`.
+    pub fn change_in(self: Arc<Self>, scope: Scope, revision: Revision) -> impl Future<Output = ()> + use<> {
+        // It watches from now, not from when it is awaited, so that it cannot miss a reload.
+        let watcher = self.follow(scope, revision);
+        async move {
+            let Ok(watcher) = watcher else { return };
+            while matches!(watcher.take(), Delivery::Events(events) if events.is_empty()) {
+                watcher.woken().await;
+            }
+        }
     }
 
     /// Wakes every watcher, with no event, so that it looks at whether it should go on.
@@ -205,7 +172,7 @@ impl Collection {
     }
 
     pub fn watchers(&self) -> usize {
-        self.watchers.len()
+        self.watchers.clients()
     }
 
     pub(super) fn apply(&self, changes: Vec<(&str, Revision, Option<Object>)>) -> Vec<Arc<Event>> {
@@ -219,11 +186,9 @@ impl Collection {
                 None => state.objects.remove(&key),
             };
             let event = Arc::new(Event { revision, key, old, new, departed: OnceLock::new() });
-            state.history_bytes += event.weight();
-            state.history.push_back(event.clone());
+            state.history.push(event.clone());
             events.push(event);
         }
-        state.forget_while(|state, _| state.history.len() > HISTORY_EVENTS || state.history_bytes > HISTORY_BYTES);
         self.watchers.deliver(&events);
         self.changed_at.store(events.last().map_or(self.changed_at(), |last| last.revision), Ordering::Release);
         self.changed.notify_waiters();
@@ -233,15 +198,13 @@ impl Collection {
     pub(super) fn reset(&self, revision: Revision, objects: Vec<Object>) {
         let objects = objects.into_iter().map(|object| (object.key.clone(), Arc::new(object))).collect();
         let mut state = self.state.write();
-        *state = State { objects, floor: revision, ..State::default() };
+        *state = State { objects, history: History::starting_at(revision) };
         self.watchers.close_all();
         self.changed_at.store(revision, Ordering::Release);
         self.changed.notify_waiters();
     }
 
     pub(super) fn compact(&self, revision: Revision) {
-        let mut state = self.state.write();
-        state.forget_while(|_, event| event.revision <= revision);
-        state.history.shrink_to_fit();
+        self.state.write().history.forget_up_to(revision);
     }
 }

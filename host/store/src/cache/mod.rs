@@ -1,6 +1,7 @@
 //! A mirror of the whole store, as encoded bytes, with each resource's recent history.
 
 mod collection;
+mod history;
 mod object;
 mod watcher;
 
@@ -12,7 +13,8 @@ use std::time::Duration;
 use parking_lot::RwLock;
 use tokio::sync::Notify;
 
-pub use collection::{Collection, Event, Expired, Snapshot};
+pub use collection::{Collection, Snapshot};
+pub use history::{Event, Expired};
 pub use object::{Object, object_key};
 pub use watcher::{Delivery, Scope, Watcher};
 
@@ -28,6 +30,7 @@ pub struct Cache {
     /// A collection that does not exist has had no change after this revision.
     base: AtomicI64,
     resets: AtomicI64,
+    was_reset: Notify,
     advanced: Notify,
     observers: RwLock<Vec<Observer>>,
 }
@@ -63,9 +66,14 @@ impl Cache {
         self.head.load(Ordering::Acquire)
     }
 
-    /// How often the cache has been loaded afresh, with no events for observers.
+    /// How often it has begun to be loaded afresh.
     pub fn resets(&self) -> i64 {
         self.resets.load(Ordering::Acquire)
+    }
+
+    /// Resolves when the cache is next loaded afresh, which sends observers no events.
+    pub fn next_reset(&self) -> tokio::sync::futures::Notified<'_> {
+        self.was_reset.notified()
     }
 
     pub fn observe(&self, observer: Observer) {
@@ -107,6 +115,7 @@ impl Cache {
 
 impl Follower for Cache {
     fn reset(&self, revision: Revision, entries: Vec<Entry>) {
+        self.resets.fetch_add(1, Ordering::AcqRel);
         self.base.store(revision, Ordering::Release);
         let mut loaded: HashMap<Box<str>, Vec<Object>> =
             self.collections.read().keys().map(|name| (name.clone(), Vec::new())).collect();
@@ -116,8 +125,8 @@ impl Follower for Cache {
             }
         }
         loaded.into_iter().for_each(|(name, objects)| self.collection(&name).reset(revision, objects));
-        self.resets.fetch_add(1, Ordering::AcqRel);
         self.advance(revision);
+        self.was_reset.notify_waiters();
     }
 
     fn apply(&self, revision: Revision, changes: Vec<Change>) {

@@ -107,9 +107,18 @@ impl Object {
         std::iter::from_fn(|| lines.next().zip(lines.next())).find(|(own, _)| *own == key).map(|(_, value)| value)
     }
 
+    /// Whether it came with a key that this server did not have.
+    pub fn is_encrypted(&self) -> bool {
+        self.json.starts_with(b"k8s:enc:")
+    }
+
     pub fn parse(&self) -> Result<Value, String> {
-        if self.json.starts_with(b"k8s:enc:") {
-            return Err("it is encrypted with a key that this server does not have".into());
+        if self.is_encrypted() {
+            // It begins `k8s:enc:PROVIDER:v1:NAME:`.
+            let name = String::from_utf8_lossy(self.json.split(|byte| *byte == b':').nth(4).unwrap_or_default());
+            return Err(format!(
+                "it is encrypted with a key that this server does not have: add {name:?} to --encryption-provider-config"
+            ));
         }
         api::encoding::json::parse_stored(&self.json)
             .and_then(|value| value.is_object().then_some(value).ok_or("it is not an object".into()))

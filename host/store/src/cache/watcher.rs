@@ -1,6 +1,6 @@
 //! Hands events to watchers. A write touches only the watchers of its namespace and name, and never waits for one.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use api::limits::MIB;
@@ -50,6 +50,7 @@ struct Queue {
 struct Inbox {
     queue: Mutex<Queue>,
     wake: Notify,
+    is_client: bool,
 }
 
 impl Inbox {
@@ -67,8 +68,8 @@ impl Inbox {
     }
 }
 
-/// Inboxes by namespace, then by name.
-type Inboxes = HashMap<String, HashMap<String, Vec<Arc<Inbox>>>>;
+/// Inboxes by namespace, then by name, and then by their own address.
+type Inboxes = HashMap<String, HashMap<String, BTreeMap<usize, Arc<Inbox>>>>;
 
 #[derive(Default)]
 pub(super) struct Watchers(Mutex<Inboxes>);
@@ -82,13 +83,13 @@ impl Watchers {
                 .into_iter()
                 .filter_map(|namespace| inboxes.get(namespace?));
             let groups = namespaces.flat_map(|names| [names.get(""), names.get(name)]).flatten();
-            let crowd = groups.clone().map(Vec::len).sum();
-            groups.flatten().for_each(|inbox| inbox.push(event, crowd));
+            let crowd = groups.clone().map(BTreeMap::len).sum();
+            groups.flat_map(BTreeMap::values).for_each(|inbox| inbox.push(event, crowd));
         }
     }
 
     fn each(&self, visit: impl FnMut(&Arc<Inbox>)) {
-        self.0.lock().values().flat_map(HashMap::values).flatten().for_each(visit);
+        self.0.lock().values().flat_map(HashMap::values).flat_map(BTreeMap::values).for_each(visit);
     }
 
     pub fn wake_all(&self) {
@@ -100,8 +101,14 @@ impl Watchers {
         self.wake_all();
     }
 
-    pub fn len(&self) -> usize {
-        self.0.lock().values().flat_map(HashMap::values).map(Vec::len).sum()
+    pub fn clients(&self) -> usize {
+        self.0
+            .lock()
+            .values()
+            .flat_map(HashMap::values)
+            .flat_map(BTreeMap::values)
+            .filter(|inbox| inbox.is_client)
+            .count()
     }
 }
 
@@ -112,9 +119,12 @@ pub struct Watcher {
 }
 
 impl Watcher {
-    pub(super) fn join(collection: Arc<Collection>, scope: Scope, backlog: Vec<Arc<Event>>) -> Self {
-        let inbox =
-            Arc::new(Inbox { queue: Mutex::new(Queue { events: backlog, ..Queue::default() }), wake: Notify::new() });
+    pub(super) fn join(collection: Arc<Collection>, scope: Scope, backlog: Vec<Arc<Event>>, is_client: bool) -> Self {
+        let inbox = Arc::new(Inbox {
+            queue: Mutex::new(Queue { events: backlog, ..Queue::default() }),
+            wake: Notify::new(),
+            is_client,
+        });
         inbox.wake.notify_one();
         collection
             .watchers
@@ -124,7 +134,7 @@ impl Watcher {
             .or_default()
             .entry(scope.name.clone())
             .or_default()
-            .push(inbox.clone());
+            .insert(Arc::as_ptr(&inbox).addr(), inbox.clone());
         Self { collection, scope, inbox }
     }
 
@@ -149,7 +159,7 @@ impl Drop for Watcher {
         let mut inboxes = self.collection.watchers.0.lock();
         let Some(names) = inboxes.get_mut(&self.scope.namespace) else { return };
         let Some(peers) = names.get_mut(&self.scope.name) else { return };
-        peers.retain(|inbox| !Arc::ptr_eq(inbox, &self.inbox));
+        peers.remove(&Arc::as_ptr(&self.inbox).addr());
         if peers.is_empty() {
             names.remove(&self.scope.name);
         }

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 
-use etcd_client::{Certificate, Client, ConnectOptions, Identity, TlsOptions};
+use etcd_client::{Channel, Client, ConnectOptions};
+use rustls::client::danger::ServerCertVerifier;
 use tokio::sync::watch;
+use tonic::transport::{ClientTlsConfig, Endpoint, Identity};
 
 use crate::{Error, Result};
 
@@ -14,6 +16,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 const PING: Duration = Duration::from_secs(10);
 const READ_TIMEOUT: Duration = Duration::from_secs(2);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(7);
+const TOO_LARGE: &str = "request is too large";
 
 /// PEM files' contents.
 #[derive(Default, PartialEq)]
@@ -22,12 +25,17 @@ pub struct Tls {
     pub certificate_and_key: Option<(Vec<u8>, Vec<u8>)>,
 }
 
-/// Reads the files again, since certificates are renewed while we run.
-pub type ReadTls = Arc<dyn Fn() -> std::result::Result<Tls, String> + Send + Sync>;
+pub trait TlsSource: Send + Sync {
+    /// Reads the files again, since certificates are renewed while we run.
+    fn read(&self) -> std::result::Result<Tls, String>;
+
+    /// What checks etcd's certificate.
+    fn verifier(&self, tls: &Tls) -> std::result::Result<Arc<dyn ServerCertVerifier>, String>;
+}
 
 pub struct Endpoints {
     addresses: Vec<String>,
-    read_tls: ReadTls,
+    tls: Option<Arc<dyn TlsSource>>,
     /// With the certificates that they were made with.
     clients: ArcSwap<(Tls, Vec<Client>)>,
     /// Counts failovers. The member in use is this modulo their number.
@@ -35,44 +43,47 @@ pub struct Endpoints {
 }
 
 impl Endpoints {
-    pub async fn connect(addresses: &[String], read_tls: ReadTls) -> Result<Self> {
+    pub async fn connect(addresses: &[String], tls: Option<Arc<dyn TlsSource>>) -> Result<Self> {
         let endpoints =
-            Self { addresses: addresses.into(), read_tls, clients: ArcSwap::default(), round: watch::Sender::new(0) };
+            Self { addresses: addresses.into(), tls, clients: ArcSwap::default(), round: watch::Sender::new(0) };
         endpoints.renew().await.map(|()| endpoints)
     }
 
     /// Makes the clients, unless they have been made with the present certificates.
     pub async fn renew(&self) -> Result<()> {
-        let tls = (self.read_tls)().map_err(Error::Unavailable)?;
+        let tls =
+            self.tls.as_ref().map(|source| source.read()).transpose().map_err(Error::Unavailable)?.unwrap_or_default();
         let present = self.clients.load_full();
         if present.0 == tls && !present.1.is_empty() {
             return Ok(());
         }
         let mut clients = Vec::new();
         for address in &self.addresses {
-            let mut options = ConnectOptions::new()
-                .with_connect_timeout(CONNECT_TIMEOUT)
-                .with_keep_alive(PING, PING / 2)
-                .with_require_leader(true);
-            if address.starts_with("https://") {
-                let secure = tls
-                    .ca
-                    .iter()
-                    .fold(TlsOptions::new(), |secure, ca| secure.ca_certificate(Certificate::from_pem(ca)));
-                options = options.with_tls(
-                    tls.certificate_and_key
-                        .iter()
-                        .fold(secure, |secure, (cert, key)| secure.identity(Identity::from_pem(cert, key))),
-                );
-            }
-            clients.push(
-                Client::connect([address], Some(options))
-                    .await
-                    .map_err(|error| Error::Unavailable(format!("{address}: {error}")))?,
-            );
+            let client = self.client(address, &tls).await;
+            clients.push(client.map_err(|error| Error::Unavailable(format!("{address}: {error}")))?);
         }
         self.clients.store(Arc::new((tls, clients)));
         Ok(())
+    }
+
+    /// It connects when it is first used.
+    async fn client(
+        &self,
+        address: &str,
+        tls: &Tls,
+    ) -> std::result::Result<Client, Box<dyn std::error::Error + Send + Sync>> {
+        let mut endpoint = Endpoint::from_shared(address.to_owned())?
+            .connect_timeout(CONNECT_TIMEOUT)
+            .keep_alive_while_idle(true)
+            .http2_keep_alive_interval(PING)
+            .keep_alive_timeout(PING / 2);
+        if let Some(source) = self.tls.as_ref().filter(|_| address.starts_with("https://")) {
+            let identities = tls.certificate_and_key.iter().map(|(chain, key)| Identity::from_pem(chain, key));
+            let config = identities.fold(ClientTlsConfig::new(), ClientTlsConfig::identity);
+            endpoint = endpoint.tls_config_with_verifier(config, source.verifier(tls)?)?;
+        }
+        let options = ConnectOptions::new().with_require_leader(true);
+        Ok(Client::from_channel(Channel::Tonic(endpoint.connect_lazy()), Some(options)).await?)
     }
 
     pub fn current(&self) -> (usize, Client) {
@@ -107,8 +118,8 @@ impl Endpoints {
             Err(_) => format!("etcd did not answer within {timeout:?}"),
         };
         // etcd's errors share gRPC codes, so its own client tells them apart by their fixed texts, as we do here and below.
-        // An `mvcc` error is about the data, so every member would give it.
-        if !cause.contains("mvcc:") {
+        // An `mvcc` error is about the data, and one of size about the request, so every member would give it.
+        if !cause.contains("mvcc:") && !cause.contains(TOO_LARGE) {
             self.give_up_on(round);
         }
         Err(cause)
@@ -135,7 +146,13 @@ impl Endpoints {
         F: Future<Output = std::result::Result<T, etcd_client::Error>>,
     {
         self.attempt(WRITE_TIMEOUT, call).await.map_err(|cause| {
-            if cause.contains("database space exceeded") { Error::Full } else { Error::Unconfirmed(cause) }
+            if cause.contains("database space exceeded") {
+                Error::Full
+            } else if cause.contains(TOO_LARGE) {
+                Error::TooLarge
+            } else {
+                Error::Unconfirmed(cause)
+            }
         })
     }
 }

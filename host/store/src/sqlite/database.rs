@@ -4,9 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use rusqlite::{Connection, ErrorCode, params};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, params};
 
-use crate::{BLOB_PREFIX, Change, Entry, Error, FORMAT_VERSION, Follower, Result, Revision, Write};
+use crate::{BLOB_PREFIX, Change, Entry, Error, FORMAT_VERSION, Follower, Precondition, Result, Revision, Write};
 
 /// `counter` remembers revisions that no entry holds any more, so that none is ever used twice.
 const SCHEMA: &str = "
@@ -16,12 +16,13 @@ const SCHEMA: &str = "
     INSERT INTO counter VALUES (1);";
 
 /// `fullfsync` makes macOS flush the drive's cache, as `fsync` does elsewhere.
+/// `temp_store` keeps `VACUUM` from writing a copy of the data outside the data directory.
 const SETTINGS: &str = "
     PRAGMA locking_mode = EXCLUSIVE;
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
-    PRAGMA journal_size_limit = 16777216;";
+    PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY;";
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
@@ -88,6 +89,24 @@ impl Database {
         Ok(())
     }
 
+    pub fn reload(&mut self) -> Result<()> {
+        let entries = self.dump()?.1;
+        self.followers.iter().for_each(|follower| follower.reset(self.revision, entries.clone()));
+        Ok(())
+    }
+
+    /// Moves everything into the main file, and rewrites that, since its free pages still hold old values.
+    pub fn close(self) -> Result<()> {
+        let tidied = self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE); VACUUM;");
+        self.connection.close().map_err(|(_, error)| error)?;
+        Ok(tidied?)
+    }
+
+    /// Whether any entry has a time to live.
+    pub fn has_expiring_entries(&self) -> Result<bool> {
+        Ok(self.connection.prepare_cached("SELECT 1 FROM entries WHERE expires IS NOT NULL")?.exists([])?)
+    }
+
     /// Deletes for the entries whose time is up.
     pub fn expired(&self) -> Result<Vec<Write>> {
         let mut statement =
@@ -120,14 +139,26 @@ impl Database {
         revisions.into_iter().map(|revision| revision.ok_or(Error::Conflict)).collect()
     }
 
+    fn all_hold(&self, preconditions: &[Precondition]) -> Result<bool> {
+        for Precondition { key, revision } in preconditions {
+            let mut statement = self.connection.prepare_cached("SELECT revision FROM entries WHERE key = ?1")?;
+            if statement.query_row([key], |row| row.get::<_, Revision>(0)).optional()?.unwrap_or_default() != *revision
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     fn transact(&self, writes: &[Write]) -> Result<Vec<Option<Revision>>> {
         let execute = |sql: &str, values: &[&dyn rusqlite::ToSql]| self.connection.prepare_cached(sql)?.execute(values);
         execute("BEGIN IMMEDIATE", &[])?;
         let mut revisions = Vec::with_capacity(writes.len());
         let mut next = self.revision + 1;
-        for Write { key, value, expected, ttl } in writes {
+        for Write { key, value, expected, ttl, preconditions } in writes {
             let expires = ttl.map(seconds_from_now);
             let changed = match (value.as_deref(), expected) {
+                _ if !self.all_hold(preconditions)? => 0,
                 (None, _) => execute("DELETE FROM entries WHERE key = ?1 AND revision = ?2", params![key, expected])?,
                 (Some(value), 0) => execute(
                     "INSERT OR IGNORE INTO entries VALUES (?1, ?2, ?3, ?4)",

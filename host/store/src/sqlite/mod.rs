@@ -23,6 +23,7 @@ const EXPIRY_INTERVAL: Duration = Duration::from_secs(1);
 enum Job {
     Commit(Write, oneshot::Sender<Result<Revision>>),
     Run(Box<dyn FnOnce(&mut Database) + Send>),
+    Close(oneshot::Sender<Result<()>>),
 }
 
 pub struct Sqlite {
@@ -52,8 +53,10 @@ fn stopped() -> Error {
 
 fn serve(mut database: Database, queue: &mpsc::Receiver<Job>, writers: &AtomicUsize) {
     let mut last_expiry = Instant::now();
+    // While nothing can expire, the thread sleeps until the next job.
+    let mut may_expire = true;
     loop {
-        let first = match queue.recv_timeout(EXPIRY_INTERVAL) {
+        let first = match queue.recv_timeout(if may_expire { EXPIRY_INTERVAL } else { Duration::MAX }) {
             Err(mpsc::RecvTimeoutError::Disconnected) => return,
             job => job.ok(),
         };
@@ -64,22 +67,30 @@ fn serve(mut database: Database, queue: &mpsc::Receiver<Job>, writers: &AtomicUs
         }
         let mut writes = Vec::new();
         let mut replies = Vec::new();
+        let mut closing = None;
         for job in jobs {
             match job {
                 Job::Run(run) => run(&mut database),
+                Job::Close(reply) => closing = Some(reply),
                 Job::Commit(write, reply) => {
+                    may_expire |= write.ttl.is_some();
                     writes.push(write);
                     replies.push(reply);
                 }
             }
         }
-        if last_expiry.elapsed() >= EXPIRY_INTERVAL {
+        if may_expire && last_expiry.elapsed() >= EXPIRY_INTERVAL {
             last_expiry = Instant::now();
+            may_expire =
+                writes.iter().any(|write| write.ttl.is_some()) || database.has_expiring_entries().unwrap_or(true);
             writes.extend(database.expired().unwrap_or_default());
         }
         for (reply, outcome) in replies.into_iter().zip(database.commit(writes)) {
             // A caller that has gone away needs no answer.
             let _ = reply.send(outcome);
+        }
+        if let Some(reply) = closing {
+            return drop(reply.send(database.close()));
         }
     }
 }
@@ -88,6 +99,10 @@ fn serve(mut database: Database, queue: &mpsc::Receiver<Job>, writers: &AtomicUs
 impl Store for Sqlite {
     async fn follow(&self, follower: Arc<dyn Follower>) -> Result<()> {
         self.run(|database| database.follow(follower)).await
+    }
+
+    async fn reload(&self) -> Result<()> {
+        self.run(Database::reload).await
     }
 
     async fn commit(&self, write: Write) -> Result<Revision> {
@@ -116,5 +131,11 @@ impl Store for Sqlite {
 
     async fn blobs(&self) -> Result<Vec<(String, Revision)>> {
         self.run(|database| database.keys_from(BLOB_PREFIX)).await
+    }
+
+    async fn close(&self) -> Result<()> {
+        let (reply, answer) = oneshot::channel();
+        self.jobs.send(Job::Close(reply)).map_err(|_| stopped())?;
+        answer.await.map_err(|_| stopped())?
     }
 }

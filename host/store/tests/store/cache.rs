@@ -25,7 +25,7 @@ fn describe<'a>(objects: impl Iterator<Item = &'a Arc<Object>>) -> String {
 fn a_snapshot_at_a_past_revision_shows_what_was_there() {
     let (_cache, collection) = cache_after(&["a", "b", "a", "-b", "b"]);
     for (revision, expected) in (0..).zip(["", "a@1", "a@1 b@2", "a@3 b@2", "a@3", "a@3 b@5"]) {
-        assert_eq!(describe(collection.snapshot_at(revision).unwrap().all()), expected, "at {revision}");
+        assert_eq!(describe(collection.snapshot_at("", revision).unwrap().all()), expected, "at {revision}");
     }
 }
 
@@ -101,5 +101,21 @@ fn an_object_is_served_with_its_revision_and_stored_without() {
         let object = Object::new("a", 7, given.as_bytes());
         assert_eq!(object.json, served);
         assert_eq!(object.stored(), stored.as_bytes());
+    }
+}
+
+#[test]
+fn a_busy_namespace_loses_its_own_history_and_no_others() {
+    let (cache, collection) = cache_after(&["quiet/a", "quiet/b", "-quiet/a"]);
+    let large = bytes::Bytes::from(format!(r#"{{"metadata":{{}},"a":"{}"}}"#, "x".repeat(1 << 20)));
+    for revision in 4..50 {
+        cache.apply(revision, vec![Change { key: "g/r/busy/a".into(), value: Some(large.clone()), revision }]);
+    }
+    assert_eq!(describe(collection.snapshot_at("quiet", 2).unwrap().range("quiet", "")), "quiet/a@1 quiet/b@2");
+    for (namespace, revision, is_kept) in
+        [("quiet", 0, true), ("busy", 5, false), ("", 5, false), ("busy", 40, true), ("", 40, true)]
+    {
+        let scope = Scope { namespace: namespace.into(), ..Scope::default() };
+        assert_eq!(collection.watch(scope, revision).is_ok(), is_kept, "{namespace:?} from {revision}");
     }
 }

@@ -7,7 +7,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::store::cache::{Cache, Collection, Delivery, Scope};
-use super::store::{Error, Store, Write};
+use super::store::{Error, Precondition, Store, Write};
 
 const OBJECT: &str = r#"{"metadata":{}}"#;
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -22,6 +22,7 @@ const SCENARIOS: &[(&str, Scenario)] = scenarios![
     a_follower_starts_with_what_was_written_before,
     exactly_one_of_several_creates_wins,
     a_write_at_the_wrong_revision_is_a_conflict,
+    a_write_holds_only_while_its_preconditions_do,
     a_follower_gets_each_change_in_order,
     blobs_are_kept_out_of_followers_and_dumps,
     a_watcher_that_takes_nothing_is_closed,
@@ -84,9 +85,9 @@ async fn a_follower_gets_each_change_in_order(store: Arc<dyn Store>) {
     catch_up(&*store, &cache).await;
     let Delivery::Events(events) = watcher.take() else { panic!("the watcher was closed") };
     assert_eq!(events.iter().map(|event| event.revision).collect::<Vec<_>>(), [created, updated, deleted]);
-    assert_eq!(collection.snapshot_at(created).unwrap().get("a").unwrap().revision, created);
+    assert_eq!(collection.snapshot_at("", created).unwrap().get("a").unwrap().revision, created);
     cache.compact(updated);
-    assert!(collection.snapshot_at(created).is_err() && collection.snapshot_at(updated).is_ok());
+    assert!(collection.snapshot_at("", created).is_err() && collection.snapshot_at("", updated).is_ok());
 }
 
 async fn blobs_are_kept_out_of_followers_and_dumps(store: Arc<dyn Store>) {
@@ -126,4 +127,22 @@ async fn an_entry_with_a_ttl_expires(store: Arc<dyn Store>) {
 async fn revisions_go_on_from_where_a_restore_skipped_to(store: Arc<dyn Store>) {
     store.skip_to(1_000_000).await.unwrap();
     assert!(store.commit(Write::put("g/r/a", OBJECT, 0)).await.unwrap() > 1_000_000);
+}
+
+async fn a_write_holds_only_while_its_preconditions_do(store: Arc<dyn Store>) {
+    let present = store.commit(Write::put("g/r/present", OBJECT, 0)).await.unwrap();
+    let cases = [
+        ("present", present, true),
+        ("present", present - 1, false),
+        ("present", 0, false),
+        ("absent", 0, true),
+        ("absent", present, false),
+    ];
+    for (index, (name, revision, holds)) in cases.into_iter().enumerate() {
+        let key = format!("g/r/{index}");
+        let preconditions = vec![Precondition { key: format!("g/r/{name}"), revision }];
+        let outcome = store.commit(Write { preconditions, ..Write::put(&key, OBJECT, 0) }).await;
+        assert_eq!(outcome.err(), (!holds).then_some(Error::Conflict), "{name} at {revision}");
+        assert_eq!(store.get(&key).await.unwrap().is_some(), holds);
+    }
 }

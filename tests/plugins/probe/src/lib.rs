@@ -6,7 +6,7 @@
 
 use std::hint::black_box;
 
-use exports::wasm_apiserver::plugin::{admission, columns, conversion, manifest, strategy, subresources};
+use exports::wasm_apiserver::plugin::{admission, columns, conversion, defaults, manifest, strategy, subresources};
 use serde_json::{Value, json};
 use wasm_apiserver::plugin::request::Context;
 use wasm_apiserver::plugin::types::{Denial, Failure};
@@ -14,7 +14,8 @@ use wasm_apiserver::plugin::{config, log, objects};
 
 wit_bindgen::generate!({
     path: "../../../wit",
-    inline: "package test:probe; world probe { include wasm-apiserver:plugin/base@1.0.0; export wasm-apiserver:plugin/strategy@1.0.0;
+    inline: "package test:probe; world probe { include wasm-apiserver:plugin/base@1.0.0; export wasm-apiserver:plugin/defaults@1.0.0;
+        export wasm-apiserver:plugin/strategy@1.0.0;
         export wasm-apiserver:plugin/conversion@1.0.0; export wasm-apiserver:plugin/admission@1.0.0;
         export wasm-apiserver:plugin/subresources@1.0.0; export wasm-apiserver:plugin/columns@1.0.0; }",
     world: "test:probe/probe",
@@ -53,6 +54,13 @@ fn act(hook: &str, text: &str) -> Result<Option<String>, Failure> {
                 objects::ResourceName { group: String::new(), version: "v1".into(), plural: "secrets".into() };
             objects::get(&secrets, "default", "x").map_err(|error| Failure::Broken(format!("{error:?}")))?;
         }
+        "await" => {
+            let maps =
+                objects::ResourceName { group: String::new(), version: "v1".into(), plural: "configmaps".into() };
+            log::write(log::Level::Info, "awaiting the ConfigMap go");
+            while matches!(objects::get(&maps, "default", "go"), Ok(None)) {}
+        }
+        "status" if object["status"]["phase"].is_null() => object["status"]["phase"] = "New".into(),
         key @ ("name" | "uid") => object["metadata"][key] = "forged".into(),
         "stamp" => object["metadata"]["annotations"]["stamped"] = "yes".into(),
         _ => return Ok(None),
@@ -64,6 +72,15 @@ impl manifest::Guest for Probe {
     fn describe() -> Result<String, String> {
         let declared = parse(&config::get()).get("manifest").cloned().unwrap_or(json!({ "name": "probe" }));
         Ok(act("manifest", "{}").ok().flatten().unwrap_or(declared.to_string()))
+    }
+}
+
+impl defaults::Guest for Probe {
+    fn apply(objects: Vec<String>) -> Vec<Result<Option<String>, String>> {
+        objects
+            .iter()
+            .map(|text| act("defaults", text).map_err(|_| "the probe has no defaults for this".into()))
+            .collect()
     }
 }
 
@@ -129,6 +146,10 @@ impl columns::Guest for Probe {
     }
 
     fn fields(objects: Vec<String>) -> Vec<Result<Vec<(String, String)>, String>> {
-        objects.iter().map(|_| Ok(Vec::new())).collect()
+        let fields = |text: &String| {
+            act("fields", text).map_err(|_| "the probe has no fields for this")?;
+            Ok(parse(text)["spec"]["a"].as_str().map(|a| ("letter".into(), a.into())).into_iter().collect())
+        };
+        objects.iter().map(fields).collect()
     }
 }

@@ -2,8 +2,6 @@
 
 use std::borrow::Cow;
 
-use regex::Regex;
-
 use super::{Answer, convert};
 use crate::cel::value::Text;
 use crate::cel::{Budget, Failure, Val, fail, no_overload};
@@ -54,7 +52,7 @@ fn list<'a, 't>(parts: impl Iterator<Item = &'t str>, budget: &mut Budget) -> Re
     parts.map(|part| budget.charge(1).map(|()| Val::string(part))).collect::<Result<_, _>>().map(Val::List)
 }
 
-fn regex<'a>(source: &Val<'a>, budget: &mut Budget) -> Result<Cow<'a, Regex>, Failure> {
+fn regex<'a>(source: &Val<'a>, budget: &mut Budget) -> Result<Cow<'a, pattern::Pattern>, Failure> {
     match source {
         Val::Pattern(regex) => Ok(Cow::Borrowed(regex)),
         Val::String(source) => {
@@ -97,10 +95,8 @@ pub fn call<'a>(name: &str, arguments: &[Val<'a>], budget: &mut Budget) -> Answe
         ("split", [Val::String(separator)]) if separator.is_empty() => list(text.split_inclusive(|_| true), budget)?,
         ("split", [Val::String(separator), count @ ..]) => list(text.splitn(at_most(count)?, &**separator), budget)?,
         ("matches", [source]) => Val::Bool(regex(source, budget)?.is_match(text)),
-        ("find", [source]) => Val::string(regex(source, budget)?.find(text).map_or("", |found| found.as_str())),
-        ("findAll", [source, count @ ..]) => {
-            list(regex(source, budget)?.find_iter(text).take(at_most(count)?).map(|found| found.as_str()), budget)?
-        }
+        ("find", [source]) => Val::string(regex(source, budget)?.find_all(text).next().unwrap_or_default()),
+        ("findAll", [source, count @ ..]) => list(regex(source, budget)?.find_all(text).take(at_most(count)?), budget)?,
         ("format", [values]) => Val::string(format(text, &values.items(budget)?, budget)?),
         ("format.named", []) => Val::optional(NAMED_FORMATS.contains(&&**text).then(|| Val::Format(text.clone()))),
         _ => return Ok(None),

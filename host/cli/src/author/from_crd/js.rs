@@ -15,10 +15,10 @@ pub fn source(definitions: &[Definition], plugin: &str) -> String {
         let mut calls = String::new();
         for version in &definition.versions {
             let name = type_name(definition, version);
-            let mut schema = version.schema.source.clone();
-            let is_plain = |key: &&str| {
-                *key != "metadata" || !version.schema.source["properties"]["metadata"]["properties"].is_object()
-            };
+            let source = version.schema.parse();
+            let mut schema = source.clone();
+            let is_plain =
+                |key: &&str| *key != "metadata" || !source["properties"]["metadata"]["properties"].is_object();
             ["apiVersion", "kind", "metadata"]
                 .into_iter()
                 .filter(is_plain)

@@ -83,7 +83,7 @@ fn read(path: &Path) -> Result<Vec<Definition>> {
 /// A small object, and whether it is valid.
 fn example(definition: &Definition) -> Result<(Value, bool)> {
     let version = definition.versions.iter().find(|version| version.served).unwrap_or(&definition.versions[0]);
-    let source = &version.schema.source;
+    let source = &version.schema.parse();
     let schema = Schema::compile(source).map_err(anyhow::Error::msg)?;
     let mut generator = Generator::new(source, &[], 1);
     let candidates = (0..EXAMPLE_ATTEMPTS).map(|_| {

@@ -24,7 +24,7 @@ pub fn source(definitions: &[Definition], plugin: &str) -> String {
         let variable = format!("{}_api", definition.names.plural.replace('-', "_"));
         for version in &definition.versions {
             let name = type_name(definition, version);
-            let types = Types::of(&name, &version.schema.source);
+            let types = Types::of(&name, &version.schema.parse());
             code.extend(types.inner.iter().map(|inner| declaration(inner, "TypedDict")));
             code += &declaration(&types.root, "Object");
             let options = options(definition, version, types);

@@ -55,7 +55,7 @@ pub fn source(definitions: &[Definition]) -> String {
 }
 
 fn resource(definition: &Definition, version: &VersionDefinition, name: &str) -> String {
-    let mut types = Types::of(name, &version.schema.source);
+    let mut types = Types::of(name, &version.schema.parse());
     let is_open = types.patch.unset(PRESERVE_UNKNOWN).is_true();
     let rest =
         if is_open { "    #[serde(flatten)]\n    rest: std::collections::BTreeMap<String, Value>,\n" } else { "" };

@@ -3,6 +3,7 @@
 use api::{Json, Result};
 use client::{Client, Method, Reflector, collection_path};
 use config::Service;
+use model::{Fences, Storage};
 use serde_json::{Value, json};
 
 use super::is_registered_for;
@@ -28,6 +29,7 @@ fn satisfies(present: &Value, wanted: &Value) -> bool {
 /// Makes our objects in a collection be `wanted`. Returns whether they already were. One failure does not stop the rest.
 pub async fn converge(
     client: &Client,
+    storage: &Storage,
     service: &Service,
     reflector: &Reflector,
     (group, plural): (&str, &str),
@@ -53,6 +55,11 @@ pub async fn converge(
     {
         let preconditions = json!({ "preconditions": { "resourceVersion": unwanted.meta("resourceVersion") } });
         writes.push((Method::DELETE, format!("{path}/{}", unwanted.name()), preconditions));
+    }
+    if !writes.is_empty() {
+        // If this replica still leads, no successor had written what was read above. Its versions guard the rest.
+        storage.barrier().await?;
+        Fences::current().require_holding()?;
     }
     let mut outcome = Ok(writes.is_empty());
     for (method, path, body) in writes {

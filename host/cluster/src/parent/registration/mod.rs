@@ -14,10 +14,11 @@ use api::{Json, Result, Status, Subresource};
 use async_trait::async_trait;
 use client::{Client, Reflector, object_path};
 use config::{AdmissionOptions, Service};
+use controllers::{Requeue, WorkQueue, Workers};
 use model::{ActivationHook, Controller, Outage, RuntimeConfig};
 use pipeline::Pipeline;
 use serde_json::{Value, json};
-use store::cache::Collection;
+use store::cache::{Collection, Scope};
 use transport::Certificates;
 
 use self::converge::converge;
@@ -26,9 +27,10 @@ use super::{API_SERVICE_GROUP, Reflectors, WebhookSecret};
 
 /// On whatever the server registers: the Service that it is for, as `NAMESPACE/NAME`.
 const SERVICE_ANNOTATION: &str = "wasm-apiserver.io/registered-for";
-/// Changes that no collection announces, such as a renewed certificate, are noticed within this.
-const RESYNC_INTERVAL: Duration = Duration::from_secs(2);
-const PAUSE: Duration = Duration::from_millis(200);
+/// As for the server's other files, a renewed CA is noticed within this.
+const CA_CHECK_INTERVAL: Duration = Duration::from_secs(2);
+/// It does not grow, since an API is out of reach until it is registered.
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Whether the server behind `service` made this APIService or webhook configuration.
 pub fn is_registered_for(object: &Value, service: &Service) -> bool {
@@ -47,9 +49,24 @@ pub struct RegistrationSettings {
     pub admission: AdmissionOptions,
 }
 
+impl RegistrationSettings {
+    fn ca(&self) -> Result<Vec<u8>> {
+        let ca = self.ca_file.as_deref().map_or_else(|| self.certificates.trusted_by_clients(), config::files::read);
+        ca.map_err(Status::internal)
+    }
+
+    async fn ca_change(self: Arc<Self>, seen: Result<Vec<u8>>) {
+        while self.ca() == seen {
+            tokio::time::sleep(CA_CHECK_INTERVAL).await;
+        }
+    }
+}
+
+#[derive(Clone)]
 pub struct Registration {
-    pub settings: RegistrationSettings,
+    pub settings: Arc<RegistrationSettings>,
     pub client: Client,
+    pub storage: Arc<model::Storage>,
     pub reflectors: Arc<Reflectors>,
     pub api_services: Arc<Reflector>,
     pub plugins: Arc<Collection>,
@@ -58,23 +75,15 @@ pub struct Registration {
 
 #[async_trait]
 impl Controller for Registration {
+    fn name(&self) -> &str {
+        "registration"
+    }
+
     async fn run(&self) {
-        let outage = Outage::of("registration with the parent cluster");
-        let connectivity = &self.reflectors.connectivity;
-        let [mutating, validating] = Phase::ALL.map(|phase| &self.reflectors.webhook_configurations(phase).collection);
-        let inputs = [&self.plugins, &self.api_services.collection, mutating, validating];
-        let mut owners = None;
-        loop {
-            let changes = inputs.map(|collection| Box::pin(collection.change_after(collection.changed_at())));
-            if connectivity.is_up() {
-                let outcome = self.register(&mut owners).await;
-                // A conflict only means that a reflector was a moment behind.
-                if !outcome.as_ref().is_err_and(Status::is_conflict) && connectivity.is_up() {
-                    outage.note(&outcome);
-                }
-            }
-            let _ = tokio::time::timeout(RESYNC_INTERVAL, futures::future::select_all(changes)).await;
-        }
+        let outage = Arc::new(Outage::of("registration with the parent cluster"));
+        let queue = WorkQueue::new();
+        queue.add("", ());
+        queue.run(Workers::default(), |()| self.clone().reconcile(outage.clone())).await;
     }
 }
 
@@ -85,16 +94,34 @@ impl ActivationHook for Registration {
 }
 
 impl Registration {
-    /// `owners` keeps the owner references from one call to the next.
-    async fn register(&self, owners: &mut Option<Value>) -> Result<()> {
-        if let Some(name) = self.settings.owner_cluster_role.as_ref().filter(|_| owners.is_none()) {
-            let role = self.client.get(&object_path(api::rbac::GROUP, "v1", "", "clusterroles", name)).await?;
-            *owners = Some(
-                json!([{ "apiVersion": role["apiVersion"], "kind": role["kind"], "name": name, "uid": role.uid() }]),
-            );
+    async fn reconcile(self, outage: Arc<Outage>) -> Result<Requeue> {
+        let connectivity = self.reflectors.connectivity.clone();
+        if !connectivity.is_up() {
+            return Ok(Requeue::after(RETRY_INTERVAL));
         }
+        let [mutating, validating] = Phase::ALL.map(|phase| &self.reflectors.webhook_configurations(phase).collection);
+        let changes = [&self.plugins, &self.api_services.collection, mutating, validating]
+            .map(|collection| collection.clone().change_in(Scope::default(), collection.revision()));
+        let ca_change = self.settings.clone().ca_change(self.settings.ca());
+        let outcome = self.register().await;
+        // A conflict only means that a reflector was a moment behind.
+        if !outcome.as_ref().is_err_and(Status::is_conflict) && connectivity.is_up() {
+            outage.note(&outcome);
+        }
+        let requeue = if outcome.is_ok() { Requeue::never() } else { Requeue::after(RETRY_INTERVAL) };
+        Ok(changes.into_iter().fold(requeue, Requeue::or_when).or_when(ca_change))
+    }
+
+    async fn owner_references(&self) -> Result<Option<Value>> {
+        let Some(name) = &self.settings.owner_cluster_role else { return Ok(None) };
+        let role = self.client.get(&object_path(api::rbac::GROUP, "v1", "", "clusterroles", name)).await?;
+        Ok(Some(json!([{ "apiVersion": role["apiVersion"], "kind": role["kind"], "name": name, "uid": role.uid() }])))
+    }
+
+    async fn register(&self) -> Result<()> {
+        let owners = self.owner_references().await?;
         let plugins = self.active_plugins()?;
-        let wanted = Wanted::new(&self.settings, &plugins, owners.clone())?;
+        let wanted = Wanted::new(&self.settings, &plugins, owners)?;
         let outcome = self.converge_all(&wanted).await;
         for plugin in &plugins {
             let problem = match &outcome {
@@ -103,12 +130,6 @@ impl Registration {
                 _ => continue,
             };
             self.report(plugin, problem).await?;
-        }
-        if outcome != Ok(true) {
-            // The role may have been made again, with another uid.
-            *owners = None;
-            // Something else may be undoing these writes, and must not be raced at full speed.
-            tokio::time::sleep(PAUSE).await;
         }
         outcome.map(drop)
     }
@@ -127,6 +148,7 @@ impl Registration {
         let service = &self.settings.service;
         let mut outcome = converge(
             &self.client,
+            &self.storage,
             service,
             &self.api_services,
             (API_SERVICE_GROUP, "apiservices"),
@@ -136,7 +158,8 @@ impl Registration {
         for phase in Phase::ALL {
             let reflector = self.reflectors.webhook_configurations(phase);
             let resource = (WEBHOOK_GROUP, phase.configuration_plural());
-            let next = converge(&self.client, service, reflector, resource, wanted.webhooks(phase)).await;
+            let next =
+                converge(&self.client, &self.storage, service, reflector, resource, wanted.webhooks(phase)).await;
             outcome = outcome.and_then(|was_settled| Ok(next? && was_settled));
         }
         outcome

@@ -4,10 +4,10 @@
 use std::collections::BTreeMap;
 
 use super::{RegistrationSettings, SERVICE_ANNOTATION};
-use crate::parent::API_SERVICE_GROUP;
+use crate::parent::{API_SERVICE_GROUP, WebhookSecret};
 use api::manifest::{AdmissionRule, HOST_GROUP, Phase, WEBHOOK_GROUP};
 use api::plugin::{API_VERSION, Plugin};
-use api::{Json, Result, Status};
+use api::{Json, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use config::Service;
 use serde_json::{Value, json};
@@ -46,18 +46,18 @@ pub struct Wanted<'a> {
     plugins: &'a [Plugin],
     owners: Option<Value>,
     ca_bundle: String,
+    webhook_prefix: String,
 }
 
 impl<'a> Wanted<'a> {
     pub fn new(settings: &'a RegistrationSettings, plugins: &'a [Plugin], owners: Option<Value>) -> Result<Self> {
-        let ca =
-            settings.ca_file.as_deref().map_or_else(|| settings.certificates.trusted_by_clients(), config::files::read);
         Ok(Self {
             settings,
             service: &settings.service,
             plugins,
             owners,
-            ca_bundle: BASE64_STANDARD.encode(ca.map_err(Status::internal)?),
+            webhook_prefix: settings.secret.prefix()?,
+            ca_bundle: BASE64_STANDARD.encode(settings.ca()?),
         })
     }
 
@@ -140,7 +140,7 @@ impl<'a> Wanted<'a> {
             .collect();
         let settings = &spec.admission;
         let mut service = self.reference();
-        service.set("path", self.settings.secret.path(phase, plugin.name()));
+        service.set("path", WebhookSecret::path(&self.webhook_prefix, phase, plugin.name()));
         let spared = json!({ "key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": EXEMPT_NAMESPACES.into_iter().chain([self.service.namespace.as_str()]).collect::<Vec<_>>() });
         let mut namespaces = settings.namespace_selector.clone();
         namespaces

@@ -43,7 +43,7 @@ fn surface(manifest: &Manifest) -> BTreeSet<String> {
         let name = format!("{} {}", definition.full_name(), version.name);
         lines.insert(format!("{name} ({}{})", definition.scope, if version.served { "" } else { ", not served" }));
         lines.extend(version.subresources.custom.iter().map(|custom| format!("{name} /{}", custom.name)));
-        fields(&format!("{name} "), &version.schema.source, &mut lines);
+        fields(&format!("{name} "), &version.schema.parse(), &mut lines);
     }
     lines
 }

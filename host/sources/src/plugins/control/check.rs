@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use api::Result;
-use api::manifest::{Grant, Manifest};
-use api::plugin::{PluginSpec, ReviewReport};
+use api::manifest::Manifest;
+use api::plugin::{Plugin, PluginSpec, ReviewReport};
 use api::status::qualified;
 use model::{Catalog, ParentResources, RequestContext, Secrets, Storage};
+use store::Revision;
 
 use super::api_changes;
 use crate::name_lock::name_conflict;
@@ -49,7 +50,7 @@ impl Checker {
     /// Loads and examines a candidate, for a dry run.
     pub(crate) async fn review(&self, catalog: Arc<Catalog>, name: &str, spec: &PluginSpec) -> Result<ReviewReport> {
         match self.load(name, spec).await {
-            Ok(candidate) => self.examine(catalog, &candidate).await,
+            Ok(candidate) => self.examine(catalog, &candidate, 0).await,
             // The client looks up the installed settings by the name in the manifest, and then tries again with them.
             Err(problem) => Ok(ReviewReport {
                 problems: vec![problem],
@@ -65,14 +66,18 @@ impl Checker {
         Some(describe(&*self.load("", &unconfigured).await.ok()?))
     }
 
+    /// Of the stored objects, it checks those written after the revision `since`.
     /// An error means that the parent cluster could not be asked.
-    pub(crate) async fn examine(&self, catalog: Arc<Catalog>, candidate: &LoadedPlugin) -> Result<ReviewReport> {
+    pub(crate) async fn examine(
+        &self,
+        catalog: Arc<Catalog>,
+        candidate: &LoadedPlugin,
+        since: Revision,
+    ) -> Result<ReviewReport> {
         let manifest = &candidate.hooks.manifest;
         let running = self.loader.running(&candidate.hooks.name);
-        let is_granted =
-            |asked: &Grant| candidate.spec.grants.iter().any(|given| given.covers(&asked.group, &asked.resource));
         let mut report = ReviewReport {
-            missing_grants: manifest.grants.iter().filter(|asked| !is_granted(asked)).cloned().collect(),
+            missing_grants: candidate.hooks.grants.partition(manifest).1,
             warnings: self.warnings(&catalog, manifest).await?,
             problems: self.conflicts(&catalog, candidate).await?,
             changes: api_changes::changes(running.as_ref().map(|running| &running.hooks.manifest), manifest),
@@ -80,10 +85,28 @@ impl Checker {
         };
         let is_unchanged = running.as_ref().is_some_and(|running| treats_data_alike(running, candidate));
         if report.problems.is_empty() && !is_unchanged {
-            report.data_problems =
-                data_problems(&RequestContext::internal(catalog), running.as_deref(), candidate).await;
+            report.data_problems = self.data_problems(&RequestContext::internal(catalog), candidate, since).await;
         }
         Ok(report)
+    }
+
+    /// The stored objects that the candidate would break, or would stop serving.
+    async fn data_problems(&self, context: &RequestContext, candidate: &LoadedPlugin, since: Revision) -> Vec<String> {
+        let mut problems = Vec::new();
+        for resource in &candidate.resources {
+            problems.extend(stored_data::problems(context, resource, since).await);
+        }
+        // The status says what is served, also while this replica has yet to load it.
+        let installed =
+            self.loader.plugins.get(&candidate.hooks.name).and_then(|stored| Plugin::read(&stored.value()).ok());
+        for old in installed.iter().flat_map(|plugin| &plugin.status.resources) {
+            let count = self.storage.cache.resource(&old.group, &old.resource).snapshot().len();
+            if count > 0 && !candidate.hooks.manifest.serves(&old.group, &old.resource) {
+                let name = qualified(&old.resource, &old.group);
+                problems.push(format!("{name} would no longer be served, and has objects ({count})"));
+            }
+        }
+        problems
     }
 
     async fn conflicts(&self, catalog: &Catalog, candidate: &LoadedPlugin) -> Result<Vec<String>> {
@@ -134,26 +157,6 @@ fn treats_data_alike(running: &LoadedPlugin, candidate: &LoadedPlugin) -> bool {
     let [before, after] =
         [running, candidate].map(|plugin| plugin.resources.iter().map(|resource| &resource.stored_as));
     running.digest == candidate.digest && running.spec.config == candidate.spec.config && before.eq(after)
-}
-
-/// The stored objects that the candidate would break, or would stop serving.
-async fn data_problems(
-    context: &RequestContext,
-    running: Option<&LoadedPlugin>,
-    candidate: &LoadedPlugin,
-) -> Vec<String> {
-    let mut problems = Vec::new();
-    for resource in &candidate.resources {
-        problems.extend(stored_data::problems(context, resource).await);
-    }
-    for old in running.iter().flat_map(|running| &running.resources).filter(|old| !old.collection.is_empty()) {
-        if !candidate.resources.iter().any(|new| Arc::ptr_eq(&new.collection, &old.collection)) {
-            let count = old.collection.snapshot().len();
-            problems
-                .push(format!("{} would no longer be served, and has objects ({count})", old.definition.full_name()));
-        }
-    }
-    problems
 }
 
 /// The groups and plurals that admission rules name outright, and neither the plugin nor this server has.

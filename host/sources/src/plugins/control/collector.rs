@@ -20,6 +20,10 @@ pub struct ComponentCollector {
 
 #[async_trait]
 impl Controller for ComponentCollector {
+    fn name(&self) -> &str {
+        "component-collector"
+    }
+
     async fn run(&self) {
         let mut unused = HashSet::new();
         loop {

@@ -8,37 +8,29 @@ use api::metadata::set_finalizer;
 use api::object::split_api_version;
 use api::plugin::{
     API_VERSION, ConditionType, PLURAL, PURGE_FINALIZER, Plugin, PluginRevision, PluginSpec, PluginStatus,
-    ReplicaStatus, ReviewReport, ServedResource, edit_status,
+    ReplicaStatus, ServedResource, edit_status,
 };
-use api::{Json, Result, Status, Subresource};
+use api::{Result, Status, Subresource};
 use async_trait::async_trait;
 use cluster::replicas::{Replica, Replicas};
-use controllers::{Reconciler, RequeueAfter};
-use model::{ActivationHook, ObjectKind, Objects, RequestContext, Resource, Storage, Target};
+use controllers::{Reconciler, Requeue, Workers};
+use model::{ObjectKind, Objects, RequestContext, Resource, Storage, Target};
 use pipeline::Pipeline;
-use serde_json::{Value, json};
+use serde_json::json;
+use store::Write;
 use store::cache::Object;
 
-use super::check::Checker;
+use super::activation::{Accepted, Activator, GRANTS_MISSING, Refusal};
 use super::migration;
 use crate::name_lock::NameLock;
 use crate::plugins::serving::{LoadedPlugin, Loader};
 use crate::stored_data;
 
-/// A refused plugin is tried again, since a registry may come back, or the objects in its way be mended.
-const RETRY_INTERVAL: Duration = Duration::from_secs(15);
-const REPLICA_INTERVAL: Duration = Duration::from_secs(2);
-const LOADING_INTERVAL: Duration = Duration::from_secs(1);
-
-/// Why a spec is not served, as its `Ready` condition says it.
-struct Refusal {
-    reason: &'static str,
-    message: String,
-}
+const PURGE_BATCH: usize = 1024;
 
 pub struct PluginController {
     pub pipeline: Arc<Pipeline>,
-    pub checker: Checker,
+    pub activator: Activator,
     pub storage: Arc<Storage>,
     pub loader: Arc<Loader>,
     pub name_lock: NameLock,
@@ -46,30 +38,40 @@ pub struct PluginController {
     pub objects: Arc<dyn Objects>,
     /// None on the embedded store, where there is only one.
     pub replicas: Option<Arc<Replicas>>,
-    pub hooks: Vec<Arc<dyn ActivationHook>>,
 }
 
 #[async_trait]
 impl Reconciler for PluginController {
-    async fn reconcile(&self, stored: Arc<Object>) -> Result<RequeueAfter> {
+    fn name(&self) -> &str {
+        "plugin"
+    }
+
+    /// Each may hold a whole component in memory, so a slow one still counts.
+    fn workers(&self) -> Workers {
+        Workers { count: 8, patience: Duration::MAX }
+    }
+
+    async fn reconcile(&self, stored: Arc<Object>) -> Result<Requeue> {
         let plugin = stored.parse().and_then(|object| Plugin::read(&object)).map_err(Status::internal)?;
         if stored.is_deleting {
-            return self.purge(&plugin).await.map(|()| None);
+            return self.purge(&plugin).await.map(|()| Requeue::never());
         }
-        if self.loader.is_disabled() {
-            return Ok(None);
+        let lacks_grants =
+            plugin.status.condition(ConditionType::Ready).is_some_and(|ready| ready.reason == GRANTS_MISSING);
+        if self.loader.is_disabled() || (plugin.is_observed() && lacks_grants) {
+            return Ok(Requeue::never());
         }
+        let replicas_change = self.replicas.iter().map(|replicas| replicas.next_change()).collect::<Vec<_>>();
         if plugin.is_observed() && plugin.status.is_ready() {
             self.report_replicas(&plugin).await?;
-            let next_step = self.migrate(&plugin).await?;
-            return Ok(next_step.or(self.replicas.as_ref().map(|_| REPLICA_INTERVAL)));
+            return Ok(replicas_change.into_iter().fold(self.migrate(&plugin).await?, Requeue::or_when));
         }
         if self.awaits_replicas(&plugin) {
-            return Ok(Some(REPLICA_INTERVAL / 8));
+            return Ok(replicas_change.into_iter().fold(Requeue::never(), Requeue::or_when));
         }
-        match self.activate(&plugin).await? {
-            Ok(()) => Ok(None),
-            Err(refusal) => self.refuse(&plugin, refusal).await.map(|()| Some(RETRY_INTERVAL)),
+        match self.activator.accept(&plugin).await? {
+            Ok(accepted) => self.activate(&plugin, accepted).await.map(|()| Requeue::never()),
+            Err(refusal) => self.refuse(&plugin, refusal).await,
         }
     }
 }
@@ -79,16 +81,10 @@ fn target(context: &RequestContext, plugin: &Plugin) -> Result<Target> {
 }
 
 impl PluginController {
-    /// Changes a plugin's status, unless the plugin has been deleted and made again.
     async fn edit_status(&self, plugin: &Plugin, edit: impl Fn(&mut PluginStatus) + Sync) -> Result<()> {
         let context = self.pipeline.internal_context();
         let target = target(&context, plugin)?.with_subresource(Subresource::Status);
-        let edit = |latest: &mut Value| {
-            if latest.uid() == plugin.metadata.uid {
-                edit_status(latest, &edit)
-            }
-        };
-        self.pipeline.edit(&context, &target, edit).await
+        self.pipeline.edit(&context, &target, |latest| edit_status(latest, &edit)).await
     }
 
     fn live_replicas(&self) -> Vec<Replica> {
@@ -113,55 +109,36 @@ impl PluginController {
         self.edit_status(plugin, |status| status.replicas = replicas.clone()).await
     }
 
-    async fn migrate(&self, plugin: &Plugin) -> Result<RequeueAfter> {
+    async fn migrate(&self, plugin: &Plugin) -> Result<Requeue> {
         let wanted = plugin.status.active.as_ref().map(|active| &active.spec.storage_versions);
-        let Some(wanted) = wanted.filter(|wanted| !wanted.is_empty()) else { return Ok(None) };
+        let Some(wanted) = wanted.filter(|wanted| !wanted.is_empty()) else { return Ok(Requeue::never()) };
         let context = self.pipeline.internal_context();
-        let Some(running) = self.loader.running(plugin.name()) else { return Ok(Some(LOADING_INTERVAL)) };
+        let Some(running) = self.loader.running(plugin.name()) else {
+            return Ok(Requeue::when(self.pipeline.catalogs().clone().change_after(context.catalog)));
+        };
         let mut resources = running.resources.clone();
         resources.retain(|resource| wanted.contains_key(&resource.definition.full_name()));
         if resources.is_empty() {
-            return Ok(None);
+            return Ok(Requeue::never());
         }
         let (progress, next_step) = migration::step(&context, &self.storage, &resources).await?;
-        let report = |status: &mut PluginStatus| {
-            if status.active == plugin.status.active {
-                status.migration = Some(progress.clone())
-            }
-        };
-        self.edit_status(plugin, report).await.map(|()| next_step)
+        self.edit_status(plugin, |status| status.migration = Some(progress.clone())).await.map(|()| next_step)
     }
 
-    async fn activate(&self, plugin: &Plugin) -> Result<Result<(), Refusal>> {
+    async fn activate(&self, plugin: &Plugin, accepted: Accepted<'_>) -> Result<()> {
         let before = plugin.status.active.as_ref();
-        let mut spec = plugin.spec.clone();
-        // A URL with no digest stays pinned to what it first gave.
-        if let Some(before) =
-            before.filter(|before| spec.digest.is_empty() && before.spec.source.url == spec.source.url)
-        {
-            spec.digest = before.digest.clone();
-        }
-        let candidate = match self.checker.load(plugin.name(), &spec).await {
-            Ok(candidate) => candidate,
-            Err(message) => return Ok(Err(Refusal { reason: "LoadFailed", message })),
-        };
-        let _claim = self.name_lock.lock().await;
-        if !candidate.resources.is_empty() {
-            for hook in &self.hooks {
-                hook.before_claim().await?;
-            }
-        }
-        let report = self.checker.examine(self.pipeline.catalog(), &candidate).await?;
-        if let Some(refusal) = refusal(report, spec.force == candidate.digest) {
-            return Ok(Err(refusal));
-        }
-        for resource in &candidate.resources {
-            stored_data::record(&self.storage, resource, resource.collection.is_empty()).await?;
-        }
+        let candidate = accepted.candidate.clone();
         let mut status = active_status(plugin, &candidate);
-        self.hooks.iter().for_each(|hook| hook.amend_status(&mut status));
+        if let Some(Refusal { reason, message, .. }) = &accepted.revoked_grants {
+            status.set_condition(ConditionType::Ready, false, reason, message);
+        }
+        self.activator.hooks.iter().for_each(|hook| hook.amend_status(&mut status));
         self.loader.stage(plugin.name(), &status, candidate.clone());
         self.edit_status(plugin, |latest| *latest = status.clone()).await?;
+        drop(accepted.lock);
+        if let Some(Refusal { reason, message, .. }) = &accepted.revoked_grants {
+            self.announce_refusal(plugin, reason, message).await;
+        }
         if before.is_none_or(|before| is_upgrade(before, &candidate)) {
             let reason = if before.is_none() { "Installed" } else { "Upgraded" };
             let version = &candidate.hooks.manifest.version;
@@ -169,19 +146,24 @@ impl PluginController {
             self.record_event(plugin, "Normal", reason, &format!("Serving version {version:?}, {}", candidate.digest))
                 .await;
         }
-        Ok(Ok(()))
+        Ok(())
     }
 
-    async fn refuse(&self, plugin: &Plugin, Refusal { reason, message }: Refusal) -> Result<()> {
+    async fn announce_refusal(&self, plugin: &Plugin, reason: &str, message: &str) {
         if plugin.status.ready_message() != message {
-            tracing::warn!(plugin = plugin.name(), reason, cause = message, "a plugin was refused");
-            self.record_event(plugin, "Warning", reason, &message).await;
+            tracing::warn!(plugin = plugin.name(), reason, cause = message, "a plugin is not ready");
+            self.record_event(plugin, "Warning", reason, message).await;
         }
+    }
+
+    async fn refuse(&self, plugin: &Plugin, Refusal { reason, message, retry }: Refusal) -> Result<Requeue> {
+        self.announce_refusal(plugin, reason, &message).await;
         self.edit_status(plugin, |status| {
             status.observed_generation = plugin.metadata.generation;
             status.set_condition(ConditionType::Ready, false, reason, &message);
         })
         .await
+        .map(|()| retry)
     }
 
     async fn record_event(&self, plugin: &Plugin, kind: &str, reason: &str, message: &str) {
@@ -205,33 +187,21 @@ impl PluginController {
         let storage = &self.storage;
         let context = self.pipeline.internal_context();
         let target = target(&context, plugin)?;
-        let _claim = self.name_lock.lock().await;
-        for resource in stored_data::owned_by_plugin(storage, plugin.name()) {
+        loop {
+            // A batch at a time, so that others can claim names meanwhile. What one of them claims is no longer ours.
+            let _claim = self.name_lock.lock().await;
+            let Some(resource) = stored_data::owned_by_plugin(storage, plugin.name()).into_iter().next() else { break };
             let (plural, group) = resource.split_once('.').unwrap_or_default();
             let collection = storage.cache.resource(group, plural);
-            while !collection.is_empty() {
-                // A leader that was paused may find that another has finished, and that these objects are a new plugin's.
-                let snapshot = collection.snapshot();
-                if target.stored().is_none_or(|stored| stored.value().uid() != plugin.metadata.uid) {
-                    return Ok(());
-                }
-                storage.purge_from(&collection, &snapshot, "").await?;
+            let delete = |object: &Arc<Object>| Write::delete(collection.store_key(&object.key), object.revision);
+            let batch: Vec<Write> = collection.snapshot().all().take(PURGE_BATCH).map(delete).collect();
+            if batch.is_empty() {
+                stored_data::forget(storage, &resource).await?;
             }
-            stored_data::forget(storage, &resource).await?;
+            storage.commit_all(batch).await?;
         }
         self.pipeline.edit(&context, &target, |latest| set_finalizer(latest, PURGE_FINALIZER, false)).await
     }
-}
-
-fn refusal(report: ReviewReport, is_forced: bool) -> Option<Refusal> {
-    let ask = |grant| format!("it asks to read {grant}: add that to spec.grants");
-    let reasons = [
-        ("Conflict", report.problems),
-        ("GrantsMissing", report.missing_grants.iter().map(ask).collect()),
-        ("StoredDataAtRisk", if is_forced { Vec::new() } else { report.data_problems }),
-    ];
-    let (reason, problems) = reasons.into_iter().find(|(_, problems)| !problems.is_empty())?;
-    Some(Refusal { reason, message: problems.join("; ") })
 }
 
 /// Whether the code or the config differs. A change of other settings is not something to roll back.

@@ -69,13 +69,14 @@ impl Installer {
         let mut spec = PluginSpec { digest, source: Source::default(), ..installed.spec };
         configure(&mut spec);
         let candidate = self.checker.load(&name, &spec).await.map_err(SetupError)?;
-        let report = retry_while_unavailable(|| self.checker.examine(self.pipeline.catalog(), &candidate)).await?;
+        spec.grants = candidate.hooks.manifest.grants.clone();
+        candidate.hooks.grants.replace(&spec.grants);
+        let report = retry_while_unavailable(|| self.checker.examine(self.pipeline.catalog(), &candidate, 0)).await?;
         let problems =
             [report.problems, if spec.force == spec.digest { Vec::new() } else { report.data_problems }].concat();
         if !problems.is_empty() {
             return Err(SetupError(problems.join("; ")));
         }
-        spec.grants = candidate.hooks.manifest.grants.clone();
         retry_while_unavailable(|| self.pipeline.create_if_absent(&context, &target, json!({ "spec": spec }))).await?;
         retry_while_unavailable(|| self.pipeline.edit(&context, &target, |plugin| plugin.set("spec", json!(spec))))
             .await?;

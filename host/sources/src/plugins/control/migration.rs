@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use api::Result;
 use api::plugin::Migration;
-use controllers::RequeueAfter;
+use controllers::Requeue;
 use model::{RequestContext, Resource, Served, Storage, Target};
 use store::cache::Object;
 
@@ -22,7 +22,7 @@ pub async fn step(
     context: &RequestContext,
     storage: &Storage,
     resources: &[Arc<Resource>],
-) -> Result<(Migration, RequeueAfter)> {
+) -> Result<(Migration, Requeue)> {
     let mut progress = Migration::default();
     let mut stale: Vec<(Served, Arc<Object>)> = Vec::new();
     for resource in resources {
@@ -37,7 +37,7 @@ pub async fn step(
         for resource in resources {
             stored_data::record(storage, resource, true).await?;
         }
-        return Ok((progress, None));
+        return Ok((progress, Requeue::never()));
     }
     let mut rewritten = 0;
     for batch in stale.chunks(CONCURRENT_REWRITES) {
@@ -59,5 +59,8 @@ pub async fn step(
     }
     // Only a pass that finds nothing to do may report that nothing remains.
     progress.remaining = (stale.len() - rewritten).max(1);
-    Ok((progress, Some(if rewritten == 0 { AFTER_FAILURE } else { Duration::ZERO })))
+    Ok((
+        progress,
+        if rewritten == 0 { Requeue::with_backoff_from(AFTER_FAILURE) } else { Requeue::after(Duration::ZERO) },
+    ))
 }

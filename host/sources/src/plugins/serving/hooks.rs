@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
 
+use super::grants::Grants;
 use super::metrics::PluginMetrics;
 use super::reader::Reader;
 use api::field::Reason;
@@ -19,6 +20,7 @@ const MESSAGE_BYTES: usize = 4 << 10;
 pub struct Hooks {
     pub name: String,
     pub manifest: Manifest,
+    pub grants: Grants,
     pub plugin: Arc<runtime::Plugin>,
     pub metrics: Arc<PluginMetrics>,
     /// Its own resources, which it can read even before they are served.
@@ -113,13 +115,14 @@ impl Hooks {
         let instance = match context.take_held(|instance: &Instance| self.plugin.owns(instance)) {
             Some(instance) => instance,
             None => {
+                let tenant = context.tenant();
                 // Waiting while holding other plugins' instances could deadlock with a request that waits for those.
-                if self.plugin.is_saturated() {
+                if self.plugin.is_saturated(tenant) {
                     context.release_held();
                 }
                 let reader =
                     Reader { catalog: context.catalog.clone(), hooks: self.this.clone(), parent: self.parent.clone() };
-                let instance = self.plugin.for_request(Arc::new(reader)).await;
+                let instance = self.plugin.for_request(tenant, Arc::new(reader)).await;
                 Box::new(instance.map_err(|fault| self.faulted(hook, &fault, began))?)
             }
         };

@@ -16,13 +16,15 @@ use runtime::{Component, Runtime};
 use store::cache::Collection;
 use tokio::sync::watch;
 
+use super::grants::Grants;
 use super::metrics::MetricsByPlugin;
 use super::slot::{Attempt, DISABLED, LoadKey, Slot};
 use super::{Hooks, LoadedPlugin, PluginAdmission};
 use crate::plugins::components::chunks;
 
-const RETRY_INTERVAL: Duration = Duration::from_secs(10);
-const HOUSEKEEPING_INTERVAL: Duration = Duration::from_secs(1);
+const FIRST_RETRY: Duration = Duration::from_secs(10);
+const LONGEST_RETRY: Duration = Duration::from_secs(300);
+const PREFETCH_INTERVAL: Duration = Duration::from_secs(1);
 /// Compiled code that no plugin names is deleted after between one and two of these.
 const TRIM_INTERVAL: Duration = Duration::from_secs(1800);
 
@@ -123,6 +125,9 @@ impl Loader {
             if slot.status.active.is_some() && !self.is_disabled() {
                 self.start_loading(stored.name(), slot);
             }
+            if let Some(plugin) = slot.running() {
+                plugin.hooks.grants.replace(&slot.grants);
+            }
             match slot.servable() {
                 Some(plugin) => servable.push(plugin.clone()),
                 None => absences.extend(slot.absence(stored.name(), self.is_disabled())),
@@ -150,6 +155,7 @@ impl Loader {
         let Some(active) = &status.active else { return };
         let key = LoadKey::of(&status);
         let versions = status.storage_versions();
+        let mut delay = FIRST_RETRY;
         loop {
             let outcome =
                 self.load(&name, &active.digest, active.spec.clone(), |resource| versions.get(resource).cloned()).await;
@@ -171,7 +177,8 @@ impl Loader {
             if is_done {
                 return;
             }
-            tokio::time::sleep(RETRY_INTERVAL).await;
+            tokio::time::sleep(delay).await;
+            delay = LONGEST_RETRY.min(2 * delay);
         }
     }
 
@@ -205,12 +212,13 @@ impl Loader {
         stored_in: impl Fn(&str) -> Option<String>,
     ) -> Result<Arc<LoadedPlugin>, String> {
         let plugin = runtime::Plugin::new(name, self.component(digest).await?, &spec.config, (&spec.limits).into());
-        let manifest = plugin.manifest().await?;
+        let manifest = fairness::off_executor(plugin.manifest()).await?;
         let name = if name.is_empty() { manifest.name.clone() } else { name.into() };
         let hooks = Arc::new_cyclic(|this| Hooks {
             metrics: self.metrics.plugin(&name),
             name: name.clone(),
             manifest,
+            grants: Grants::new(&spec.grants),
             plugin,
             own: OnceLock::new(),
             parent: self.settings.parent.clone(),
@@ -225,7 +233,8 @@ impl Loader {
             }
             Ok(Arc::new(resource))
         };
-        let resources = hooks.manifest.resources.iter().map(build).collect::<Result<Vec<_>, String>>()?;
+        let resources =
+            fairness::blocking(|| hooks.manifest.resources.iter().map(build).collect::<Result<Vec<_>, String>>())?;
         hooks.own.get_or_init(|| resources.iter().map(Arc::downgrade).collect());
         let settings = spec.admission.clone();
         let admission = Arc::new(PluginAdmission {
@@ -254,21 +263,28 @@ impl Loader {
     pub async fn housekeeping(self: Arc<Self>, catalogs: Arc<dyn CatalogSource>) {
         let mut trimmed = Instant::now();
         loop {
-            self.settings.parent.prefetch(&self.foreign_grants(&catalogs.current())).await;
+            let catalog = catalogs.current();
+            let grants = self.foreign_grants(&catalog);
+            self.settings.parent.prefetch(&grants).await;
             if trimmed.elapsed() > TRIM_INTERVAL
                 && let Some(wanted) = self.wanted_digests()
             {
                 self.runtime.trim_cache(&wanted, TRIM_INTERVAL);
                 trimmed = Instant::now();
             }
-            tokio::time::sleep(HOUSEKEEPING_INTERVAL).await;
+            // The parent may come to serve a resource, or cease to, with no change here.
+            let pause = if grants.is_empty() { TRIM_INTERVAL } else { PREFETCH_INTERVAL };
+            let _ = tokio::time::timeout(pause, catalogs.clone().change_after(catalog)).await;
         }
     }
 
     /// What the running plugins may read, in groups that this server does not serve.
     fn foreign_grants(&self, catalog: &model::Catalog) -> Vec<Grant> {
         let slots = self.slots.lock();
-        let grants = slots.values().filter_map(Slot::running).flat_map(|plugin| &plugin.hooks.manifest.grants);
-        grants.filter(|grant| catalog.in_group(&grant.group).next().is_none()).cloned().collect()
+        let grants = slots
+            .values()
+            .filter_map(Slot::running)
+            .flat_map(|plugin| plugin.hooks.grants.partition(&plugin.hooks.manifest).0);
+        grants.filter(|grant| catalog.in_group(&grant.group).next().is_none()).collect()
     }
 }

@@ -1,6 +1,7 @@
 //! Runs the active plugins, and calls their hooks.
 
 mod admission;
+mod grants;
 mod hooks;
 mod loader;
 mod metrics;

@@ -28,12 +28,8 @@ fn text(view: &View) -> String {
 }
 
 impl Reader {
-    /// A plugin is only ever loaded with the operator's grants covering the ones in its manifest.
     fn may_read(&self, group: &str, plural: &str) -> bool {
-        self.hooks.upgrade().is_some_and(|hooks| {
-            hooks.manifest.grants.iter().any(|grant| grant.covers(group, plural))
-                || hooks.manifest.serves(group, plural)
-        })
+        self.hooks.upgrade().is_some_and(|hooks| hooks.grants.allow_read(&hooks.manifest, group, plural))
     }
 
     /// Whether to look for a group in the parent cluster. The parent's discovery lists our own groups too.
@@ -116,7 +112,10 @@ impl ObjectReader for Reader {
     }
 
     async fn readable(&self) -> Result<Vec<ServedResource>, ReadError> {
-        // A shorter list would be a false answer.
+        // A shorter list would be a false answer, on which a policy could let a write through.
+        if let Some(revoked) = self.hooks.upgrade().and_then(|hooks| hooks.grants.partition(&hooks.manifest).1.pop()) {
+            return Err(ReadError::Forbidden(format!("no grant covers {revoked}")));
+        }
         if let Some(absence) = self
             .catalog
             .absences

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use api::manifest::AdmissionRule;
+use api::manifest::{AdmissionRule, Grant};
 use api::plugin::{Plugin, PluginStatus};
 use model::{Absence, Source};
 use serde_json::json;
-use store::Revision;
 use store::cache::Object;
 
 use super::LoadedPlugin;
@@ -36,7 +35,9 @@ pub struct Attempt {
 
 #[derive(Default)]
 pub struct Slot {
-    revision: Revision,
+    stored: Option<Arc<Object>>,
+    /// From the spec, not the status, so that a grant is revoked even while the spec is refused.
+    pub grants: Vec<Grant>,
     pub status: PluginStatus,
     /// Why the `Plugin` object cannot be read, if it cannot.
     unreadable: Option<String>,
@@ -46,14 +47,16 @@ pub struct Slot {
 }
 
 impl Slot {
-    pub fn follow(&mut self, stored: &Object) {
-        if self.revision == stored.revision {
+    pub fn follow(&mut self, stored: &Arc<Object>) {
+        if self.stored.as_ref().is_some_and(|known| Arc::ptr_eq(known, stored)) {
             return;
         }
         let plugin = stored.parse().and_then(|object| Plugin::read(&object));
-        self.revision = stored.revision;
+        self.stored = Some(stored.clone());
         self.unreadable = plugin.as_ref().err().cloned();
-        self.status = plugin.unwrap_or_default().status;
+        let plugin = plugin.unwrap_or_default();
+        self.grants = plugin.spec.grants;
+        self.status = plugin.status;
         self.wanted = LoadKey::of(&self.status);
         if self.status.active.is_none() {
             self.loaded = None;

@@ -45,7 +45,7 @@ impl Hooks {
         let mut waiting = vec![texts.as_slice()];
         while let Some(batch) = waiting.pop().filter(|batch| !batch.is_empty()) {
             let began = Instant::now();
-            let outcome = match self.plugin.pure().await {
+            let outcome = match self.plugin.pure(objects.first().map_or("", api::Json::namespace)).await {
                 Ok(mut instance) => run(&mut instance, batch).await,
                 Err(fault) => Err(fault),
             };
@@ -100,19 +100,19 @@ impl Strategy for Hooks {
         objects.into_iter().zip(replies).map(settle).collect()
     }
 
-    async fn prepare(&self, write: &Attributes<'_>, object: &mut Value) -> HookResult<bool> {
+    async fn prepare(&self, write: &Attributes<'_>, object: &mut Value) -> HookResult<()> {
         let served = &write.target.served;
         if !has(served, Hook::Prepare) {
-            return Ok(false);
+            return Ok(());
         }
         let mut call = self.begin(write.context, "prepare").await?;
         let verdict = call
             .instance
             .prepare(request(write, served), &encode(object).unwrap_or_default(), old_text(write).as_ref())
             .await;
-        let Some(reply) = call.decide(write, verdict)? else { return Ok(false) };
+        let Some(reply) = call.decide(write, verdict)? else { return Ok(()) };
         *object = self.accept_change("prepare", served, object, &reply)?;
-        Ok(true)
+        Ok(())
     }
 
     async fn validate(&self, write: &Attributes<'_>, object: &Value, errors: &mut FieldErrors) -> HookResult<()> {
