@@ -38,7 +38,8 @@ build: server ## Build target/release/wasm-apiserver and target/plugins/*.wasm
 
 lint: ## Check the Rust code's format, and run clippy
 	cargo fmt --all --check
-	$(WITH_PROTOC) && cargo clippy $(EVERYTHING) --all-targets --test e2e -- --deny warnings
+	$(WITH_PROTOC) && cargo clippy $(EVERYTHING) --all-targets -- --deny warnings
+	$(WITH_PROTOC) && cargo clippy $(EVERYTHING) --test e2e -- --deny warnings
 
 check: lint ## Lint, and run every test that needs no server (or only TEST=name)
 	$(WITH_PROTOC) && cargo test $(EVERYTHING) -- $(TEST)
@@ -62,8 +63,8 @@ long-etcd: debug-plugins ## Run the end-to-end tests again on etcd 3.6, with lon
 	@scripts/tool etcd-3.6 >/dev/null
 	$(WITH_PROTOC) && TEST_STORE=etcd TEST_ETCD=etcd-3.6 TEST_ROUNDS=20 cargo test $(EVERYTHING) --test e2e -- --skip authoring $(TEST)
 
-long-faults: debug-plugins ## Check linearizability through 80 faults
-	cd tests/clients/go && TEST_ROUNDS=10 go test -count=1 -timeout 30m -v -run Linearizable .
+long-faults: debug-plugins ## Check linearizability through 120 faults and 11 restores
+	cd tests/clients/go && TEST_ROUNDS=10 go test -count=1 -timeout 60m -v -run Linearizable .
 
 long-wit: debug-plugins ## Load the first WIT's component in a host whose WIT has grown
 	$(WITH_PROTOC) && tests/long/grown-wit

@@ -136,7 +136,7 @@ spec:
             - serve
             - --api-service=wasm-apiserver/wasm-apiserver:443
             - --owner-cluster-role=wasm-apiserver.wasm-apiserver.wasm-apiserver.io
-            - --bind-address=0.0.0.0
+            - "--bind-address=0.0.0.0"
             - --secure-port=8443
             - --data-dir=/var/lib/wasm-apiserver
           ports:

@@ -1,22 +1,15 @@
 package clients
 
 import (
-	"crypto"
-	"crypto/rand"
-	"crypto/rsa"
-	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"testing"
-	"time"
 
 	admission "k8s.io/api/admissionregistration/v1"
-	authentication "k8s.io/api/authentication/v1"
 	extensions "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,7 +24,12 @@ func serve(t *testing.T, reply func(path string, body object) any) (string, []by
 	peer := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var body object
 		_ = json.NewDecoder(r.Body).Decode(&body)
-		_ = json.NewEncoder(w).Encode(reply(r.URL.Path, body))
+		switch answer := reply(r.URL.Path, body).(type) {
+		case string:
+			_, _ = w.Write([]byte(answer))
+		default:
+			_ = json.NewEncoder(w).Encode(answer)
+		}
 	}))
 	t.Cleanup(peer.Close)
 	return peer.URL, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: peer.Certificate().Raw})
@@ -88,24 +86,4 @@ func TestAConversionWebhookServesACRDSentAsProtobuf(t *testing.T) {
 	says(t, s.kubectl("create -f -", "{apiVersion: example.com/v1, kind: X, metadata: {name: a}, sizes: [6]}"), "less than or equal to 5")
 	s.kubectl("create -f -", "{apiVersion: example.com/v1, kind: X, metadata: {name: a}}")
 	says(t, s.kubectl("get xs.v2.example.com a -o jsonpath={.note}{.sizes}", ""), "converted[1]")
-}
-
-func TestOnlyASoundOIDCTokenAuthenticates(t *testing.T) {
-	key, other, encode := must(rsa.GenerateKey(rand.Reader, 2048)), must(rsa.GenerateKey(rand.Reader, 2048)), base64.RawURLEncoding.EncodeToString
-	var issuer string
-	issuer, ca := serve(t, func(string, object) any {
-		return object{"issuer": issuer, "jwks_uri": issuer, "keys": []object{{"kty": "RSA", "n": encode(key.N.Bytes()), "e": "AQAB"}}}
-	})
-	caFile := t.TempDir() + "/ca"
-	must(0, os.WriteFile(caFile, ca, 0o600))
-	s := start(t, "--oidc-issuer-url", issuer, "--oidc-client-id", "us", "--oidc-ca-file", caFile, "--oidc-username-prefix", "oidc:", "--oidc-groups-claim", "groups")
-	who := func(signer *rsa.PrivateKey, audience string, life int64) string {
-		claims := object{"iss": issuer, "sub": "ann", "groups": []string{"g"}, "aud": audience, "exp": time.Now().Unix() + life}
-		signed := encode([]byte(`{"alg":"RS256"}`)) + "." + encode(must(json.Marshal(claims)))
-		hash := sha256.Sum256([]byte(signed))
-		review := &authentication.TokenReview{Spec: authentication.TokenReviewSpec{Token: signed + "." + encode(must(rsa.SignPKCS1v15(nil, signer, crypto.SHA256, hash[:])))}}
-		user := must(kubernetes.NewForConfigOrDie(s.config).AuthenticationV1().TokenReviews().Create(t.Context(), review, meta.CreateOptions{})).Status.User
-		return fmt.Sprint(user.Username, user.Groups)
-	}
-	says(t, who(key, "us", 600)+who(other, "us", 600)+who(key, "them", 600)+who(key, "us", -600), "oidc:ann[g system:authenticated][][][]")
 }

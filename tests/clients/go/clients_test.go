@@ -1,6 +1,9 @@
 package clients
 
 import (
+	"bytes"
+	"encoding/json"
+	"net/http"
 	"os"
 	"regexp"
 	"strings"
@@ -81,9 +84,34 @@ func TestAPluginIsPushedToAndInstalledFromARegistry(t *testing.T) {
 	reference := "oci://" + listening.FindStringSubmatch(log())[1] + "/ban-flunder:1"
 	s.run(binary, "plugin push "+root+"/target/plugins/ban-flunder.wasm "+reference)
 	says(t, s.run(binary, "plugin install --grant "+reference), "is being served")
+	says(t, s.run(binary, "plugin install --name indexed --grant "+pushIndex(t, reference)), "is being served")
+	downloads := func() int { return strings.Count(log(), `"GET /v2/ban-flunder/blobs/`) }
+	before := downloads()
+	says(t, s.kubectl("apply -f -", "{apiVersion: wasm-apiserver.io/v1alpha1, kind: Plugin, metadata: {name: ungranted}, spec: {source: {url: '"+reference+"'}}}"), "created")
+	s.shows("get plugin ungranted -o yaml", "GrantsMissing")
+	s.run(tool("kubectl"), "label plugin ungranted a=b")
+	s.run(binary, "plugin remove indexed")
+	if got := downloads() - before; got != 1 {
+		t.Errorf("a plugin that lacks a grant was downloaded %d times", got)
+	}
 	says(t, s.kubectl("apply -f -", "{apiVersion: wasm-apiserver.io/v1alpha1, kind: Plugin, metadata: {name: second}, spec: {grants: [{group: '*', resource: fischers}], source: {url: '"+reference+"'}}}"), "created")
 	s.run(tool("kubectl"), "wait plugin second --for condition=Ready")
 	must(0, hub.Process.Kill())
 	s.kubectl("patch plugin second --type merge -p {\"spec\":{\"admission\":{\"monitor\":true}}}", "")
 	s.shows("get plugin second", "monitor")
+}
+
+// pushIndex lists an artifact in an OCI index, as the entry for wasip2/wasm, and returns the index's reference.
+func pushIndex(t *testing.T, reference string) string {
+	const manifestType, indexType = "application/vnd.oci.image.manifest.v1+json", "application/vnd.oci.image.index.v1+json"
+	manifests := "http://" + strings.Split(reference, "/")[2] + "/v2/ban-flunder/manifests/"
+	head := must(http.NewRequest("HEAD", manifests+"1", nil))
+	head.Header.Set("Accept", manifestType)
+	found := must(http.DefaultClient.Do(head))
+	entry := object{"mediaType": manifestType, "digest": found.Header.Get("Docker-Content-Digest"), "size": found.ContentLength, "platform": object{"os": "wasip2", "architecture": "wasm"}}
+	index := must(json.Marshal(object{"schemaVersion": 2, "mediaType": indexType, "manifests": []object{entry}}))
+	put := must(http.NewRequest("PUT", manifests+"index", bytes.NewReader(index)))
+	put.Header.Set("Content-Type", indexType)
+	says(t, must(http.DefaultClient.Do(put)).Status, "201")
+	return strings.TrimSuffix(reference, "1") + "index"
 }

@@ -90,35 +90,44 @@ func send(method, url, contentType, body string) reply {
 type cluster struct {
 	*server
 	members, replicas []*node
+	network           *network
 }
 
 func newCluster(t *testing.T) *cluster {
-	c := &cluster{server: &server{t: t, dir: t.TempDir()}}
+	c := &cluster{server: &server{t: t, dir: t.TempDir()}, network: newNetwork(t)}
 	must(0, os.WriteFile(c.dir+"/tokens", []byte("admin,admin,1,system:masters\n"), 0o600))
 	return c
 }
 
 func (c *cluster) start(members int, flags string) {
-	var peers, endpoints []string
+	var peers, peerAddresses []string
 	for index := range members {
-		peers = append(peers, fmt.Sprintf("m%d=http://%s", index, freeAddress()))
+		member, peerAddress := &node{home: c.server, address: freeAddress()}, freeAddress()
+		peerURL := c.network.relay(member, peerAddress)
+		c.network.callers[peerURL] = member
+		c.members, peerAddresses = append(c.members, member), append(peerAddresses, peerAddress)
+		peers = append(peers, fmt.Sprintf("m%d=%s", index, peerURL))
 	}
-	for _, peer := range peers {
-		name, peerURL, _ := strings.Cut(peer, "=")
-		url := "http://" + freeAddress()
-		words := fmt.Sprintf("%s --name=%s --listen-client-urls=%s --advertise-client-urls=%[3]s --listen-peer-urls=%s --initial-advertise-peer-urls=%[4]s --initial-cluster=%s --log-level=error",
-			tool("etcd-3.6"), name, url, peerURL, strings.Join(peers, ","))
-		c.members, endpoints = append(c.members, &node{home: c.server, health: url + "/health", words: strings.Fields(words)}), append(endpoints, url)
+	for index, member := range c.members {
+		name, peerURL, _ := strings.Cut(peers[index], "=")
+		member.health = "http://" + member.address + "/health"
+		member.words = strings.Fields(fmt.Sprintf("%s --name=%s --data-dir=etcd/%[2]s --listen-client-urls=http://%s --advertise-client-urls=http://%[3]s --listen-peer-urls=http://%s --initial-advertise-peer-urls=%s --initial-cluster=%s --log-level=error",
+			tool("etcd-3.6"), name, member.address, peerAddresses[index], peerURL, strings.Join(peers, ",")))
 	}
 	for index := range 3 {
-		// Each prefers another member.
-		endpoints = append(endpoints[1:], endpoints[0])
+		replica := &node{home: c.server}
+		var endpoints []string
+		for turn := range members {
+			// Each prefers another member.
+			endpoints = append(endpoints, c.network.relay(replica, c.members[(index+turn)%members].address))
+		}
 		address, dir := freeAddress(), fmt.Sprint("data", index)
 		must(0, os.Mkdir(c.dir+"/"+dir, 0o700))
 		must(0, os.Symlink(root+"/target/tmp/compiled", c.dir+"/"+dir+"/compiled"))
 		words := fmt.Sprintf("%s serve --data-dir=%s --secure-port=%s --token-auth-file=tokens --etcd-servers=%s --plugin=%s/target/plugins/wardle.wasm %s",
 			binary, dir, strings.Split(address, ":")[1], strings.Join(endpoints, ","), root, flags)
-		c.replicas = append(c.replicas, &node{home: c.server, address: address, health: "https://" + address + "/readyz", words: strings.Fields(words)})
+		replica.address, replica.health, replica.words = address, "https://"+address+"/readyz", strings.Fields(words)
+		c.replicas = append(c.replicas, replica)
 	}
 	must(0, os.MkdirAll(root+"/target/tmp/compiled", 0o700))
 	for _, each := range append(c.members, c.replicas...) {

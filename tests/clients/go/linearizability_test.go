@@ -147,56 +147,153 @@ func (w *watcher) check(t *testing.T, last string) map[string]bool {
 	return written
 }
 
-// inflict kills or pauses each kind of node in turn. A fault lasts until the clients have got on without that node.
+// inflict kills, pauses or cuts off each kind of node in turn, just as the containers are being deleted. A fault lasts
+// until the clients have got on without that node, and the containers are full again.
 func (c *cluster) inflict(random *rand.Rand, faults int, progress *atomic.Int64) {
+	containers, checked := c.containers(), 0
+	for _, each := range containers {
+		each.remake()
+	}
 	for fault := range faults {
-		victim := [][]*node{c.replicas, c.members}[fault%2][random.IntN(3)]
-		isPause := fault%4 >= 2
-		victim.signal(map[bool]syscall.Signal{true: syscall.SIGSTOP, false: syscall.SIGKILL}[isPause])
-		goal := progress.Load() + 60
-		eventually(c.t, "progress during a fault", func() bool { return progress.Load() >= goal })
-		if isPause {
-			victim.signal(syscall.SIGCONT)
-		} else {
-			victim.launch()
+		var churn sync.WaitGroup
+		for _, each := range containers {
+			churn.Go(each.remake)
 		}
+		time.Sleep(time.Duration(random.IntN(100)) * time.Millisecond)
+		heal := c.strike([][]*node{c.replicas, c.members}[fault%2][random.IntN(3)], fault/2%3)
+		advance := func() {
+			goal := progress.Load() + 60
+			eventually(c.t, "progress", func() bool { return progress.Load() >= goal })
+		}
+		advance()
+		churn.Wait()
+		heal()
 		c.awaitHealth()
+		advance()
+		for _, each := range containers {
+			checked += each.check()
+		}
+	}
+	c.t.Logf("%d acknowledged objects outlived %d faults", checked, faults)
+	if checked < 10*faults {
+		c.t.Error("too few creates were acknowledged to show anything")
+	}
+}
+
+func (c *cluster) strike(victim *node, kind int) (heal func()) {
+	switch kind {
+	case 0:
+		victim.signal(syscall.SIGKILL)
+		return victim.launch
+	case 1:
+		victim.signal(syscall.SIGSTOP)
+		return func() { victim.signal(syscall.SIGCONT) }
+	default:
+		c.network.isolate(victim)
+		eventually(c.t, "the partition to show", func() bool { return send("GET", victim.health, "", "").code != 200 })
+		return func() { c.network.isolate(nil) }
+	}
+}
+
+func (c *cluster) createRegisters() (revision string) {
+	var created flunderState
+	for _, key := range keys {
+		object := fmt.Sprintf(`{"apiVersion":"wardle.k8s.io/v1alpha1","kind":"Flunder","metadata":{"name":%q},"spec":{"reference":"initial"}}`, key)
+		must(0, json.Unmarshal([]byte(exchange(anyServer, request("POST", "https://"+c.replicas[0].address+flunders, "application/json", object)).body), &created))
+	}
+	return created.Metadata.ResourceVersion
+}
+
+// load starts six clients, and returns what stops them.
+func (r *recorder) load(t *testing.T, replicas []*node, seed int) (stop func()) {
+	var clients sync.WaitGroup
+	ctx, cancel := context.WithCancel(t.Context())
+	for client := range 6 {
+		clients.Go(func() {
+			random, seen := rand.New(rand.NewPCG(uint64(seed), uint64(client))), map[string]string{}
+			for step := 0; ctx.Err() == nil; step++ {
+				asked := operation{key: keys[random.IntN(len(keys))]}
+				if kind := random.IntN(4); kind > 1 {
+					asked.written, asked.expected = fmt.Sprint(seed, "-", client, "-", step), []string{"", seen[asked.key]}[kind-2]
+				}
+				seen[asked.key] = r.attempt(t, replicas[random.IntN(len(replicas))], asked)
+			}
+		})
+	}
+	return func() {
+		cancel()
+		clients.Wait()
+	}
+}
+
+func testRounds() int { return must(strconv.Atoi(cmp.Or(os.Getenv("TEST_ROUNDS"), "1"))) }
+
+// Each restore goes back to the first state, so the history after it must be linearizable from there.
+func TestHistoryIsLinearizableFromEachRestoreOfEtcd(t *testing.T) {
+	c := newCluster(t)
+	c.start(3, "")
+	c.createRegisters()
+	whileEtcdIsDown := func(work func()) {
+		for _, member := range c.members {
+			member.signal(syscall.SIGKILL)
+		}
+		work()
+		for _, member := range c.members {
+			member.launch()
+		}
+	}
+	whileEtcdIsDown(func() { c.run("cp", "-R etcd snapshot") })
+	for round := range 1 + testRounds() {
+		// One replica sleeps through the restore, and the other two start afresh, so that none of them sees it happen.
+		sleeper := c.replicas[round%3]
+		others := slices.DeleteFunc(slices.Clone(c.replicas), func(replica *node) bool { return replica == sleeper })
+		sleeper.signal(syscall.SIGSTOP)
+		for _, replica := range others {
+			replica.signal(syscall.SIGKILL)
+		}
+		whileEtcdIsDown(func() {
+			must(0, os.RemoveAll(c.dir+"/etcd"))
+			c.run("cp", "-R snapshot etcd")
+		})
+		for _, replica := range others {
+			replica.launch()
+		}
+		r := &recorder{began: time.Now()}
+		run := func(replicas []*node, seed, operations int) {
+			for _, replica := range replicas {
+				replica.awaitHealth()
+			}
+			defer r.load(t, replicas, seed)()
+			eventually(t, "progress", func() bool { return r.progress.Load() >= int64(operations) })
+		}
+		// Each round writes more than the last did in all, and so passes the revision that the sleeper has seen.
+		run(others, 2*round, 400*round)
+		sleeper.signal(syscall.SIGCONT)
+		for _, key := range keys {
+			r.attempt(t, sleeper, operation{key: key})
+		}
+		run(c.replicas, 2*round+1, 400*round+200)
+		if result := porcupine.CheckOperationsTimeout(register, append(r.history, r.unknown...), 5*time.Minute); result != porcupine.Ok {
+			t.Fatalf("after restore %d, the history is not linearizable: %s", round, result)
+		}
 	}
 }
 
 func TestHistoryIsLinearizableAndWatchesAreWholeWhileReplicasAndMembersFail(t *testing.T) {
-	c, rounds := newCluster(t), must(strconv.Atoi(cmp.Or(os.Getenv("TEST_ROUNDS"), "1")))
+	c, rounds := newCluster(t), testRounds()
 	c.start(3, "")
 	first := "https://" + c.replicas[0].address + flunders
-	var created flunderState
-	for _, key := range keys {
-		object := fmt.Sprintf(`{"apiVersion":"wardle.k8s.io/v1alpha1","kind":"Flunder","metadata":{"name":%q},"spec":{"reference":"initial"}}`, key)
-		must(0, json.Unmarshal([]byte(exchange(anyServer, request("POST", first, "application/json", object)).body), &created))
-	}
+	revision := c.createRegisters()
 	watchers := []*watcher{{}, {}}
 	for index, each := range watchers {
-		go each.follow(t.Context(), c.replicas, index, created.Metadata.ResourceVersion)
+		go each.follow(t.Context(), c.replicas, index, revision)
 	}
 
 	r := &recorder{began: time.Now()}
-	var clients sync.WaitGroup
-	ctx, stop := context.WithCancel(t.Context())
+	stop := r.load(t, c.replicas, rounds)
 	defer stop()
-	for client := range 6 {
-		clients.Go(func() {
-			random, seen := rand.New(rand.NewPCG(uint64(rounds), uint64(client))), map[string]string{}
-			for step := 0; ctx.Err() == nil; step++ {
-				asked := operation{key: keys[random.IntN(len(keys))]}
-				if kind := random.IntN(4); kind > 1 {
-					asked.written, asked.expected = fmt.Sprint(client, "-", step), []string{"", seen[asked.key]}[kind-2]
-				}
-				seen[asked.key] = r.attempt(t, c.replicas[random.IntN(3)], asked)
-			}
-		})
-	}
-	c.inflict(rand.New(rand.NewPCG(uint64(rounds), 99)), 8*rounds, &r.progress)
+	c.inflict(rand.New(rand.NewPCG(uint64(rounds), 99)), 12*rounds, &r.progress)
 	stop()
-	clients.Wait()
 
 	var before struct{ Items []flunderState }
 	must(0, json.Unmarshal([]byte(exchange(anyServer, request("GET", first, "", "")).body), &before))

@@ -146,6 +146,9 @@ func TestTheHTTPProxyPassesOnIdentitiesSafelyAndWatchesAtOnceAndSkipsAnUnreadyRe
 	says(t, whoAmI("client-ca", "/CN=eve,O=system:masters").body, "cannot be passed on")
 	says(t, whoAmI("proxy-ca", "/CN=eve/O=system:masters").body, "certificate error")
 	says(t, whoAmI("", "").body, "Unauthorized")
+	large := request("GET", "https://"+address+flunders, "", "")
+	large.Header.Set("Authorization", "Bearer "+strings.Repeat("x", 12_000))
+	says(t, exchange(anyServer, large).body, `"reason":"Unauthorized"`)
 
 	watch := must(anyServer.Do(request("GET", "https://"+address+flunders+"?watch=true", "", "")))
 	defer watch.Body.Close()

@@ -38,7 +38,7 @@ spec:
             - serve
             - --api-service={{ .Release.Namespace }}/{{ .Release.Name }}:{{ .Values.servicePort }}
             - --owner-cluster-role={{ include "qualifiedName" . }}
-            - --bind-address={{ .Values.bindAddress }}
+            - "--bind-address={{ .Values.bindAddress }}"
             - --secure-port={{ .Values.port }}
             - --data-dir=/var/lib/wasm-apiserver
             {{- if $etcd.servers }}
