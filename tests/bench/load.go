@@ -31,7 +31,7 @@ func fischer(name, disallowed string) string {
 
 func (s *server) request(method, path, body string) *http.Request {
 	request := must(http.NewRequest(method, s.url+path, strings.NewReader(body)))
-	request.Header.Set("Authorization", "Bearer bench")
+	request.Header.Set("Authorization", "Bearer "+s.token)
 	request.Header.Set("Content-Type", map[bool]string{true: "application/apply-patch+yaml", false: "application/json"}[method == "PATCH"])
 	return request
 }
@@ -88,6 +88,11 @@ func (s *server) create(namespace string, count, atOnce int) []time.Duration {
 	return parallel(count, atOnce, func(index int) {
 		s.expect("POST", flunders("v1alpha1", namespace), flunder(index, `"reference":"x","referenceType":"Flunder"`), 201, `"uid"`, 1)
 	})
+}
+
+// as returns the same server, as another user reaches it over a connection of their own.
+func (s *server) as(token string) *server {
+	return &server{name: s.name, url: s.url, token: token, processes: s.processes, client: newClient(true)}
 }
 
 // namespace makes one with a fresh name.

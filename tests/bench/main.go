@@ -15,13 +15,17 @@ var parts = []struct {
 	run  func()
 }{
 	{"compare", compare}, {"objects", manyObjects}, {"fischers", manyFischers}, {"plugins", manyPlugins},
-	{"watchers", manyWatchers}, {"languages", languages}, {"soak", soak},
+	{"watchers", manyWatchers}, {"growth", growth}, {"bursts", bursts}, {"fairness", fairness}, {"languages", languages}, {"soak", soak},
 }
 
 func main() {
 	asked := os.Args[1:]
 	if slices.Contains(asked, "webhooks") {
 		serveWebhooks(asked[1], asked[2])
+		return
+	}
+	if slices.Contains(asked, "noise") {
+		makeNoise(asked[1], asked[2])
 		return
 	}
 	interrupted := make(chan os.Signal, 1)

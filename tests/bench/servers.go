@@ -56,6 +56,7 @@ func newClient(http2 bool) *http.Client {
 // A server is the API server's process, last, and those of its etcd and webhooks.
 type server struct {
 	name, url, dir string
+	token          string
 	processes      []*exec.Cmd
 	client         *http.Client
 	readers        sync.WaitGroup
@@ -63,8 +64,8 @@ type server struct {
 
 func newServer(name string) *server {
 	must(0, os.MkdirAll(scratch, 0o700))
-	s := &server{name: name, url: "https://" + freeAddress(), dir: must(os.MkdirTemp(scratch, "")), client: newClient(true)}
-	must(0, os.WriteFile(s.dir+"/tokens", []byte("admin,admin,1,system:masters\nbench,bench,2\n"), 0o600))
+	s := &server{name: name, token: "bench", url: "https://" + freeAddress(), dir: must(os.MkdirTemp(scratch, "")), client: newClient(true)}
+	must(0, os.WriteFile(s.dir+"/tokens", []byte("admin,admin,1,system:masters\nbench,bench,2\nnoisy,noisy,3\n"), 0o600))
 	return s
 }
 
@@ -152,12 +153,22 @@ func startFloor() *server {
 	return s
 }
 
+func (s *server) makeCertificate() {
+	s.run(s.command(tool("openssl"), "req -x509 -newkey rsa:2048 -nodes -keyout own.key -out own.crt -subj /CN=hooks -addext subjectAltName=IP:127.0.0.1"))
+}
+
+// spawnWebhooks needs the certificate, and returns the address.
+func (s *server) spawnWebhooks() string {
+	address := freeAddress()
+	s.spawn(must(os.Executable()), "webhooks "+address+" "+s.url)
+	return address
+}
+
 func startPeer(name string, hasWebhooks bool) *server {
 	s, objects := newServer(name), peerA
-	s.run(s.command(tool("openssl"), "req -x509 -newkey rsa:2048 -nodes -keyout own.key -out own.crt -subj /CN=hooks -addext subjectAltName=IP:127.0.0.1"))
+	s.makeCertificate()
 	if hasWebhooks {
-		address := freeAddress()
-		s.spawn(must(os.Executable()), "webhooks "+address+" "+s.url)
+		address := s.spawnWebhooks()
 		objects = strings.NewReplacer("HOOKS", "https://"+address, "BUNDLE", base64.StdEncoding.EncodeToString(must(os.ReadFile(s.dir+"/own.crt")))).Replace(peerB)
 	}
 	s.launch(tool("kube-apiserver"), s.spawnEtcd()+" --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --cert-dir=. --service-cluster-ip-range=10.0.0.0/24"+

@@ -25,7 +25,7 @@ type review struct {
 // serveWebhooks is peer B's webhook server: as lean as one can be, with no framework.
 func serveWebhooks(address, apiserver string) {
 	var disallowed sync.Map
-	go followFischers(&server{url: apiserver, client: newClient(true)}, &disallowed)
+	go followFischers(&server{url: apiserver, token: "bench", client: newClient(true)}, &disallowed)
 	handle := func(path string, answer func(*review) object) {
 		http.HandleFunc(path, func(writer http.ResponseWriter, request *http.Request) {
 			var asked review
@@ -49,6 +49,10 @@ func serveWebhooks(address, apiserver string) {
 			return !isBanned
 		})
 		return object{"allowed": !isBanned, "status": object{"code": 403}}
+	})
+	handle("/slow", func(*review) object {
+		time.Sleep(5 * time.Second)
+		return object{"allowed": true}
 	})
 	handle("/convert", func(asked *review) object {
 		for _, each := range asked.Request.Objects {
