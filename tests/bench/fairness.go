@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -128,11 +129,14 @@ func fairness() {
 		}
 		return creates, gets
 	}
+	// Files that a build has left to be written would slow the quiet tenant's commits, and flatter every ratio.
+	syscall.Sync()
+	measure(len(nuisances) + 1)
 	baseCreates, baseGets := measure(0)
 	printRow("Is quiet", baseCreates.String(), baseGets.String())
 	for index, each := range nuisances {
 		// A real tenant's client runs on another machine, so this one gets only the CPU that is left.
-		noise := s.command("nice", "-n 19 "+must(os.Executable())+" noise "+s.url+" "+strings.ReplaceAll(each.name, " ", "-"))
+		noise := s.command("chrt", "--idle 0 "+must(os.Executable())+" noise "+s.url+" "+strings.ReplaceAll(each.name, " ", "-"))
 		noise.Stderr = os.Stderr
 		input := must(noise.StdinPipe())
 		must(0, noise.Start())

@@ -55,11 +55,11 @@ fn a_replica_notices_a_restore_although_new_writes_have_passed_its_revision() {
 
 #[test]
 fn a_full_etcd_takes_deletes_and_every_replica_sees_each_at_once() {
-    let etcd = Etcd::with("http", "--quota-backend-bytes=2000000");
+    let etcd = Etcd::with("http", "--quota-backend-bytes=1000000");
     let [first, second] = [(); 2].map(|()| replica(&etcd));
     (0..20).for_each(|index| drop(map_of(&first, &format!("small{index}"), 1).is(201)));
-    // The write that trips the alarm is refused, and so is any put after it.
-    assert!((0..500).any(|index| map_of(&first, &format!("large{index}"), 200_000).code == 507));
+    // One write trips the alarm and leaves the file under its quota. Over it, etcd 3.4 refuses every transaction.
+    map_of(&first, "large", 1_000_000).is(507);
     eventually("the alarm", || map_of(&first, "tiny", 1).code == 507);
     for index in 0..20 {
         first.delete(&format!("{MAPS}/small{index}")).is(200);

@@ -16,11 +16,12 @@ pub const LARGE_BYTES: usize = 64 << 10;
 /// Offloaded computations in progress. There are enough that a tenant's share leaves some.
 static RUNNING: LazyLock<Arc<FairSemaphore>> = LazyLock::new(|| {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    FairSemaphore::new(10.max(2 * cores), usize::MAX)
+    FairSemaphore::new(cores + 2, usize::MAX)
 });
 
 /// Runs `work` here, while another thread takes over this one's other tasks.
 pub fn blocking<T>(work: impl FnOnce() -> T) -> T {
+    crate::executor_share::release_thread();
     match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
         Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(work),
         _ => work(),
@@ -38,13 +39,28 @@ pub async fn off_executor<F: Future>(work: F) -> F::Output {
     std::future::poll_fn(|context| blocking(|| work.as_mut().poll(context))).await
 }
 
+/// Lowers this thread's priority, which only Linux can do. If that is refused, it stays as it is.
+fn give_way() {
+    #[cfg(target_os = "linux")]
+    #[expect(unsafe_code, reason = "no safe crate of ours has this call")]
+    // SAFETY: zeroes are a valid `sched_attr`, and the kernel only reads it.
+    unsafe {
+        let attributes = libc::sched_attr {
+            size: size_of::<libc::sched_attr>() as u32,
+            sched_nice: 10,
+            // Since Linux 6.12, a thread with a shorter time slice than this interrupts this one as soon as it wakes.
+            sched_runtime: 100_000_000,
+            ..std::mem::zeroed()
+        };
+        libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
+    }
+}
+
 /// Runs `work` when it is the tenant's turn, on a thread that gives way to those that answer requests.
 pub async fn offload<T: Send>(tenant: Tenant, work: impl FnOnce() -> T + Send) -> std::io::Result<T> {
     let _permit = RUNNING.acquire(tenant).await;
     let at_low_priority = || {
-        // Only on Linux does each thread have a priority of its own. If it cannot be lowered, it stays.
-        #[cfg(target_os = "linux")]
-        let _ = rustix::process::nice(10);
+        give_way();
         work()
     };
     blocking(|| {

@@ -47,7 +47,7 @@ impl AdmissionWebhook {
         let tenant = fairness::Tenant::new(request["userInfo"]["username"].text(), request["namespace"].text());
         let _seat = flow.enter(tenant, true).await?;
         let catalog = self.catalog_with(plugin).await?;
-        let review = Box::pin(self.review(catalog, phase, plugin, &request));
+        let review = flow.executor.run(tenant, Box::pin(self.review(catalog, phase, plugin, &request)));
         let response =
             if bytes.len() > fairness::LARGE_BYTES { fairness::off_executor(review).await? } else { review.await? };
         Ok(reply::json(

@@ -12,8 +12,16 @@ use crate::flow::FlowControl;
 /// rather than a broken connection.
 const DRAINED_BYTES: usize = 5 * limits::BODY_BYTES;
 
-/// The bytes, and for a large body the right to hold them.
-pub async fn read(body: &mut Body, flow: &FlowControl, tenant: Tenant) -> Result<(Bytes, Option<Permit>)> {
+/// A parsed value takes up to 700 bytes, however short its text. A body with more than this many is huge.
+const MANY_VALUES: usize = 50_000;
+
+/// It counts too many where strings hold these characters.
+fn has_many_values(body: &[u8]) -> bool {
+    body.len() > LARGE_BYTES && body.iter().filter(|byte| matches!(byte, b':' | b',' | b'\n')).count() > MANY_VALUES
+}
+
+/// The bytes, and for a large body the rights to hold them and to parse them.
+pub async fn read(body: &mut Body, flow: &FlowControl, tenant: Tenant) -> Result<(Bytes, [Option<Permit>; 2])> {
     let too_large = || Status::too_large(format!("limit is {}", limits::BODY_BYTES));
     if body.size_hint().lower() > DRAINED_BYTES as u64 {
         return Err(too_large());
@@ -34,5 +42,29 @@ pub async fn read(body: &mut Body, flow: &FlowControl, tenant: Tenant) -> Result
             bytes.extend_from_slice(&data);
         }
     }
-    if length > limits::BODY_BYTES { Err(too_large()) } else { Ok((bytes.into(), permit)) }
+    if length > limits::BODY_BYTES {
+        return Err(too_large());
+    }
+    let parsing = if has_many_values(&bytes) { Some(flow.admit_huge_body(tenant).await?) } else { None };
+    Ok((bytes.into(), [permit, parsing]))
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_user_parses_two_huge_bodies_at_once_and_holds_up_no_other_body() {
+        let flow = FlowControl::new(0, 0);
+        let [huge, long] = [r#"{"a":1},"#, "abcdefgh"].map(|part| part.repeat(100_000));
+        let admit = |user, text: &String| {
+            read(&mut text.clone().into(), &flow, Tenant::new(user, "")).now_or_never().map(Result::unwrap)
+        };
+        let _held = [admit("noisy", &huge).unwrap(), admit("noisy", &huge).unwrap()];
+        assert!(admit("noisy", &huge).is_none());
+        assert!(admit("noisy", &long).is_some());
+        assert!(admit("quiet", &huge).is_some());
+    }
 }

@@ -144,7 +144,8 @@ impl Filters {
             head.extensions.insert(Arc::new(self.flow.admit_watch(tenant).await?));
         }
 
-        self.dispatcher.dispatch(info, user, query, head, body).await
+        let handling = std::pin::pin!(self.dispatcher.dispatch(info, user, query, head, body));
+        if is_limited { self.flow.executor.run(tenant, handling).await } else { handling.await }
     }
 
     /// Takes the barrier, if the request needs it. Returns whether the cache may be behind.

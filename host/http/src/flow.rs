@@ -5,18 +5,24 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use api::{Result, Status};
-use fairness::{FairSemaphore, Permit, Tenant};
+use fairness::{ExecutorShare, FairSemaphore, Permit, Tenant};
 
 const QUEUE_PER_USER: usize = 100;
 const MAX_WAIT: Duration = Duration::from_secs(5);
 const LARGE_BODIES: usize = 200;
+/// Each can take 250 MiB once it is parsed.
+const HUGE_BODIES: usize = 3;
+/// Keeps a client that ignores `Retry-After` from spending the server's time on refusals.
+const REFUSAL_DELAY: Duration = Duration::from_millis(250);
 const WATCHES: usize = 100_000;
 
 pub struct FlowControl {
     reads: Gate,
     writes: Gate,
     large_bodies: Gate,
+    huge_bodies: Gate,
     watches: Gate,
+    pub executor: ExecutorShare,
 }
 
 struct Gate {
@@ -32,9 +38,12 @@ impl Gate {
     }
 
     async fn enter(&self, tenant: Tenant) -> Result<Permit> {
-        let refusal =
-            || Status::new(429, format!("Too many requests: {}. Please try again later.", self.limit)).retry_after(1);
-        tokio::time::timeout(MAX_WAIT, self.seats.acquire(tenant)).await.ok().flatten().ok_or_else(refusal)
+        match tokio::time::timeout(MAX_WAIT, self.seats.acquire(tenant)).await {
+            Ok(Some(permit)) => return Ok(permit),
+            Ok(None) => tokio::time::sleep(REFUSAL_DELAY).await,
+            Err(_) => {}
+        }
+        Err(Status::new(429, format!("Too many requests: {}. Please try again later.", self.limit)).retry_after(1))
     }
 }
 
@@ -44,7 +53,9 @@ impl FlowControl {
             reads: Gate::new("--max-requests-inflight", reads),
             writes: Gate::new("--max-mutating-requests-inflight", writes),
             large_bodies: Gate::new("the limit on large request bodies in progress", LARGE_BODIES),
+            huge_bodies: Gate::new("the limit on request bodies of very many values in progress", HUGE_BODIES),
             watches: Gate::new("the limit on watches", WATCHES),
+            executor: ExecutorShare::new(std::thread::available_parallelism().map_or(1, usize::from)),
         }
     }
 
@@ -56,6 +67,11 @@ impl FlowControl {
     /// The right to hold a large body in memory.
     pub async fn admit_large_body(&self, tenant: Tenant) -> Result<Permit> {
         self.large_bodies.enter(tenant).await
+    }
+
+    /// The right to parse a body of very many values.
+    pub async fn admit_huge_body(&self, tenant: Tenant) -> Result<Permit> {
+        self.huge_bodies.enter(tenant).await
     }
 
     /// The right to keep a watch open.

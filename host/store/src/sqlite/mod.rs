@@ -55,16 +55,20 @@ fn serve(mut database: Database, queue: &mpsc::Receiver<Job>, writers: &AtomicUs
     let mut last_expiry = Instant::now();
     // While nothing can expire, the thread sleeps until the next job.
     let mut may_expire = true;
+    // Writers that are stalled, as on a webhook, are not on their way, and must not delay a lone one.
+    let mut was_crowded = false;
     loop {
         let first = match queue.recv_timeout(if may_expire { EXPIRY_INTERVAL } else { Duration::MAX }) {
             Err(mpsc::RecvTimeoutError::Disconnected) => return,
             job => job.ok(),
         };
         let mut jobs: Vec<Job> = first.into_iter().chain(queue.try_iter()).take(LARGEST_BATCH).collect();
-        if !jobs.is_empty() && jobs.len() < LARGEST_BATCH && writers.load(Ordering::Relaxed) >= CROWD + 2 * jobs.len() {
+        let expects_more = was_crowded && writers.load(Ordering::Relaxed) >= CROWD + 2 * jobs.len();
+        if expects_more && !jobs.is_empty() && jobs.len() < LARGEST_BATCH {
             std::thread::sleep(CROWD_DELAY);
             jobs.extend(queue.try_iter().take(LARGEST_BATCH));
         }
+        was_crowded = jobs.len() > 1;
         let mut writes = Vec::new();
         let mut replies = Vec::new();
         let mut closing = None;
