@@ -75,7 +75,7 @@ long-install: dist ## Follow the tutorial with the binaries from `cargo install`
 fuzz: ## Fuzz our parsers for a minute. It needs nightly Rust and cargo-fuzz
 	cargo +nightly fuzz run --fuzz-dir tests/fuzz --dev --sanitizer none parsers -- -max_total_time=60
 
-bench: build ## Compare with kube-apiserver, and measure scaling, in half an hour (or only PARTS="compare soak")
+bench: build ## Compare with kube-apiserver, and measure scaling, in 45 minutes (or only PARTS="compare soak")
 	@for dir in plugins/feature-flags tests/plugins/flags-python; do target/release/wasm-apiserver plugin build $$dir --output target/plugins/$${dir##*/}.wasm; done
 	cd tests/bench && go run . $(PARTS)
 
