@@ -69,6 +69,7 @@ fn during_an_upgrade_check_a_write_is_checked_too_and_a_crd_is_established() {
     server.thing("precious", "").is(201);
     define_widgets(&server, "{type: object}");
     says(server.get("/apis").text, "example.com/v1");
+    assert_eq!(server.get(PROBE).body["status"]["observedGeneration"], 1, "the check must still be running");
     server.post(maps, "metadata: {name: go}").is(201);
 
     eventually("the verdict", || server.get(PROBE).body["status"]["observedGeneration"] == 2);
