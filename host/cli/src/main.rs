@@ -48,7 +48,10 @@ fn block_on(task: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
-        Command::Serve(serve) => block_on(serve.run()),
+        Command::Serve(serve) => {
+            fairness::take_short_turns();
+            block_on(serve.run())
+        }
         Command::Plugin(Plugin::Operator(command)) => block_on(command.run()),
         Command::Plugin(Plugin::Author(command)) => block_on(command.run()),
         Command::Backup(backup) => block_on(backup.run()),

@@ -1,7 +1,9 @@
 //! Takes long computations off the executor, whose few threads every request shares.
 
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::runtime::{Handle, RuntimeFlavor};
 
 use crate::semaphore::FairSemaphore;
@@ -28,39 +30,37 @@ pub fn blocking<T>(work: impl FnOnce() -> T) -> T {
     }
 }
 
+pub fn blocking_if<T>(is_long: bool, work: impl FnOnce() -> T) -> T {
+    if is_long { blocking(work) } else { work() }
+}
+
 /// As [`blocking`], if `work` parses or encodes enough bytes to be worth that.
 pub fn blocking_if_large<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
-    if bytes > LARGE_BYTES { blocking(work) } else { work() }
+    blocking_if(bytes > LARGE_BYTES, work)
+}
+
+/// Takes a lock that is nearly always held briefly, and leaves the executor if it is not.
+///
+/// An async lock would be worse. It is handed to a task that may then wait for its turn on the executor behind a flood,
+/// and everyone who needs the lock waits with it.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.try_lock_for(Duration::from_millis(1)).unwrap_or_else(|| blocking(|| mutex.lock()))
 }
 
 /// Runs each step of a future as [`blocking`] does.
 pub async fn off_executor<F: Future>(work: F) -> F::Output {
-    let mut work = std::pin::pin!(work);
-    std::future::poll_fn(|context| blocking(|| work.as_mut().poll(context))).await
+    off_executor_if(true, std::pin::pin!(work)).await
 }
 
-/// Lowers this thread's priority, which only Linux can do. If that is refused, it stays as it is.
-fn give_way() {
-    #[cfg(target_os = "linux")]
-    #[expect(unsafe_code, reason = "no safe crate of ours has this call")]
-    // SAFETY: zeroes are a valid `sched_attr`, and the kernel only reads it.
-    unsafe {
-        let attributes = libc::sched_attr {
-            size: size_of::<libc::sched_attr>() as u32,
-            sched_nice: 10,
-            // Since Linux 6.12, a thread with a shorter time slice than this interrupts this one as soon as it wakes.
-            sched_runtime: 100_000_000,
-            ..std::mem::zeroed()
-        };
-        libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
-    }
+pub async fn off_executor_if<F: Future + Unpin>(is_long: bool, mut work: F) -> F::Output {
+    std::future::poll_fn(|context| blocking_if(is_long, || std::pin::Pin::new(&mut work).poll(context))).await
 }
 
 /// Runs `work` when it is the tenant's turn, on a thread that gives way to those that answer requests.
 pub async fn offload<T: Send>(tenant: Tenant, work: impl FnOnce() -> T + Send) -> std::io::Result<T> {
     let _permit = RUNNING.acquire(tenant).await;
     let at_low_priority = || {
-        give_way();
+        crate::os_scheduler::give_way();
         work()
     };
     blocking(|| {

@@ -12,6 +12,7 @@ use axum::response::Response;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use client::TtlCache;
 use cluster::parent::WebhookSecret;
+use fairness::{ConnectionShare, LARGE_BYTES, Tenant};
 use model::{
     Absence, Admission, Attributes, Catalog, CatalogSource, ReadOnlyBackend, RequestContext, Resource, Served, Storage,
     Target,
@@ -19,7 +20,7 @@ use model::{
 use serde_json::{Value, json};
 
 use crate::flow::FlowControl;
-use crate::reply;
+use crate::{body, reply};
 
 /// A review holds the new object and the old.
 const REVIEW_BYTES: usize = 3 * api::limits::BODY_BYTES;
@@ -37,19 +38,26 @@ impl AdmissionWebhook {
         Self { secret: WebhookSecret(storage.clone()), storage, catalogs, resources: TtlCache::default() }
     }
 
-    pub(crate) async fn serve(&self, flow: &FlowControl, path: &str, body: &mut Body) -> Result<Response> {
+    pub(crate) async fn serve(
+        &self,
+        flow: &FlowControl,
+        share: &ConnectionShare,
+        path: &str,
+        body: &mut Body,
+    ) -> Result<Response> {
         let (phase, plugin) = self.secret.verify(path).ok_or_else(|| Status::new(401, "Unauthorized"))?;
-        let bytes = axum::body::to_bytes(std::mem::take(body), REVIEW_BYTES)
-            .await
-            .map_err(|_| Status::too_large(format!("limit is {REVIEW_BYTES}")))?;
+        // Whose request it is about is not known until it has been parsed.
+        let (bytes, _room) = body::read(body, REVIEW_BYTES, flow, Tenant::new(plugin, plugin)).await?;
         let parsed = fairness::blocking_if_large(bytes.len(), || api::encoding::json::parse_stored(&bytes));
         let request = parsed.map_err(Status::bad_request)?.unset("request");
-        let tenant = fairness::Tenant::new(request["userInfo"]["username"].text(), request["namespace"].text());
+        let tenant = Tenant::new(request["userInfo"]["username"].text(), request["namespace"].text());
         let _seat = flow.enter(tenant, true).await?;
         let catalog = self.catalog_with(plugin).await?;
-        let review = flow.executor.run(tenant, Box::pin(self.review(catalog, phase, plugin, &request)));
-        let response =
-            if bytes.len() > fairness::LARGE_BYTES { fairness::off_executor(review).await? } else { review.await? };
+        let review = fairness::off_executor_if(
+            bytes.len() > LARGE_BYTES,
+            Box::pin(self.review(catalog, phase, plugin, &request)),
+        );
+        let response = share.run_handler(tenant, std::pin::pin!(review)).await?;
         Ok(reply::json(
             &json!({ "apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response }),
         ))
@@ -80,7 +88,7 @@ impl AdmissionWebhook {
         let mut context = RequestContext::new(catalog.clone(), Arc::new(user), verb, Arc::default());
         let served = self.resource(request).await?;
         let namespace = if served.is_namespaced() { request["namespace"].text() } else { "" };
-        context.namespace = namespace.into();
+        context.tenant = Tenant::new(&context.user.name, namespace);
         let target = Target::new(served, namespace, request["name"].text())
             .with_subresource(request["subResource"].text().into());
         let old = request.get("oldObject").filter(|old| !old.is_null());

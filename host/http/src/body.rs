@@ -1,6 +1,6 @@
 //! Reads a request's body, within the limit.
 
-use api::{Result, Status, limits};
+use api::{Result, Status};
 use axum::body::{Body, HttpBody};
 use bytes::Bytes;
 use fairness::{LARGE_BYTES, Permit, Tenant};
@@ -8,28 +8,34 @@ use http_body_util::BodyExt;
 
 use crate::flow::FlowControl;
 
-/// Past the limit, up to this much is read and dropped, so that a client that is still sending gets the refusal
+/// Up to this many times the limit is read and dropped, so that a client that is still sending gets the refusal
 /// rather than a broken connection.
-const DRAINED_BYTES: usize = 5 * limits::BODY_BYTES;
+const DRAIN_FACTOR: usize = 5;
 
 /// A parsed value takes up to 700 bytes, however short its text. A body with more than this many is huge.
 const MANY_VALUES: usize = 50_000;
 
 /// It counts too many where strings hold these characters.
-fn has_many_values(body: &[u8]) -> bool {
-    body.len() > LARGE_BYTES && body.iter().filter(|byte| matches!(byte, b':' | b',' | b'\n')).count() > MANY_VALUES
+fn count_values(text: &[u8]) -> usize {
+    text.iter().filter(|byte| matches!(byte, b':' | b',' | b'\n')).count()
 }
 
 /// The bytes, and for a large body the rights to hold them and to parse them.
-pub async fn read(body: &mut Body, flow: &FlowControl, tenant: Tenant) -> Result<(Bytes, [Option<Permit>; 2])> {
-    let too_large = || Status::too_large(format!("limit is {}", limits::BODY_BYTES));
-    if body.size_hint().lower() > DRAINED_BYTES as u64 {
+pub async fn read(
+    body: &mut Body,
+    limit: usize,
+    flow: &FlowControl,
+    tenant: Tenant,
+) -> Result<(Bytes, [Option<Permit>; 2])> {
+    let too_large = || Status::too_large(format!("limit is {limit}"));
+    if body.size_hint().lower() > (DRAIN_FACTOR * limit) as u64 {
         return Err(too_large());
     }
     let mut bytes = Vec::new();
     let mut length = 0;
+    let mut values = 0;
     let mut permit = None;
-    while length <= DRAINED_BYTES
+    while length <= DRAIN_FACTOR * limit
         && let Some(frame) = body.frame().await
     {
         let frame = frame.map_err(|error| Status::bad_request(format!("the body could not be read: {error}")))?;
@@ -38,14 +44,15 @@ pub async fn read(body: &mut Body, flow: &FlowControl, tenant: Tenant) -> Result
         if length > LARGE_BYTES && permit.is_none() {
             permit = Some(flow.admit_large_body(tenant).await?);
         }
-        if length <= limits::BODY_BYTES {
+        if length <= limit {
+            values += count_values(&data);
             bytes.extend_from_slice(&data);
         }
     }
-    if length > limits::BODY_BYTES {
+    if length > limit {
         return Err(too_large());
     }
-    let parsing = if has_many_values(&bytes) { Some(flow.admit_huge_body(tenant).await?) } else { None };
+    let parsing = if values > MANY_VALUES { Some(flow.admit_huge_body(tenant).await?) } else { None };
     Ok((bytes.into(), [permit, parsing]))
 }
 
@@ -60,7 +67,7 @@ mod tests {
         let flow = FlowControl::new(0, 0);
         let [huge, long] = [r#"{"a":1},"#, "abcdefgh"].map(|part| part.repeat(100_000));
         let admit = |user, text: &String| {
-            read(&mut text.clone().into(), &flow, Tenant::new(user, "")).now_or_never().map(Result::unwrap)
+            read(&mut text.clone().into(), 1 << 20, &flow, Tenant::new(user, "")).now_or_never().map(Result::unwrap)
         };
         let _held = [admit("noisy", &huge).unwrap(), admit("noisy", &huge).unwrap()];
         assert!(admit("noisy", &huge).is_none());

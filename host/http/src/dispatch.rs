@@ -9,6 +9,7 @@ use api::{Result, Status};
 use axum::http::request::Parts;
 use axum::response::Response;
 use bytes::Bytes;
+use fairness::Tenant;
 use model::{Absence, CatalogSource, Lifecycle, Notes, RequestContext};
 use parking_lot::Mutex;
 
@@ -54,6 +55,7 @@ impl Dispatcher {
         &self,
         info: &RequestInfo,
         user: Arc<User>,
+        tenant: Tenant,
         query: Query,
         head: Parts,
         body: Bytes,
@@ -72,7 +74,7 @@ impl Dispatcher {
             self.catalogs.wait_briefly(|catalog| !catalog.loading().any(|absence| info.needs(absence))).await
         };
         let mut context = RequestContext::new(catalog, user, action.verb.clone(), info.notes.clone());
-        context.namespace.clone_from(&action.namespace);
+        context.tenant = tenant;
         if action.is_resource() {
             self.resources.handle(context, action, query, head, body).await
         } else {

@@ -6,16 +6,17 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use access::{AuditEntry, AuditLog, Authenticator, PeerCertificates};
+use api::limits::BODY_BYTES;
 use api::options::Query;
 use api::request::User;
 use api::{Result, Status, Verb};
 use axum::body::{Body, HttpBody};
 use axum::extract::Request;
+use axum::http::HeaderValue;
 use axum::http::request::Parts;
-use axum::http::{HeaderValue, Version};
 use axum::response::Response;
 use cluster::parent::WEBHOOK_PATH_PREFIX;
-use fairness::Tenant;
+use fairness::{ConnectionShare, Tenant};
 use futures::FutureExt;
 use model::{Authorizer, Storage};
 
@@ -33,6 +34,7 @@ pub struct Sender<'a> {
     pub address: IpAddr,
     pub certificates: &'a PeerCertificates,
     pub audit_id: &'a HeaderValue,
+    pub share: &'a ConnectionShare,
 }
 
 pub struct Filters {
@@ -58,11 +60,6 @@ impl Filters {
         let path = if head.uri.path().starts_with(WEBHOOK_PATH_PREFIX) { WEBHOOK_PATH_PREFIX } else { head.uri.path() };
         let info = RequestInfo::parse(head.method.as_str(), path, &query);
         let action = &info.action;
-        let is_quick =
-            info.is_probe || (action.verb == Verb::Get && action.is_resource() && action.subresource.is_none());
-        if head.version == Version::HTTP_2 && !is_quick {
-            executor::leave_connection().await;
-        }
 
         let mut audit = None;
         let filtered = AssertUnwindSafe(self.run(&sender, &info, query, head, &mut body, &mut audit)).catch_unwind();
@@ -107,7 +104,8 @@ impl Filters {
             && action.path == WEBHOOK_PATH_PREFIX
             && self.dispatcher.lifecycle.has_started()
         {
-            return Box::pin(webhook.serve(&self.flow, head.uri.path(), body)).await;
+            executor::requeue().await;
+            return Box::pin(webhook.serve(&self.flow, sender.share, head.uri.path(), body)).await;
         }
 
         // 1. Consistency: from here on, the cache has every write that was acknowledged before this request began.
@@ -135,7 +133,8 @@ impl Filters {
         // 5. The body, and only then the limit on requests in progress, so that no seat waits for a client.
         let tenant = Tenant::new(&user.name, &action.namespace);
         let has_body = action.is_resource() && !action.is_read();
-        let (body, _room) = if has_body { body::read(body, &self.flow, tenant).await? } else { Default::default() };
+        let (body, _room) =
+            if has_body { body::read(body, BODY_BYTES, &self.flow, tenant).await? } else { Default::default() };
         let is_limited = !info.is_probe && action.verb != Verb::Watch;
         let _seat = if is_limited { Some(self.flow.enter(tenant, action.is_read()).await?) } else { None };
 
@@ -144,8 +143,14 @@ impl Filters {
             head.extensions.insert(Arc::new(self.flow.admit_watch(tenant).await?));
         }
 
-        let handling = std::pin::pin!(self.dispatcher.dispatch(info, user, query, head, body));
-        if is_limited { self.flow.executor.run(tenant, handling).await } else { handling.await }
+        // 6. The handler. Only a quick one runs on the connection's own task.
+        let is_quick =
+            info.is_probe || (action.verb == Verb::Get && action.is_resource() && action.subresource.is_none());
+        if !is_quick {
+            executor::requeue().await;
+        }
+        let handling = std::pin::pin!(self.dispatcher.dispatch(info, user, tenant, query, head, body));
+        if info.is_probe { handling.await } else { sender.share.run_handler(tenant, handling).await }
     }
 
     /// Takes the barrier, if the request needs it. Returns whether the cache may be behind.

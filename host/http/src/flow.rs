@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use api::{Result, Status};
-use fairness::{ExecutorShare, FairSemaphore, Permit, Tenant};
+use fairness::{FairSemaphore, Permit, Tenant};
 
 const QUEUE_PER_USER: usize = 100;
 const MAX_WAIT: Duration = Duration::from_secs(5);
@@ -22,7 +22,6 @@ pub struct FlowControl {
     large_bodies: Gate,
     huge_bodies: Gate,
     watches: Gate,
-    pub executor: ExecutorShare,
 }
 
 struct Gate {
@@ -55,7 +54,6 @@ impl FlowControl {
             large_bodies: Gate::new("the limit on large request bodies in progress", LARGE_BODIES),
             huge_bodies: Gate::new("the limit on request bodies of very many values in progress", HUGE_BODIES),
             watches: Gate::new("the limit on watches", WATCHES),
-            executor: ExecutorShare::new(std::thread::available_parallelism().map_or(1, usize::from)),
         }
     }
 

@@ -17,6 +17,7 @@ use crate::{executor, reply};
 use access::PeerCertificates;
 use api::Status;
 use axum::extract::Request;
+use fairness::{ConnectionShare, ExecutorShare};
 use model::Lifecycle;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
@@ -34,6 +35,7 @@ pub struct Listener {
     lifecycle: Arc<Lifecycle>,
     filters: OnceLock<Filters>,
     connections: TaskTracker,
+    executor: Arc<ExecutorShare>,
     idle_timeout: Duration,
 }
 
@@ -44,8 +46,14 @@ impl Listener {
         lifecycle: Arc<Lifecycle>,
         idle_timeout: Duration,
     ) -> Arc<Self> {
-        let listener =
-            Arc::new(Self { lifecycle, filters: OnceLock::new(), connections: TaskTracker::new(), idle_timeout });
+        let executor = ExecutorShare::new(tokio::runtime::Handle::current().metrics().num_workers());
+        let listener = Arc::new(Self {
+            lifecycle,
+            executor,
+            filters: OnceLock::new(),
+            connections: TaskTracker::new(),
+            idle_timeout,
+        });
         listener.lifecycle.spawn(listener.clone().accept(socket, acceptor));
         listener
     }
@@ -82,6 +90,7 @@ impl Listener {
             address: connection.peer.ip().to_canonical(),
             certificates: &connection.certificates,
             audit_id: &audit_id,
+            share: &connection.share,
         };
         let mut response = match self.filters.get().filter(|_| is_ready || !wants_ready) {
             Some(filters) => filters.handle(sender, request).await,
@@ -110,6 +119,7 @@ fn audit_id(request: &Request) -> HeaderValue {
 struct Connection {
     peer: SocketAddr,
     certificates: PeerCertificates,
+    share: Arc<ConnectionShare>,
     /// Set by each request, and cleared by each look at whether the connection is idle.
     was_used: AtomicBool,
 }
@@ -166,7 +176,9 @@ async fn serve(listener: Arc<Listener>, socket: TcpStream, peer: SocketAddr, acc
     };
     let session = stream.get_ref().1;
     let is_http2 = session.alpn_protocol() == Some(b"h2");
+    let share = listener.executor.for_connection();
     let connection = Arc::new(Connection {
+        share: share.clone(),
         peer,
         certificates: PeerCertificates::new(session.peer_certificates().unwrap_or_default().to_vec()),
         was_used: false.into(),
@@ -186,14 +198,15 @@ async fn serve(listener: Arc<Listener>, socket: TcpStream, peer: SocketAddr, acc
     macro_rules! drive {
         ($served:expr) => {{
             let mut served = std::pin::pin!($served);
-            let ending = tokio::select! { biased; _ = served.as_mut() => return, ending = ending => ending };
+            let ending =
+                tokio::select! { biased; _ = share.run_socket(served.as_mut()) => return, ending = ending => ending };
             served.as_mut().graceful_shutdown();
             // A client that hangs up early is no news. An idle one may not even answer our goodbye.
             let _ = tokio::time::timeout(if ending.is_some() { idle_timeout } else { Duration::MAX }, served).await;
         }};
     }
     if is_http2 {
-        let mut builder = hyper::server::conn::http2::Builder::new(executor::Eager);
+        let mut builder = hyper::server::conn::http2::Builder::new(executor::Eager(share.clone()));
         builder
             .timer(TokioTimer::new())
             .keep_alive_interval(PING_INTERVAL)

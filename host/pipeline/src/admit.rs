@@ -88,12 +88,7 @@ async fn validate(write: &Attributes<'_>, object: &Value) -> Result<()> {
     if let Some(old) = write.old {
         metadata::validate_update(object, old, &mut errors);
     }
-    let mut check_schema = || served.schema().validate(object, write.old, &mut errors);
-    if served.schema().is_cold() {
-        fairness::blocking(check_schema)
-    } else {
-        check_schema()
-    }
+    fairness::blocking_if(served.schema().is_cold(), || served.schema().validate(object, write.old, &mut errors));
     scale::validate(served, object, &mut errors);
     write.target.validate_rules(write.context, object, write.old, &mut errors).await?;
     if errors.0.iter().all(|error| error.reason != api::field::Reason::TypeInvalid) {

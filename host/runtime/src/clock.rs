@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use wasmtime::Engine;
 
-/// How long a plugin runs before it lets other requests have its thread.
-const TICK: Duration = Duration::from_millis(4);
+const TICK: Duration = Duration::from_millis(2);
+/// How long a plugin runs before it lets other requests have its thread. The first tick may come at once, so with
+/// only one, even the shortest call would sometimes be interrupted.
+pub(crate) const SLICE_TICKS: u64 = 2;
 /// The clock stops after this many ticks without a call, so that an idle server sleeps.
-const IDLE_TICKS: u32 = 250;
+const IDLE_TICKS: u32 = 500;
 
 #[derive(Default)]
 struct Activity {

@@ -7,6 +7,7 @@ use fairness::Permit;
 use wasmtime::component::Resource;
 use wasmtime::{Store, Trap, UpdateDeadline};
 
+use crate::clock::SLICE_TICKS;
 use crate::imports::State;
 use crate::sandbox::Sandbox;
 use crate::{Component, Failure, Fault, ObjectReader, Outcome, Request};
@@ -32,7 +33,7 @@ macro_rules! limited {
     ($component:expr, $store:expr, $call:expr) => {{
         let _running = $component.runtime.clock.run();
         let limit = $store.data().sandbox.limits.time;
-        $store.set_epoch_deadline(1);
+        $store.set_epoch_deadline(SLICE_TICKS);
         match crate::time_limit::within(limit, async { $call }).await {
             Some(Ok(reply)) => Ok(reply),
             Some(Err(error)) => Err(explain(&error, $store.data())),
@@ -94,7 +95,9 @@ impl Instance {
         // Stops a reply from being copied out at all when it is far past the limit.
         store.set_hostcall_fuel(2 * BODY_BYTES);
         // Tokio's own yield lets the I/O driver run first, so that spinning plugins do not starve the sockets.
-        store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
+        store.epoch_deadline_callback(|_| {
+            Ok(UpdateDeadline::YieldCustom(SLICE_TICKS, Box::pin(tokio::task::yield_now())))
+        });
         let instance = limited!(component, store, component.pre.instantiate_async(&mut store).await)?;
         Ok(Self { store, instance, component, _permits: permits })
     }

@@ -8,6 +8,10 @@ use api::limits::thread_cpu_time;
 /// Time that is spent waiting counts for this much less.
 const WAITING_FACTOR: u32 = 5;
 
+/// A call that has used this much since its first slice leaves the executor. One that has only waited, for an import
+/// or for a core, stays: leaving costs a thread, and more threads would make more calls wait.
+const LONG: Duration = Duration::from_millis(1);
+
 /// None if the call exceeds `limit`. It must yield every few milliseconds.
 pub async fn within<F: Future>(limit: Duration, call: F) -> Option<F::Output> {
     let mut call = std::pin::pin!(call);
@@ -18,7 +22,7 @@ pub async fn within<F: Future>(limit: Duration, call: F) -> Option<F::Output> {
             used = Some(Duration::ZERO);
             return call.as_mut().poll(context).map(Some);
         };
-        let step = fairness::blocking(|| {
+        let step = fairness::blocking_if(*used > LONG, || {
             let before = thread_cpu_time();
             let step = call.as_mut().poll(context);
             *used += thread_cpu_time().saturating_sub(before);

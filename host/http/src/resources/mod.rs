@@ -52,11 +52,7 @@ impl ResourceHandlers {
         let is_large =
             !is_copied && body.len().max(target.stored().map_or(0, |stored| stored.json.len())) > LARGE_BYTES;
         let request = ResourceRequest { context, target, head, query, format, body };
-        if is_large {
-            Box::pin(fairness::off_executor(self.perform(action, request))).await
-        } else {
-            self.perform(action, request).await
-        }
+        fairness::off_executor_if(is_large, std::pin::pin!(self.perform(action, request))).await
     }
 
     async fn perform(&self, action: &Action, request: ResourceRequest) -> Result<Response> {

@@ -203,8 +203,7 @@ pub async fn list(request: &ResourceRequest, mut metadata: Value, mut views: Vec
     let is_small = views.iter().map(|view| view.0.len()).sum::<usize>() < reply::GZIP_THRESHOLD;
     let pieces = pieces(opening, views, skipped.to_owned());
     if is_small || format.yaml || request.query.get("pretty").is_some() {
-        let join = || pieces.collect::<Vec<_>>().concat();
-        return send(request, 200, if is_small { join() } else { fairness::blocking(join) }.into());
+        return send(request, 200, fairness::blocking_if(!is_small, || pieces.collect::<Vec<_>>().concat()).into());
     }
     Ok(reply::streamed(&request.head.headers, media::JSON, pieces))
 }

@@ -22,7 +22,7 @@ const OPENAPI_PROTOBUF: &str = "application/com.github.proto-openapi.spec.v2.v1.
 pub async fn serve(Extension(request): Extension<RouteRequest>, uri: Uri, headers: HeaderMap) -> Response {
     let respond = || respond(&request, uri.path(), &headers);
     let outcome = if uri.path().starts_with("/openapi/") {
-        fairness::offload(request.context.tenant(), respond).await.unwrap_or_else(|error| Err(Status::try_later(error)))
+        fairness::offload(request.context.tenant, respond).await.unwrap_or_else(|error| Err(Status::try_later(error)))
     } else {
         respond()
     };

@@ -33,8 +33,8 @@ pub struct RequestContext {
     pub catalog: Arc<Catalog>,
     pub user: Arc<User>,
     pub verb: Verb,
-    /// The namespace that the request is about, if any. With the user, it says whose share its work comes out of.
-    pub namespace: String,
+    /// Whose share the request's work comes out of.
+    pub tenant: Tenant,
     pub time: api::time::Instant,
     /// The server is writing one of its own objects. Admission is skipped, so that no policy can block that.
     pub is_internal: bool,
@@ -49,9 +49,9 @@ impl RequestContext {
     pub fn new(catalog: Arc<Catalog>, user: Arc<User>, verb: Verb, notes: Arc<Mutex<Notes>>) -> Self {
         Self {
             catalog,
+            tenant: Tenant::new(&user.name, ""),
             user,
             verb,
-            namespace: String::new(),
             time: chrono::Utc::now(),
             is_internal: false,
             notes,
@@ -75,16 +75,7 @@ impl RequestContext {
     /// A context for one of the several writes that this request makes.
     pub fn fork(&self) -> Self {
         let fresh = Self::new(self.catalog.clone(), self.user.clone(), self.verb.clone(), self.notes.clone());
-        Self {
-            is_internal: self.is_internal,
-            namespace: self.namespace.clone(),
-            options: self.options.clone(),
-            ..fresh
-        }
-    }
-
-    pub fn tenant(&self) -> Tenant {
-        Tenant::new(&self.user.name, &self.namespace)
+        Self { is_internal: self.is_internal, tenant: self.tenant, options: self.options.clone(), ..fresh }
     }
 
     pub fn warn(&self, text: &str) {

@@ -69,7 +69,7 @@ pub(super) struct Version {
     /// Held while objects are converted into this version, so that many readers do the work once.
     /// A batch is known by its first object's key and its length.
     pub converting: fairness::KeyedLock<(Arc<str>, usize)>,
-    pub index: tokio::sync::Mutex<Index>,
+    pub index: parking_lot::Mutex<Index>,
     /// How an encoded object of this version starts.
     pub json_prefix: String,
 }
@@ -93,7 +93,7 @@ impl Resource {
                 warning: definition.deprecation_warning(declared),
                 slot: hasher.finish() as u32,
                 converting: fairness::KeyedLock::default(),
-                index: tokio::sync::Mutex::default(),
+                index: parking_lot::Mutex::default(),
                 json_prefix: format!(r#"{{"apiVersion":"{api_version}","kind":"{}","#, definition.names.kind),
                 api_version,
             }

@@ -126,14 +126,9 @@ impl Index {
         let prefix: Arc<str> = object_key(namespace, "").into();
         let in_scope = self.unknown.range(prefix.clone()..).take_while(|(key, _)| key.starts_with(&*prefix));
         let mut objects: Vec<Arc<Object>> = in_scope.map(|(_, object)| object.clone()).collect();
-        let is_many = objects.len() > STRIDE;
-        let mut enter_found =
-            || objects.retain(|object| found(object).map(|fields| self.enter(object, fields)).is_none());
-        if is_many {
-            fairness::blocking(enter_found)
-        } else {
-            enter_found()
-        }
+        fairness::blocking_if(objects.len() > STRIDE, || {
+            objects.retain(|object| found(object).map(|fields| self.enter(object, fields)).is_none())
+        });
         objects
     }
 
@@ -239,23 +234,28 @@ impl Served {
         after: &str,
         limit: usize,
     ) -> Result<(Revision, Vec<Arc<Object>>)> {
-        let collection = &self.resource.collection;
         let Some(term) = selector.fields.iter().find(|term| term.equal && !term.value.is_empty()) else {
-            let snapshot = collection.snapshot();
+            let snapshot = self.resource.collection.snapshot();
             return Ok((snapshot.revision, self.select(selector, &snapshot, after, limit).await?));
         };
-        let mut index = self.version().index.lock().await;
+        let (revision, mut candidates) = self.indexed_candidates(&selector.scope.namespace, term);
+        candidates.retain(|object| *object.key > *after);
+        candidates.sort_by(|a, b| a.key.cmp(&b.key));
+        Ok((revision, self.keep_matching(selector, Box::new(candidates.iter()), limit).await?))
+    }
+
+    /// The objects that may satisfy an equality, and the revision as of which that holds.
+    fn indexed_candidates(&self, namespace: &str, term: &FieldTerm) -> (Revision, Vec<Arc<Object>>) {
+        let collection = &self.resource.collection;
+        let mut index = fairness::lock(&self.version().index);
         let mut revision = collection.revision();
         if collection.changed_at() > index.revision {
             index.catch_up(collection);
             revision = index.revision;
         }
-        let unknown = index.settle(&selector.scope.namespace, |object| self.known_fields(object));
+        let mut candidates = index.settle(namespace, |object| self.known_fields(object));
         let posting = index.postings.get(&(term.field.clone(), term.value.clone()));
-        let candidates = posting.into_iter().flat_map(BTreeMap::values).chain(&unknown);
-        let mut candidates: Vec<Arc<Object>> = candidates.filter(|object| *object.key > *after).cloned().collect();
-        candidates.sort_by(|a, b| a.key.cmp(&b.key));
-        drop(index);
-        Ok((revision, self.keep_matching(selector, Box::new(candidates.iter()), limit).await?))
+        candidates.extend(posting.into_iter().flat_map(BTreeMap::values).cloned());
+        (revision, candidates)
     }
 }

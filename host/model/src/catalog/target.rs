@@ -61,7 +61,7 @@ impl Target {
         }
         context.release_held();
         let offloaded =
-            Box::pin(fairness::offload(context.tenant(), || schema.validate_rules(object, old, errors))).await;
+            Box::pin(fairness::offload(context.tenant, || schema.validate_rules(object, old, errors))).await;
         offloaded.map_err(|error| HookFailure::Busy(format!("no thread is free to run the validation rules: {error}")))
     }
 

@@ -84,7 +84,7 @@ async fn require_held(rbac: &Rbac, write: &Attributes<'_>, wanted: &[Rule]) -> R
     let user = &write.context.user;
     let held = rbac.rules(user, &write.target.namespace);
     let find_lacking = || lacking(&held, wanted);
-    let lacking = fairness::offload(write.context.tenant(), find_lacking).await.map_err(api::Status::internal)?;
+    let lacking = fairness::offload(write.context.tenant, find_lacking).await.map_err(api::Status::internal)?;
     let describe = |action: Action| match action.name.as_str() {
         _ if !action.is_resource() => {
             format!("{{NonResourceURLs:[{:?}], Verbs:[{:?}]}}", action.path, action.verb.as_str())

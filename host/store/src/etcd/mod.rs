@@ -45,7 +45,7 @@ pub struct Etcd {
     following: Arc<Following>,
     barriers: mpsc::UnboundedSender<oneshot::Sender<Result<Revision>>>,
     /// By time to live.
-    leases: tokio::sync::Mutex<HashMap<Duration, Lease>>,
+    leases: parking_lot::Mutex<HashMap<Duration, Lease>>,
 }
 
 impl Etcd {
@@ -56,7 +56,7 @@ impl Etcd {
         let following = Arc::new(Following::new(keyspace.clone()));
         let (barriers, waiting) = mpsc::unbounded_channel();
         tokio::spawn(serve_barriers(following.clone(), waiting));
-        let store = Self { keyspace, following, barriers, leases: tokio::sync::Mutex::default() };
+        let store = Self { keyspace, following, barriers, leases: parking_lot::Mutex::default() };
         store.read_format().await?;
         if !settings.compaction_interval.is_zero() {
             tokio::spawn(compact(Arc::downgrade(&store.keyspace), settings.compaction_interval));
@@ -79,16 +79,16 @@ impl Etcd {
     /// Writes that are close in time share a lease, which is granted for that much longer.
     async fn lease(&self, ttl: Duration) -> Result<i64> {
         let reuse = (ttl / 20).min(Duration::from_secs(60));
-        let mut leases = self.leases.lock().await;
         let offset = self.keyspace.offset();
-        if let Some(lease) = leases.get(&ttl).filter(|lease| lease.granted.elapsed() < reuse && lease.offset == offset)
+        if let Some(lease) =
+            self.leases.lock().get(&ttl).filter(|lease| lease.granted.elapsed() < reuse && lease.offset == offset)
         {
             return Ok(lease.id);
         }
         let seconds = (ttl + reuse).as_secs().cast_signed() + 1;
         let grant = |client: etcd_client::Client| async move { client.lease_client().grant(seconds, None).await };
         let id = self.keyspace.endpoints.read(grant).await?.id();
-        leases.insert(ttl, Lease { id, granted: Instant::now(), offset });
+        self.leases.lock().insert(ttl, Lease { id, granted: Instant::now(), offset });
         Ok(id)
     }
 

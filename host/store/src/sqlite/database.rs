@@ -24,6 +24,8 @@ const SETTINGS: &str = "
     PRAGMA fullfsync = ON;
     PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY;";
 
+const CHECKPOINT_WRITES: Revision = 128;
+
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
         if error.sqlite_error_code() == Some(ErrorCode::DiskFull) {
@@ -37,6 +39,8 @@ impl From<rusqlite::Error> for Error {
 pub struct Database {
     connection: Connection,
     revision: Revision,
+    /// The revision at the last checkpoint.
+    checkpointed: Revision,
     followers: Vec<Arc<dyn Follower>>,
 }
 
@@ -56,7 +60,8 @@ impl Database {
             other => return Err(Error::NewerFormat(other)),
         }
         let highest = "SELECT max(revision) FROM (SELECT revision FROM counter UNION ALL SELECT revision FROM entries)";
-        Ok(Self { revision: connection.query_row(highest, [], |row| row.get(0))?, connection, followers: Vec::new() })
+        let revision = connection.query_row(highest, [], |row| row.get(0))?;
+        Ok(Self { connection, revision, checkpointed: revision, followers: Vec::new() })
     }
 
     pub fn select(&self, condition: &'static str, key: &str) -> Result<Vec<Entry>> {
@@ -100,6 +105,15 @@ impl Database {
         let tidied = self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE); VACUUM;");
         self.connection.close().map_err(|(_, error)| error)?;
         Ok(tidied?)
+    }
+
+    /// Moves the log into the main file. Every write waits meanwhile, so it is done often, and after the replies.
+    /// SQLite would wait until it takes over ten milliseconds, inside a commit, and still does if this fails.
+    pub fn checkpoint_if_due(&mut self) {
+        if self.revision - self.checkpointed >= CHECKPOINT_WRITES {
+            self.checkpointed = self.revision;
+            let _ = self.connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
+        }
     }
 
     /// Whether any entry has a time to live.

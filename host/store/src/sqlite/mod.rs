@@ -1,23 +1,20 @@
 //! The embedded store. One thread owns the database, and writes that arrive together share one commit.
 
+mod batch;
 mod database;
 
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use tokio::sync::oneshot;
 
+use self::batch::Batcher;
 use self::database::Database;
 use crate::{BLOB_PREFIX, Entry, Error, Follower, Result, Revision, Store, Write};
 
-const LARGEST_BATCH: usize = 256;
-/// A commit costs far more than a write in it. So when this many other writes are on their way, a commit waits a moment
-/// for them, as PostgreSQL's `commit_delay` does.
-const CROWD: usize = 8;
-const CROWD_DELAY: Duration = Duration::from_millis(3);
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(1);
 
 enum Job {
@@ -36,7 +33,9 @@ impl Sqlite {
     pub fn open(path: &Path, writers: Arc<AtomicUsize>) -> Result<Self> {
         let database = Database::open(path)?;
         let (jobs, queue) = mpsc::channel();
-        let thread = std::thread::Builder::new().name("sqlite".into()).spawn(move || serve(database, &queue, &writers));
+        let thread = std::thread::Builder::new()
+            .name("sqlite".into())
+            .spawn(move || serve(database, Batcher::new(queue, writers)));
         thread.map(|_| Self { jobs }).map_err(|error| Error::Unavailable(error.to_string()))
     }
 
@@ -51,24 +50,11 @@ fn stopped() -> Error {
     Error::Unconfirmed("the database thread has stopped".into())
 }
 
-fn serve(mut database: Database, queue: &mpsc::Receiver<Job>, writers: &AtomicUsize) {
+fn serve(mut database: Database, mut batcher: Batcher) {
     let mut last_expiry = Instant::now();
     // While nothing can expire, the thread sleeps until the next job.
     let mut may_expire = true;
-    // Writers that are stalled, as on a webhook, are not on their way, and must not delay a lone one.
-    let mut was_crowded = false;
-    loop {
-        let first = match queue.recv_timeout(if may_expire { EXPIRY_INTERVAL } else { Duration::MAX }) {
-            Err(mpsc::RecvTimeoutError::Disconnected) => return,
-            job => job.ok(),
-        };
-        let mut jobs: Vec<Job> = first.into_iter().chain(queue.try_iter()).take(LARGEST_BATCH).collect();
-        let expects_more = was_crowded && writers.load(Ordering::Relaxed) >= CROWD + 2 * jobs.len();
-        if expects_more && !jobs.is_empty() && jobs.len() < LARGEST_BATCH {
-            std::thread::sleep(CROWD_DELAY);
-            jobs.extend(queue.try_iter().take(LARGEST_BATCH));
-        }
-        was_crowded = jobs.len() > 1;
+    while let Some(jobs) = batcher.next(if may_expire { EXPIRY_INTERVAL } else { Duration::MAX }) {
         let mut writes = Vec::new();
         let mut replies = Vec::new();
         let mut closing = None;
@@ -96,6 +82,7 @@ fn serve(mut database: Database, queue: &mpsc::Receiver<Job>, writers: &AtomicUs
         if let Some(reply) = closing {
             return drop(reply.send(database.close()));
         }
+        database.checkpoint_if_due();
     }
 }
 

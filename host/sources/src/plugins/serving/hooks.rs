@@ -115,7 +115,7 @@ impl Hooks {
         let instance = match context.take_held(|instance: &Instance| self.plugin.owns(instance)) {
             Some(instance) => instance,
             None => {
-                let tenant = context.tenant();
+                let tenant = context.tenant;
                 // Waiting while holding other plugins' instances could deadlock with a request that waits for those.
                 if self.plugin.is_saturated(tenant) {
                     context.release_held();
