@@ -7,6 +7,7 @@ use std::sync::mpsc;
 use api::Json;
 use serde_json::{Value, json};
 
+use crate::harness::peers::openssl;
 use crate::harness::{Server, says, yaml};
 
 /// Writes `admin.kubeconfig` with this user, and these keys added to its cluster, into the file `custom`.
@@ -76,6 +77,21 @@ fn tls_server_name_is_the_name_that_is_checked() {
     says(server.plugin("list --kubeconfig custom").unwrap(), "No plugins");
     write_kubeconfig(&server, json!({ "token": "admin" }), json!({ "tls-server-name": "other.example.com" }));
     says(server.plugin("list --kubeconfig custom").unwrap_err(), "other.example.com");
+}
+
+#[test]
+fn tls_server_name_is_sent_so_that_the_server_can_choose_a_certificate() {
+    let mut server = Server::prepare("--tls-sni-cert-key named.crt,named.key");
+    let names = "-subj /CN=named -addext subjectAltName=DNS:api.example.com";
+    openssl(server.dir.path(), &format!("req -x509 -newkey rsa:2048 -nodes -keyout named.key -out named.crt {names}"));
+    server.launch().unwrap();
+    let cluster = json!({
+        "tls-server-name": "api.example.com",
+        "certificate-authority": "named.crt",
+        "certificate-authority-data": null,
+    });
+    write_kubeconfig(&server, json!({ "token": "admin" }), cluster);
+    says(server.plugin("list --kubeconfig custom").unwrap(), "No plugins");
 }
 
 #[test]
