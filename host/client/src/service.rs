@@ -2,6 +2,7 @@
 //! since `kube`'s own refuses two things that kubectl takes: version 1 client certificates, and a self-signed serving
 //! certificate that says `CA:TRUE`.
 
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -33,6 +34,23 @@ struct Connection {
     retries: Retries,
     /// `kube` would send the file's final newline, and takes a minute to notice a new token.
     token_file: Option<PathBuf>,
+    sent_name: Option<String>,
+}
+
+/// reqwest sends only a URL's own host in the handshake. So for `tls-server-name`, URLs get that name, and this resolves
+/// it to the real host.
+struct ResolveAs(String);
+
+impl reqwest::dns::Resolve for ResolveAs {
+    fn resolve(&self, _: reqwest::dns::Name) -> reqwest::dns::Resolving {
+        let addresses = tokio::net::lookup_host((self.0.trim_matches(['[', ']']).to_owned(), 0));
+        Box::pin(async move { Ok(Box::new(addresses.await?) as reqwest::dns::Addrs) })
+    }
+}
+
+/// An address is never sent as a name, and a proxy must be asked for the real host.
+fn sent_name(config: &Config) -> Option<String> {
+    config.tls_server_name.clone().filter(|name| name.parse::<IpAddr>().is_err() && config.proxy_url.is_none())
 }
 
 pub fn build(mut config: Config, retries: Retries) -> Result<kube::Client, SetupError> {
@@ -49,7 +67,7 @@ pub fn build(mut config: Config, retries: Retries) -> Result<kube::Client, Setup
         _ => client_certificate(&config)?,
     };
     let http = http_client(&config, identity).map_err(|problem| SetupError::about("kubeconfig", problem))?;
-    let connection = Arc::new(Connection { http, retries, token_file });
+    let connection = Arc::new(Connection { http, retries, token_file, sent_name: sent_name(&config) });
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(auth)
@@ -89,6 +107,9 @@ fn http_client(config: &Config, identity: Option<Arc<dyn ResolvesClientCert>>) -
     if let Some(url) = &config.proxy_url {
         builder = builder.proxy(reqwest::Proxy::all(url.to_string()).map_err(describe)?);
     }
+    if sent_name(config).is_some() {
+        builder = builder.no_proxy().dns_resolver(ResolveAs(config.cluster_url.host().unwrap_or_default().into()));
+    }
     builder.build().map_err(describe)
 }
 
@@ -101,6 +122,11 @@ impl Connection {
             let mut value = HeaderValue::from_bytes(&[b"Bearer ", token.trim_ascii()].concat())?;
             value.set_sensitive(true);
             head.headers.insert(AUTHORIZATION, value);
+        }
+        if let Some(name) = &self.sent_name {
+            let mut url = reqwest::Url::parse(&head.uri.to_string())?;
+            url.set_host(Some(name))?;
+            head.uri = url.as_str().parse()?;
         }
         let attempt = async || {
             let request = Request::from_parts(head.clone(), body.clone()).try_into()?;
