@@ -7,6 +7,7 @@ use crate::harness::cluster::{API_SERVICES, Cluster, NAMESPACE, issue};
 use crate::harness::peers::{Etcd, free_port};
 use crate::harness::probe::{THINGS, policy, things};
 use crate::harness::{Api, Process, Reply, Server, component, eventually, output, root, says, tool};
+use crate::policies;
 use crate::wardle::flunders;
 
 const MAPS: &str = "/api/v1/namespaces/default/configmaps";
@@ -416,4 +417,67 @@ fn a_namespace_that_is_made_again_while_we_are_away_inherits_nothing_unless_from
     output(&mut server.command(crate::harness::BINARY, &format!("restore saved {store}"))).unwrap();
     server.launch().unwrap();
     assert_eq!(holding(&server), namespaces.join(" "));
+}
+
+#[test]
+fn the_clusters_policies_and_quotas_apply_to_our_objects() {
+    let (mut cluster, _server) = deployed(true);
+    cluster.plugin("install @wardle").unwrap();
+    cluster.start_only("resourcequota");
+
+    cluster.post(MAPS, "{metadata: {name: rules}, data: {banned: bad}}").is(201);
+    let spec =
+        "paramKind: {apiVersion: v1, kind: ConfigMap}, validations: [{expression: request.name != params.data.banned}]";
+    cluster.kubectl("create clusterrole maps --verb list,watch --resource configmaps").unwrap();
+    cluster
+        .kubectl(&format!(
+            "create clusterrolebinding maps --clusterrole maps --serviceaccount {NAMESPACE}:wasm-apiserver"
+        ))
+        .unwrap();
+    policies::policy(&cluster, "flunders", spec).is(201);
+    policies::bind(&cluster, "validationActions: [Deny], paramRef: {name: rules, parameterNotFoundAction: Deny}")
+        .is(201);
+    let dry_run = |name: &str| {
+        let body = format!("{{apiVersion: wardle.k8s.io/v1beta1, kind: Flunder, metadata: {{name: {name}}}}}");
+        cluster.post(&format!("{}?dryRun=All", flunders("v1beta1")), &body)
+    };
+    eventually("the policy", || dry_run("bad").text.contains("denied request: failed expression"));
+
+    let quota = "/api/v1/namespaces/default/resourcequotas/few";
+    let counter = "count/flunders.wardle.k8s.io";
+    let used = || cluster.get(quota).body["status"]["used"][counter].text().to_owned();
+    cluster.kubectl(&format!("create quota few --hard {counter}=0")).unwrap();
+    eventually("the quota", || dry_run("good").text.contains("exceeded quota: few"));
+    cluster.merge(quota, &format!("spec: {{hard: {{{counter}: '3'}}}}")).is(200);
+    eventually("the larger quota", || dry_run("good").code == 201);
+    assert_eq!(used(), "0");
+    let api: &Api = &cluster;
+    let codes: Vec<u16> = std::thread::scope(|scope| {
+        let creates: Vec<_> = (0..8)
+            .map(|index| scope.spawn(move || flunder_in(api, "default", &format!("{{name: f{index}}}")).code))
+            .collect();
+        creates.into_iter().map(|create| create.join().unwrap()).collect()
+    });
+    assert_eq!([201, 403].map(|code| codes.iter().filter(|got| **got == code).count()), [3, 5]);
+    assert_eq!(used(), "3");
+    cluster.delete(&flunders("v1beta1")).is(200);
+    eventually("the quota to be given back", || used() == "0");
+    flunder_in(&cluster, "default", "{name: again}").is(201);
+}
+
+#[test]
+fn a_server_whose_role_lacks_policies_and_quotas_starts_with_a_warning() {
+    let cluster = Cluster::start(true);
+    cluster.apply_manifests();
+    let path = "/apis/rbac.authorization.k8s.io/v1/clusterroles/wasm-apiserver.wasm-apiserver.wasm-apiserver.io";
+    let mut role = cluster.get(path).is(200);
+    role["rules"].as_array_mut().unwrap().retain(|rule| {
+        !["resourcequotas", "validatingadmissionpolicies"].iter().any(|name| rule["resources"].has_text(name))
+    });
+    cluster.send("PUT", path, &role).is(200);
+    let server = cluster.pod(cluster.port);
+    cluster.awaits_us();
+    says(server.read("log"), "policies or quotas do not apply");
+    cluster.plugin("install @wardle").unwrap();
+    flunder_in(&cluster, "default", "{name: a}").is(201);
 }

@@ -117,6 +117,12 @@ fn mistakes_are_reported_before_any_server_sees_them() {
             "build",
             "properties[size].type: Required",
         ),
+        (
+            "    size: u32,",
+            r#"#[schemars(extend("x-kubernetes-validations" = [{"rule": "size(self) > 0"}]))] size: u32,"#,
+            "build",
+            "would refuse good objects",
+        ),
         (served, &lossy, "test", "a round trip through mistakes.example.com/v2 changes spec.size"),
         (
             "    fn validate(",

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::harness::peers::Etcd;
 use crate::harness::webhook::{Gate, Webhook, allow};
-use crate::harness::{Api, Server, eventually};
+use crate::harness::{Api, Server, eventually, says};
 
 pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 pub const WIDGETS: &str = "/apis/example.com/v1/namespaces/team/widgets";
@@ -144,6 +144,7 @@ fn a_namespace_that_is_stuck_on_a_finalizer_is_waited_for_and_not_deleted_again(
     widget(&server, "name: stuck, finalizers: [example.com/a]");
     server.delete(TEAM).is(200);
     eventually("the condition", || server.get(TEAM).text.contains("SomeResourcesRemain"));
+    says(server.get(TEAM).text, "has finalizers remaining: example.com/a in 1 resource instances");
     // Each change to the namespace has it reconciled.
     for index in 0..10 {
         server.merge(TEAM, &format!("metadata: {{labels: {{a: v{index}}}}}")).is(200);

@@ -46,8 +46,14 @@ fn a_tightened_schema_spares_unchanged_values_and_a_runaway_rule_is_stopped() {
     server.post(xs, "{apiVersion: example.com/v1, kind: X, metadata: {name: x}, a: 9}").is(201);
     redefine("maximum: 5, x-kubernetes-validations: [{rule: self < 5}]");
     server.merge(&format!("{xs}/x"), "b: 1").is(200);
+    let watch = server.watch(xs);
+    server.merge(&format!("{crds}/xs.example.com"), "spec: {names: {shortNames: [ex]}}").is(200);
+    assert_eq!(watch.count(), 1, "any change to a CRD's spec ends its watches");
     server.merge(&format!("{xs}/x"), "a: 8").refused(422, "less than or equal to 5");
-    redefine("x-kubernetes-validations: [{rule: 'lists.range(self).all(x, lists.range(self).all(z, true))'}]");
+    // Its estimate is within the limit for a new rule, and its cost is over that for a running one.
+    let digits = format!("{:?}", (0..80).collect::<Vec<_>>());
+    let rule = format!("{digits}.all(a, {digits}.all(b, {digits}.all(c, self > a)))");
+    redefine(&format!("x-kubernetes-validations: [{{rule: '{rule}'}}]"));
     server.merge(&format!("{xs}/x"), "a: 100000").refused(422, "exceeds limit");
 }
 

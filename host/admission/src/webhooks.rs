@@ -4,21 +4,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::endpoint::Endpoint;
+use crate::expressions::{Compiler, Expression, Inputs, Purpose, conditions_hold};
 use crate::matching::{self, Selectors};
 use crate::review::{patched, request};
-use api::cel::{Budget, Program, Ty, Val};
+
 use api::manifest::{AdmissionRule, Phase, WEBHOOK_GROUP};
-use api::schema::Shape;
+
 use api::{Json, Result, Status};
 use arc_swap::ArcSwap;
 use async_trait::async_trait;
 
-use model::{Admission, Attributes};
+use model::{Admission, Attributes, Authorizer};
 use serde_json::{Value, json};
 use store::Revision;
 use store::cache::Collection;
-
-const VARIABLES: [&str; 3] = ["object", "oldObject", "request"];
 
 type IsIgnored = Box<dyn Fn(&Value) -> bool + Send + Sync>;
 
@@ -27,6 +26,7 @@ pub struct Webhooks {
     phase: Phase,
     configurations: Arc<Collection>,
     namespaces: Arc<Collection>,
+    authorizer: Arc<dyn Authorizer>,
     is_ignored: IsIgnored,
     /// The webhooks, and the revision of the configurations that they were read at.
     known: ArcSwap<(Revision, Arc<[Webhook]>)>,
@@ -37,16 +37,25 @@ struct Webhook {
     endpoint: Endpoint,
     rules: Vec<AdmissionRule>,
     selectors: Selectors,
-    conditions: Vec<Result<Program, String>>,
-}
-
-pub fn compile_condition(expression: &str) -> Result<Program, String> {
-    Program::compile(expression, &VARIABLES.map(|name| (name, Ty::Dyn)), &Ty::Bool)
+    conditions: Vec<Expression>,
+    authorizer: Arc<dyn Authorizer>,
 }
 
 impl Webhooks {
-    pub fn new(phase: Phase, configurations: Arc<Collection>, namespaces: Arc<Collection>) -> Self {
-        Self { phase, configurations, namespaces, is_ignored: Box::new(|_| false), known: ArcSwap::default() }
+    pub fn new(
+        phase: Phase,
+        configurations: Arc<Collection>,
+        namespaces: Arc<Collection>,
+        authorizer: Arc<dyn Authorizer>,
+    ) -> Self {
+        Self {
+            phase,
+            configurations,
+            namespaces,
+            authorizer,
+            is_ignored: Box::new(|_| false),
+            known: ArcSwap::default(),
+        }
     }
 
     /// Leaves out the configurations that `is_ignored` picks.
@@ -64,7 +73,8 @@ impl Webhooks {
         let snapshot = self.configurations.snapshot();
         let sources =
             snapshot.all().filter(|stored| !(self.is_ignored)(&stored.value())).flat_map(|stored| declared(stored));
-        let hooks: Arc<[Webhook]> = sources.map(|source| Webhook::new(source, self.namespaces.clone())).collect();
+        let hooks: Arc<[Webhook]> =
+            sources.map(|source| Webhook::new(source, self.namespaces.clone(), self.authorizer.clone())).collect();
         self.known.store(Arc::new((changed_at, hooks.clone())));
         hooks
     }
@@ -131,15 +141,16 @@ async fn validate(write: &Attributes<'_>, hooks: &[Webhook], object: &Value) -> 
 }
 
 impl Webhook {
-    fn new(source: Value, namespaces: Arc<Collection>) -> Self {
+    fn new(source: Value, namespaces: Arc<Collection>, authorizer: Arc<dyn Authorizer>) -> Self {
         Self {
+            authorizer,
             endpoint: Endpoint::new(&source["clientConfig"], &source["admissionReviewVersions"]),
             rules: api::encoding::typed(&source["rules"]).unwrap_or_default(),
             selectors: Selectors::new(&source["namespaceSelector"], &source["objectSelector"], namespaces),
             conditions: source["matchConditions"]
                 .items()
                 .iter()
-                .map(|condition| compile_condition(condition["expression"].text()))
+                .map(|condition| Compiler::default().load(condition["expression"].text(), Purpose::Condition))
                 .collect(),
             source,
         }
@@ -158,10 +169,14 @@ impl Webhook {
         }
         let old = matching::shown(write, &served, write.old.unwrap_or(&Value::Null)).await?;
         let name = self.source["name"].text();
+        let request = request(write, &served, &new, &old);
+        if !self.conditions_hold(write, Inputs::new(&request, &new, &old)).await? {
+            return Ok(None);
+        }
         // Other requests may need this one's plugin instances while it waits.
         write.context.release_held();
-        let response = match self.ask(request(write, &served, &new, &old)).await {
-            Ok(Some(response)) => response,
+        let response = match self.ask(request).await {
+            Ok(response) => response,
             Err(problem) if self.source["failurePolicy"] != "Ignore" => {
                 return Err(Status::internal(format!("failed calling webhook {name:?}: {problem}")));
             }
@@ -169,7 +184,6 @@ impl Webhook {
                 write.context.annotate(|| format!("failed-open.admission.k8s.io/{name}"), &problem);
                 return Ok(None);
             }
-            Ok(None) => return Ok(None),
         };
         response["warnings"].texts().for_each(|warning| write.context.warn(warning));
         response["auditAnnotations"]
@@ -202,34 +216,18 @@ impl Webhook {
         Ok(Some(matching::taken_back(write, &served, changed).await?))
     }
 
-    /// None if a match condition rules the request out.
-    async fn ask(&self, request: Value) -> Result<Option<Value>, String> {
-        if !self.conditions_hold(&request)? {
-            return Ok(None);
-        }
+    async fn ask(&self, request: Value) -> Result<Value, String> {
         let timeout = Duration::from_secs(self.source["timeoutSeconds"].as_u64().unwrap_or(10));
-        self.endpoint.review("admission.k8s.io", "AdmissionReview", request, timeout).await.map(Some)
+        self.endpoint.review("admission.k8s.io", "AdmissionReview", request, timeout).await
     }
 
-    /// One that is false wins over one that fails.
-    fn conditions_hold(&self, request: &Value) -> Result<bool, String> {
-        let variables = VARIABLES.map(|name| {
-            (name, Val::from_json(if name == "request" { request } else { &request[name] }, Shape::unknown()))
-        });
-        let mut budget = Budget::default();
-        let mut outcome = Ok(true);
-        for condition in &self.conditions {
-            match condition.as_ref().map(|program| program.evaluate(&variables, &mut budget)) {
-                Ok(Ok(Val::Bool(true))) => {}
-                Ok(Ok(Val::Bool(false))) => return Ok(false),
-                other => {
-                    outcome = Err(format!(
-                        "a match condition failed: {:?}",
-                        other.map(|value| value.map(|_| "it is not a boolean"))
-                    ))
-                }
-            }
+    async fn conditions_hold(&self, write: &Attributes<'_>, inputs: Inputs<'_>) -> Result<bool> {
+        if self.conditions.is_empty() {
+            return Ok(true);
         }
-        outcome
+        match inputs.evaluate(write, &*self.authorizer, &self.conditions[..], conditions_hold).await? {
+            Err(problem) if self.source["failurePolicy"] != "Ignore" => Err(write.target.subject().forbidden(problem)),
+            outcome => Ok(outcome.unwrap_or(false)),
+        }
     }
 }

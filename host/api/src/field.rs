@@ -19,9 +19,10 @@ pub enum Reason {
     NotFound,
     TooLong,
     TooMany,
+    Internal,
 }
 
-const REASONS: [(Reason, &str, &str); 9] = [
+const REASONS: [(Reason, &str, &str); 10] = [
     (Reason::Required, "FieldValueRequired", "Required value"),
     (Reason::Invalid, "FieldValueInvalid", "Invalid value"),
     (Reason::TypeInvalid, "FieldValueTypeInvalid", "Invalid value"),
@@ -31,6 +32,7 @@ const REASONS: [(Reason, &str, &str); 9] = [
     (Reason::NotFound, "FieldValueNotFound", "Not found"),
     (Reason::TooLong, "FieldValueTooLong", "Too long"),
     (Reason::TooMany, "FieldValueTooMany", "Too many"),
+    (Reason::Internal, "InternalError", "Internal error"),
 ];
 
 impl Reason {
@@ -85,7 +87,11 @@ impl Display for FieldError {
 
 /// All the errors on one line.
 pub fn summary(errors: &[FieldError]) -> String {
-    let mut lines: Vec<String> = errors.iter().map(ToString::to_string).collect();
+    aggregate(errors.iter().map(ToString::to_string).collect())
+}
+
+/// Several errors as one, written as Kubernetes writes them.
+pub fn aggregate(mut lines: Vec<String>) -> String {
     lines.dedup();
     if lines.len() == 1 { lines.concat() } else { format!("[{}]", lines.join(", ")) }
 }
@@ -93,6 +99,11 @@ pub fn summary(errors: &[FieldError]) -> String {
 /// `parent.name`, or `name` at the root.
 pub fn child(parent: &str, name: &str) -> String {
     if parent.is_empty() { name.into() } else { format!("{parent}.{name}") }
+}
+
+fn counted(count: impl Display, unit: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {unit}{}", if count == "1" { "" } else { "s" })
 }
 
 /// Collects every error in an object, so that they come back together.
@@ -123,11 +134,15 @@ impl FieldErrors {
     }
 
     pub fn too_long(&mut self, field: impl Display, limit: impl Display) {
-        self.add(Reason::TooLong, field, None, format!("may not be more than {limit} bytes"));
+        self.add(Reason::TooLong, field, None, format!("may not be more than {}", counted(limit, "byte")));
+    }
+
+    pub fn too_many(&mut self, field: impl Display, count: usize, limit: impl Display) {
+        self.add(Reason::TooMany, field, Some(count.into()), format!("must have at most {}", counted(limit, "item")));
     }
 
     pub fn unsupported(&mut self, field: impl Display, value: impl Into<Value>, supported: &[&str]) {
-        let quoted: Vec<String> = supported.iter().map(|choice| format!("{choice:?}")).collect();
+        let quoted: Vec<String> = supported.iter().map(|choice| crate::go::quote(choice)).collect();
         self.add(Reason::NotSupported, field, Some(value.into()), format!("supported values: {}", quoted.join(", ")));
     }
 
@@ -154,6 +169,18 @@ impl FieldErrors {
         if new != old {
             self.invalid(field, new.clone(), "field is immutable");
         }
+    }
+
+    pub fn extend(&mut self, more: Self) {
+        self.0.extend(more.0.into_iter().take(crate::limits::FIELD_ERRORS.saturating_sub(self.0.len())));
+    }
+
+    /// The same errors, about a value that lies at `parent`.
+    pub fn within(mut self, parent: &str) -> Self {
+        for error in &mut self.0 {
+            error.field = if error.field.is_empty() { parent.into() } else { format!("{parent}.{}", error.field) };
+        }
+        self
     }
 
     pub fn is_empty(&self) -> bool {

@@ -8,6 +8,7 @@ pub mod discovery;
 pub mod encoding;
 pub mod field;
 mod formats;
+mod go;
 pub mod jsonpath;
 pub mod limits;
 pub mod manifest;

@@ -13,13 +13,24 @@ pub const NESTING: usize = 256;
 pub const JSON_PATCH_OPERATIONS: usize = 10_000;
 /// What the `copy` operations of one JSON Patch may add.
 pub const JSON_PATCH_COPY_BYTES: usize = 3 * MIB;
-/// Evaluation steps for one CEL rule, and for all the rules of one object.
+/// What one CEL expression may cost as it runs, in Kubernetes' units, and all those of one object.
 pub const CEL_RULE_COST: u64 = 1_000_000;
 pub const CEL_OBJECT_COST: u64 = 10_000_000;
+/// All the match conditions of one webhook or policy.
+pub const CEL_CONDITIONS_COST: u64 = 2_500_000;
+/// The estimated worst case of one rule, and of all the rules of one schema.
+pub const CEL_RULE_ESTIMATE: u64 = 10_000_000;
+pub const CEL_SCHEMA_ESTIMATE: u64 = 100_000_000;
+/// What a `messageExpression` gives.
+pub const CEL_MESSAGE_BYTES: usize = 5 << 10;
+/// All the values that one expression makes.
+pub const CEL_MEMORY_BYTES: usize = 128 * MIB;
 /// A backstop, for steps that cost far more than they are charged. It is the CPU time of the thread.
 pub const CEL_CPU_TIME: Duration = Duration::from_secs(2);
 /// The compiled size of one regular expression.
 pub const PATTERN_BYTES: usize = 4 * MIB;
+pub const PATTERN_SOURCE_BYTES: usize = MIB / 4;
+pub const PATTERN_UNICODE_CLASSES: usize = 1_000;
 /// Field errors reported for one object.
 pub const FIELD_ERRORS: usize = 1_000;
 pub const COMPONENT_BYTES: usize = 128 * MIB;

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::definition::{self, Definition, Dialect, Hook, VersionDefinition};
 use crate::rbac::includes;
+use crate::schema::check::Findings;
 use crate::{FieldErrors, Json, Operation, Subresource, names};
 
 /// The group of the host's own API.
@@ -21,6 +22,10 @@ pub struct Manifest {
     pub admission: Vec<AdmissionRule>,
     pub grants: Vec<Grant>,
     pub config_schema: Value,
+    /// Rules and defaults that will refuse good objects. `plugin build` fails on them, but a plugin that has them loads.
+    pub mistakes: Vec<String>,
+    /// What works here, but would be refused in a CRD.
+    pub objections: Vec<String>,
     /// The manifest as the plugin wrote it.
     pub source: Value,
 }
@@ -195,10 +200,22 @@ impl Interface {
 impl Manifest {
     /// Reads a manifest, and checks it against itself and against the interfaces that its component exports.
     pub fn read(source: Value, exports: impl Fn(Interface) -> bool) -> Result<Self, String> {
-        let manifest = Self::parse(source)?;
-        let mut errors = FieldErrors::default();
-        manifest.validate(exports, &mut errors);
-        if errors.is_empty() { Ok(manifest) } else { Err(errors.to_string()) }
+        let mut manifest = Self::parse(source)?;
+        let mut findings = Findings::forgiving();
+        for (index, resource) in manifest.resources.iter().enumerate() {
+            definition::validate(&format!("resources[{index}]"), resource, Dialect::Plugin, &mut findings);
+        }
+        manifest.validate(exports, &mut findings.errors);
+        let lines = |found: FieldErrors| found.0.iter().map(ToString::to_string).collect();
+        (manifest.mistakes, manifest.objections) = (lines(findings.mistakes), lines(findings.objections));
+        if findings.errors.is_empty() { Ok(manifest) } else { Err(findings.errors.to_string()) }
+    }
+
+    pub fn schema_warnings(&self) -> impl Iterator<Item = String> {
+        self.mistakes
+            .iter()
+            .chain(&self.objections)
+            .map(|finding| format!("a CRD with this schema would be refused: {finding}"))
     }
 
     /// Reads a manifest that a server has already checked.
@@ -221,6 +238,8 @@ impl Manifest {
             admission: list(&source, "admission", crate::encoding::typed)?,
             grants: list(&source, "grants", crate::encoding::typed)?,
             config_schema: source["configSchema"].clone(),
+            mistakes: Vec::new(),
+            objections: Vec::new(),
             source,
         })
     }
@@ -234,7 +253,6 @@ impl Manifest {
         let mut seen = HashSet::new();
         for (index, resource) in self.resources.iter().enumerate() {
             let path = format!("resources[{index}]");
-            definition::validate(&path, resource, Dialect::Plugin, errors);
             if !seen.insert(resource.full_name()) || !seen.insert(format!("{}/{}", resource.group, resource.names.kind))
             {
                 errors.duplicate(format!("{path}.names"), resource.full_name());
@@ -275,8 +293,7 @@ impl Manifest {
         if self.config_schema.is_null() {
             return Ok(());
         }
-        let schema = crate::schema::Schema::compile(&self.config_schema)
-            .map_err(|problem| format!("configSchema: {problem}"))?;
+        let schema = crate::schema::Schema::compile(&self.config_schema, Dialect::Plugin);
         let mut errors = FieldErrors::default();
         let known: Vec<&str> = self.config_schema["properties"].entries().keys().map(String::as_str).collect();
         if !schema.root().preserves_unknown() && schema.root().values().is_none() {

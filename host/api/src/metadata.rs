@@ -9,6 +9,8 @@ const ANNOTATION_BYTES: usize = 256 << 10;
 
 /// Stays in a Namespace's `spec.finalizers` until the namespace is empty.
 pub const NAMESPACE_FINALIZER: &str = "kubernetes";
+/// More warnings than this would not fit in a reply.
+const MOST_ADVISED: usize = 32;
 pub const ORPHAN_FINALIZER: &str = "orphan";
 pub const FOREGROUND_FINALIZER: &str = "foregroundDeletion";
 
@@ -39,15 +41,7 @@ pub fn validate_at(path: &str, metadata: &Value, check_name: Check, errors: &mut
         errors.check(format_args!("{path}.name"), name, check_name);
     }
     validate_labels(format_args!("{path}.labels"), &metadata["labels"], errors);
-    let annotations = metadata["annotations"].entries();
-    for key in annotations.keys() {
-        for problem in names::qualified_name(&key.to_lowercase()) {
-            errors.invalid(format_args!("{path}.annotations"), key.as_str(), problem);
-        }
-    }
-    if annotations.iter().map(|(key, value)| key.len() + value.text().len()).sum::<usize>() > ANNOTATION_BYTES {
-        errors.too_long(format_args!("{path}.annotations"), ANNOTATION_BYTES);
-    }
+    validate_annotations(format_args!("{path}.annotations"), &metadata["annotations"], errors);
     validate_owners(path, &metadata["ownerReferences"], errors);
     let finalizers = &metadata["finalizers"];
     for finalizer in finalizers.texts() {
@@ -56,6 +50,18 @@ pub fn validate_at(path: &str, metadata: &Value, check_name: Check, errors: &mut
     if finalizers.has_text(ORPHAN_FINALIZER) && finalizers.has_text(FOREGROUND_FINALIZER) {
         let detail = "finalizer orphan and foregroundDeletion cannot be both set";
         errors.invalid(format_args!("{path}.finalizers"), finalizers.clone(), detail);
+    }
+}
+
+pub fn validate_annotations(path: impl std::fmt::Display, annotations: &Value, errors: &mut FieldErrors) {
+    for key in annotations.entries().keys() {
+        for problem in names::qualified_name(&key.to_lowercase()) {
+            errors.invalid(&path, key.as_str(), problem);
+        }
+    }
+    if annotations.entries().iter().map(|(key, value)| key.len() + value.text().len()).sum::<usize>() > ANNOTATION_BYTES
+    {
+        errors.too_long(path, ANNOTATION_BYTES);
     }
 }
 
@@ -150,4 +156,16 @@ pub fn keep_identity(before: &Value, after: &mut Value) -> Result<(), String> {
     }
     after.set_meta("managedFields", before.meta("managedFields").clone());
     Ok(())
+}
+
+/// Advice on the finalizers that a write adds.
+pub fn finalizer_warnings<'a>(object: &'a Value, old: Option<&'a Value>) -> impl Iterator<Item = String> + 'a {
+    let is_new = move |name: &&str| old.is_none_or(|old| !old.meta("finalizers").has_text(name));
+    let is_bare = |name: &&str| {
+        !name.contains('/') && ![NAMESPACE_FINALIZER, ORPHAN_FINALIZER, FOREGROUND_FINALIZER].contains(name)
+    };
+    object.meta("finalizers").texts().filter(is_bare).take(MOST_ADVISED).filter(is_new).map(|name| {
+        let path = if name.contains('.') { " including a path (/)" } else { "" };
+        format!("metadata.finalizers: {name:?}: prefer a domain-qualified finalizer name{path} to avoid accidental conflicts with other finalizer writers")
+    })
 }

@@ -46,6 +46,15 @@ pub fn dns_1035_label(text: &str) -> Vec<String> {
     problems(text, 63, is_label(text) && text.starts_with(|c: char| c.is_ascii_lowercase()), rule)
 }
 
+pub fn kind(text: &str) -> Vec<String> {
+    let problems = dns_1035_label(&text.to_lowercase()).join(",");
+    if problems.is_empty() {
+        Vec::new()
+    } else {
+        vec![format!("may have mixed case, but should otherwise match: {problems}")]
+    }
+}
+
 /// A label's key: an optional DNS prefix and a slash, then a name.
 pub fn qualified_name(text: &str) -> Vec<String> {
     const RULE: &str = "must consist of alphanumeric characters, '-', '_' or '.', and must start and end with an alphanumeric character (e.g. 'MyName',  or 'my.name',  or '123-abc', regex used for validation is '([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]')";

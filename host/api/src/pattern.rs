@@ -1,5 +1,6 @@
 //! Go's regular expressions, which Kubernetes schemas are written in, on Rust's engine. Both run in linear time.
 
+use crate::go::regexp;
 use crate::limits;
 
 /// Above this, a pattern is matched by characters instead.
@@ -28,86 +29,50 @@ impl Pattern {
     }
 }
 
+/// Refuses what Go refuses.
 pub fn compile(pattern: &str) -> Result<Pattern, String> {
-    let pattern = translate(pattern);
-    if let Ok(regex) = regex::RegexBuilder::new(&pattern).size_limit(BYTE_AUTOMATON_BYTES).build() {
+    let translation = translate(pattern)?;
+    translation.objection.map_or_else(|| build(&translation.pattern), Err)
+}
+
+/// Why Go refuses a pattern that [`compile_leniently`] takes.
+pub fn objection(pattern: &str) -> Option<String> {
+    translate(pattern).map_or_else(Some, |translation| translation.objection)
+}
+
+/// Also takes what only Rust's syntax has, which a stored schema or a compiled plugin may use.
+pub fn compile_leniently(pattern: &str) -> Result<Pattern, String> {
+    match translate(pattern) {
+        Ok(translation) => build(&translation.pattern),
+        Err(problem) => build(pattern).map_err(|_| problem),
+    }
+}
+
+fn translate(pattern: &str) -> Result<regexp::Translation, String> {
+    if pattern.len() > limits::PATTERN_SOURCE_BYTES {
+        return Err(format!("the pattern exceeds the limit of {} bytes", limits::PATTERN_SOURCE_BYTES));
+    }
+    // Each takes kilobytes while the pattern is parsed, before its size is known.
+    if pattern.matches(r"\p").chain(pattern.matches(r"\P")).count() > limits::PATTERN_UNICODE_CLASSES {
+        return Err(format!("the pattern exceeds the limit of {} Unicode classes", limits::PATTERN_UNICODE_CLASSES));
+    }
+    regexp::translate(pattern)
+}
+
+fn build(pattern: &str) -> Result<Pattern, String> {
+    const NESTING: u32 = 500;
+    if let Ok(regex) = regex::RegexBuilder::new(pattern).size_limit(BYTE_AUTOMATON_BYTES).nest_limit(NESTING).build() {
         return Ok(Pattern::ByBytes(regex));
     }
     let cause = |error: regex_syntax::Error| {
         error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned()
     };
     // `regex_lite` knows no Unicode. Printing the parsed pattern spells out each class and each case-insensitive letter.
-    let spelled_out = regex_syntax::parse(&pattern).map_err(cause)?.to_string();
+    let parsed = regex_syntax::ParserBuilder::new().nest_limit(NESTING).build().parse(pattern).map_err(cause)?;
+    let spelled_out = parsed.to_string().replace("[a&&b]", r"[^\x00-\x{10FFFF}]");
     let limit = limits::PATTERN_BYTES;
-    let regex = regex_lite::RegexBuilder::new(&spelled_out).size_limit(limit).nest_limit(500).build();
+    let regex = regex_lite::RegexBuilder::new(&spelled_out).size_limit(limit).nest_limit(NESTING).build();
     regex.map(Pattern::ByCharacters).map_err(|error| format!("{error}; the limit is {limit} bytes once compiled"))
-}
-
-/// Go's classes are ASCII, it has no set operators, and it takes a stray brace or bracket literally.
-fn translate(pattern: &str) -> String {
-    let mut out = String::new();
-    let mut rest = pattern;
-    let mut in_class = false;
-    let mut after_class_escape = false;
-    while let Some(c) = rest.chars().next() {
-        let through = |end: &str| rest.find(end).map(|at| at + end.len());
-        let mut taken = c.len_utf8();
-        let was_class_escape = std::mem::take(&mut after_class_escape);
-        match c {
-            '\\' => {
-                let next = rest[1..].chars().next().unwrap_or_default();
-                taken = (1 + next.len_utf8()).min(rest.len());
-                let class = match next.to_ascii_lowercase() {
-                    'd' => "0-9",
-                    'w' => "0-9A-Za-z_",
-                    's' => r"\t\n\f\r ",
-                    _ => "",
-                };
-                after_class_escape = !class.is_empty();
-                match next {
-                    _ if after_class_escape => {
-                        out += &format!("[{}{class}]", if next.is_ascii_uppercase() { "^" } else { "" })
-                    }
-                    'b' | 'B' => out += &format!(r"(?-u:\{next})"),
-                    '<' | '>' => out.push(next),
-                    'Q' => {
-                        taken = through(r"\E").unwrap_or(rest.len());
-                        out += &regex::escape(rest[2..taken].trim_end_matches(r"\E"));
-                    }
-                    'p' | 'P' | 'x' if rest[2..].starts_with('{') => {
-                        taken = through("}").unwrap_or(rest.len());
-                        out += &rest[..taken];
-                    }
-                    _ => out += &rest[..taken],
-                }
-            }
-            '[' if in_class && rest.starts_with("[:") && rest.contains(":]") => {
-                taken = through(":]").unwrap_or(1);
-                out += &rest[..taken];
-            }
-            '[' if !in_class => {
-                in_class = true;
-                taken =
-                    ["[^]", "[]", "[^"].iter().find(|start| rest.starts_with(**start)).map_or(1, |start| start.len());
-                out += &rest[..taken];
-            }
-            ']' if in_class => {
-                in_class = false;
-                out.push(c);
-            }
-            '[' | '&' | '~' if in_class => out.extend(['\\', c]),
-            '-' if in_class && (was_class_escape || out.ends_with('-')) => out += r"\-",
-            '{' if !in_class && !is_repetition(rest) => out += r"\{",
-            c => out.push(c),
-        }
-        rest = &rest[taken..];
-    }
-    out
-}
-
-fn is_repetition(text: &str) -> bool {
-    let bounds = text[1..].trim_start_matches(|c: char| c.is_ascii_digit() || c == ',');
-    text[1..].starts_with(|c: char| c.is_ascii_digit()) && bounds.starts_with('}')
 }
 
 #[cfg(test)]
@@ -133,6 +98,16 @@ mod tests {
 
     #[test]
     fn a_pattern_that_is_too_large_is_refused() {
-        assert!(super::compile(r"(\p{L}{1000}){1000}").unwrap_err().contains("limit"));
+        for pattern in [r"\p{L}{1000}".repeat(10), r"\pL".repeat(2000), "a".repeat(1 << 20)] {
+            assert!(super::compile(&pattern).unwrap_err().contains("limit"));
+        }
+    }
+
+    #[test]
+    fn what_only_rust_takes_is_refused_unless_it_is_already_in_use() {
+        for pattern in [r"^\p{Alphabetic}$", r"^\u0061$", "^a{1,2000}$", "^a**$", "(?x) ^ a $"] {
+            assert!(super::compile(pattern).is_err(), "{pattern}");
+            assert!(super::compile_leniently(pattern).unwrap().is_match("a"), "{pattern}");
+        }
     }
 }

@@ -2,6 +2,8 @@
 
 use chrono::{DateTime, SecondsFormat, Utc};
 
+pub use crate::go::time::parse_duration;
+
 pub type Instant = DateTime<Utc>;
 
 pub fn now() -> String {
@@ -18,35 +20,6 @@ pub fn micros(time: DateTime<Utc>) -> String {
 
 pub fn parse(text: &str) -> Option<DateTime<Utc>> {
     DateTime::parse_from_rfc3339(text).ok().map(|time| time.to_utc())
-}
-
-/// Nanoseconds in a Go duration such as `1h30m` or `-1.5s`.
-pub fn parse_duration(text: &str) -> Option<i64> {
-    let (sign, mut rest) =
-        text.strip_prefix('-').map_or((1.0, text.strip_prefix('+').unwrap_or(text)), |rest| (-1.0, rest));
-    if rest == "0" {
-        return Some(0);
-    }
-    let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
-    let mut total = 0.0;
-    loop {
-        let (number, tail) = rest.split_at(rest.find(|c| !is_numeric(c))?);
-        let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
-        let scale = match unit {
-            "ns" => 1.0,
-            "us" | "µs" | "μs" => 1e3,
-            "ms" => 1e6,
-            "s" => 1e9,
-            "m" => 60e9,
-            "h" => 3600e9,
-            _ => return None,
-        };
-        total += number.parse::<f64>().ok()? * scale;
-        rest = tail;
-        if rest.is_empty() {
-            return (total < i64::MAX as f64).then_some((sign * total).round() as i64);
-        }
-    }
 }
 
 /// The time since `timestamp`, in the two or three figures that kubectl shows.
@@ -88,12 +61,5 @@ mod tests {
     fn ages_keep_two_or_three_figures() {
         let shown = [0, 119, 125, 600, 11_000, 200_000, 70_000_000].map(brief);
         assert_eq!(shown, ["0s", "119s", "2m5s", "10m", "3h3m", "2d7h", "2y80d"]);
-    }
-
-    #[test]
-    fn go_durations_parse() {
-        assert_eq!(parse_duration("1h30m"), Some(5_400_000_000_000));
-        assert_eq!(parse_duration("-1.5s"), Some(-1_500_000_000));
-        assert_eq!(["", "5", "1d", "s"].map(parse_duration), [None; 4]);
     }
 }

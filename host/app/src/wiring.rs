@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use access::{AuditLog, ServiceAccounts};
-use admission::{NamespaceLifecycle, PluginAdmissions};
+use admission::{NamespaceLifecycle, PluginAdmissions, Policies, PolicySources};
 use api::manifest::Phase;
 use cluster::replicas::Replicas;
 use config::{AdmissionOptions, Options, SetupError};
@@ -18,16 +18,32 @@ use transport::Certificates;
 use crate::mode::Mode;
 
 /// The admission steps that the flags can name, apart from the plugins.
-pub const ADMISSION_STEPS: [&str; 3] = ["NamespaceLifecycle", "MutatingAdmissionWebhook", "ValidatingAdmissionWebhook"];
+pub const ADMISSION_STEPS: [&str; 5] = [
+    "NamespaceLifecycle",
+    "MutatingAdmissionWebhook",
+    "ValidatingAdmissionPolicy",
+    "ValidatingAdmissionWebhook",
+    "ResourceQuota",
+];
 
 /// The order of admission. All steps mutate in this order, and then all validate in it.
 fn admission_chain(options: &AdmissionOptions, mode: &dyn Mode) -> Vec<Arc<dyn Admission>> {
+    let [policies, bindings] = mode.policies();
+    let sources = PolicySources {
+        policies,
+        bindings,
+        namespaces: mode.namespaces(),
+        authorizer: mode.authorizer(),
+        parent: mode.parent_resources(),
+    };
     let mut steps: Vec<Arc<dyn Admission>> = vec![
         Arc::new(NamespaceLifecycle(mode.namespaces())),
         Arc::new(PluginAdmissions),
         Arc::new(mode.webhooks(Phase::Mutate)),
+        Arc::new(Policies::new(sources)),
         Arc::new(mode.webhooks(Phase::Validate)),
     ];
+    steps.extend(mode.quotas());
     // Plugins are disabled one by one, by their own names.
     steps.retain(|step| !ADMISSION_STEPS.contains(&step.name()) || options.is_enabled(step.name()));
     steps.extend(mode.last_admission());

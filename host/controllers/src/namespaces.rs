@@ -1,5 +1,6 @@
 //! Empties a namespace that is being deleted, and then lets it go.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use api::metadata::{FOREGROUND_FINALIZER, NAMESPACE_FINALIZER, ORPHAN_FINALIZER};
@@ -14,6 +15,9 @@ use store::cache::{Collection, Object, Scope};
 
 use crate::queue::Requeue;
 use crate::reconciler::Reconciler;
+
+/// More take over a millisecond to read.
+const MANY_OBJECTS: usize = 100;
 
 pub struct NamespaceDeleter {
     pub pipeline: Arc<Pipeline>,
@@ -38,12 +42,22 @@ impl Reconciler for NamespaceDeleter {
         let mut changes = Vec::new();
         let mut remaining = Vec::new();
         let mut failures = Vec::new();
+        let mut finalizers = BTreeMap::new();
         for collection in self.storage.cache.collections() {
             let before = collection.revision();
             if let Err(status) = self.empty(&collection, stored.name()).await {
                 failures.push(status.message);
             }
-            let count = collection.snapshot().range(stored.name(), "").count();
+            let snapshot = collection.snapshot();
+            let count = snapshot.range(stored.name(), "").count();
+            fairness::blocking_if(count > MANY_OBJECTS, || {
+                for object in snapshot.range(stored.name(), "").map(|object| object.value()) {
+                    object
+                        .meta("finalizers")
+                        .texts()
+                        .for_each(|name| *finalizers.entry(name.to_owned()).or_insert(0) += 1);
+                }
+            });
             if count > 0 {
                 changes.push(
                     collection.clone().change_in(Scope { namespace: stored.name().into(), ..Scope::default() }, before),
@@ -57,7 +71,7 @@ impl Reconciler for NamespaceDeleter {
         }
         remaining.sort();
         failures.sort();
-        self.report(stored.name(), &remaining, &failures).await?;
+        self.report(stored.name(), &remaining, &failures, &finalizers).await?;
         // Finalizers are simply waited for. A refusal may end with no change here, as when a webhook comes back.
         let requeue = if failures.is_empty() { Requeue::never() } else { Requeue::with_backoff() };
         Ok(changes
@@ -108,20 +122,58 @@ impl NamespaceDeleter {
     }
 
     /// Says in the namespace's status why it is still there.
-    async fn report(&self, name: &str, remaining: &[String], failures: &[String]) -> Result<()> {
+    async fn report(
+        &self,
+        name: &str,
+        remaining: &[String],
+        failures: &[String],
+        finalizers: &BTreeMap<String, usize>,
+    ) -> Result<()> {
         let context = self.pipeline.internal_context();
         let target = context.builtin("", "namespaces", "", name)?.with_subresource(Subresource::Status);
-        let message = format!("Some resources are remaining: {}", remaining.join(", "));
-        let reason = if failures.is_empty() { "ContentDeleted" } else { "ContentDeletionFailed" };
-        let explain = |namespace: &mut Value| {
-            set_condition(namespace, "NamespaceContentRemaining", true, "SomeResourcesRemain", &message);
-            set_condition(
-                namespace,
+        let held: Vec<String> =
+            finalizers.iter().map(|(name, count)| format!("{name} in {count} resource instances")).collect();
+        let failed = format!("Failed to delete all resource types, {} remaining", failures.len());
+        // Each condition with its causes, then its reason and message with causes, and without.
+        let conditions = [
+            (
+                "NamespaceDeletionDiscoveryFailure",
+                &[][..],
+                ["", ""],
+                ["ResourcesDiscovered", "All resources successfully discovered"],
+            ),
+            (
+                "NamespaceDeletionGroupVersionParsingFailure",
+                &[],
+                ["", ""],
+                ["ParsedGroupVersions", "All legacy kube types successfully parsed"],
+            ),
+            (
                 "NamespaceDeletionContentFailure",
-                !failures.is_empty(),
-                reason,
-                &failures.join("; "),
-            );
+                failures,
+                ["ContentDeletionFailed", &failed],
+                ["ContentDeleted", "All content successfully deleted, may be waiting on finalization"],
+            ),
+            (
+                "NamespaceContentRemaining",
+                remaining,
+                ["SomeResourcesRemain", "Some resources are remaining"],
+                ["ContentRemoved", "All content successfully removed"],
+            ),
+            (
+                "NamespaceFinalizersRemaining",
+                &held,
+                ["SomeFinalizersRemain", "Some content in the namespace has finalizers remaining"],
+                ["ContentHasNoFinalizers", "All content-preserving finalizers finished"],
+            ),
+        ];
+        let explain = |namespace: &mut Value| {
+            for (kind, causes, [reason, heading], [good_reason, good_message]) in conditions {
+                match causes {
+                    [] => set_condition(namespace, kind, false, good_reason, good_message),
+                    _ => set_condition(namespace, kind, true, reason, &format!("{heading}: {}", causes.join(", "))),
+                }
+            }
         };
         self.pipeline.edit(&context, &target, explain).await
     }

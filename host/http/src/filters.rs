@@ -61,6 +61,7 @@ impl Filters {
         let info = RequestInfo::parse(head.method.as_str(), path, &query);
         let action = &info.action;
 
+        let accept = head.headers.get("accept").cloned();
         let mut audit = None;
         let filtered = AssertUnwindSafe(self.run(&sender, &info, query, head, &mut body, &mut audit)).catch_unwind();
         let outcome = match tokio::time::timeout(self.timeout, filtered).await {
@@ -74,7 +75,9 @@ impl Filters {
         }
 
         let failure = outcome.as_ref().err().cloned();
-        let mut response = outcome.unwrap_or_else(|status| reply::status(&status));
+        let mut response = outcome.unwrap_or_else(|status| {
+            reply::status_as(&status, accept.as_ref().and_then(|value| value.to_str().ok()).unwrap_or_default())
+        });
         let notes = std::mem::take(&mut *info.notes.lock());
         reply::add_warnings(&mut response, &notes.warnings);
         let code = response.status().as_u16();

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use api::Status;
-use api::encoding::media;
+use api::encoding::{media, yaml};
 use axum::body::Body;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::Response;
@@ -34,12 +34,24 @@ pub fn json(value: &serde_json::Value) -> Response {
 }
 
 /// The one place where an error becomes a reply.
-pub fn status(status: &Status) -> Response {
-    let mut response = with_body(status.code, media::JSON, status.to_json().to_string());
+pub fn status_as(status: &Status, accept: &str) -> Response {
+    let body = status.to_json();
+    let mut response = match wants_yaml(accept).then(|| yaml::encode(&body)) {
+        Some(Ok(text)) => with_body(status.code, media::YAML, text),
+        _ => with_body(status.code, media::JSON, body.to_string()),
+    };
     if let Some(seconds) = status.details.as_ref().and_then(|details| details.retry_after_seconds) {
         response.headers_mut().insert("retry-after", seconds.into());
     }
     response
+}
+
+pub fn status(status: &Status) -> Response {
+    status_as(status, media::JSON)
+}
+
+pub fn wants_yaml(accept: &str) -> bool {
+    media::Format::negotiate(accept).is_ok_and(|format| format.yaml)
 }
 
 pub fn add_warnings(response: &mut Response, warnings: &[String]) {

@@ -1,7 +1,8 @@
 //! The order of admission and validation, which every create and update takes.
 
+use api::schema::Schema;
 use api::{FieldErrors, Json, Result, Subresource, metadata};
-use model::Attributes;
+use model::{Attributes, Origin};
 use serde_json::Value;
 
 use crate::admission_chain::AdmissionChain;
@@ -28,6 +29,9 @@ pub async fn admit(admission: &AdmissionChain, write: &Attributes<'_>, object: &
     prepared.map_err(|failure| write.prefer_schema_errors(object, failure))?;
     update_generation(write, object);
     validate(write, object).await?;
+    if matches!(served.resource.origin, Origin::Crd { .. }) {
+        metadata::finalizer_warnings(object, write.old).for_each(|warning| write.context.warn(&warning));
+    }
     if needs_admission(write) {
         admission.validate(write, object).await?;
     }
@@ -88,7 +92,9 @@ async fn validate(write: &Attributes<'_>, object: &Value) -> Result<()> {
     if let Some(old) = write.old {
         metadata::validate_update(object, old, &mut errors);
     }
-    fairness::blocking_if(served.schema().is_cold(), || served.schema().validate(object, write.old, &mut errors));
+    let check =
+        if write.target.subresource == Subresource::Status { Schema::validate_status } else { Schema::validate };
+    fairness::blocking_if(served.schema().is_cold(), || check(served.schema(), object, write.old, &mut errors));
     scale::validate(served, object, &mut errors);
     write.target.validate_rules(write.context, object, write.old, &mut errors).await?;
     if errors.0.iter().all(|error| error.reason != api::field::Reason::TypeInvalid) {

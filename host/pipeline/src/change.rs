@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use model::{Attributes, SubresourceResult};
 
 use crate::admission_chain::AdmissionChain;
-use crate::conform::{ConformError, conform};
+use crate::conform::{Arrival, ConformError, conform};
 use crate::{ownership, scale};
 
 pub enum Change<'a> {
@@ -87,12 +87,11 @@ impl Change<'_> {
         let is_patch = matches!(self, Self::JsonPatch(_) | Self::MergePatch(_) | Self::StrategicPatch(_));
         let validation =
             if matches!(self, Self::Custom(_) | Self::Edit(_)) { FieldValidation::Ignore } else { options.validation };
-        conform(write.context, target, &mut object, self.duplicates(), validation).await.map_err(
-            |error| match error {
-                ConformError::Undecodable { problem, .. } if is_patch => invalid_patch(&problem),
-                other => other.into(),
-            },
-        )?;
+        let arrival = Arrival { duplicates: self.duplicates(), is_applied: matches!(self, Self::Apply(_)) };
+        conform(write.context, target, &mut object, arrival, validation).await.map_err(|error| match error {
+            ConformError::Undecodable { problem, .. } if is_patch => invalid_patch(&problem),
+            other => other.into(),
+        })?;
         if object.name() != target.name {
             return Err(Status::bad_request(format!(
                 "the name of the object ({}) does not match the name on the URL ({})",

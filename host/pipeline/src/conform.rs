@@ -2,6 +2,7 @@
 
 use api::object::nests_deeper;
 use api::options::FieldValidation;
+use api::schema::Nulls;
 use api::{FieldErrors, Json, Result, Status, limits, metadata};
 use serde_json::Value;
 
@@ -29,12 +30,21 @@ impl From<ConformError> for Status {
     }
 }
 
-/// Checks the object's type and namespace, prunes it, and defaults it. `duplicates` are the keys that its text repeated.
+/// How an object came about.
+#[derive(Clone, Copy, Default)]
+pub struct Arrival<'a> {
+    /// The keys that its text repeated.
+    pub duplicates: &'a [String],
+    /// A server-side apply has already refused unknown fields, and its nulls are meant.
+    pub is_applied: bool,
+}
+
+/// Checks the object's type and namespace, prunes it, and defaults it.
 pub async fn conform(
     context: &RequestContext,
     target: &Target,
     object: &mut Value,
-    duplicates: &[String],
+    Arrival { duplicates, is_applied }: Arrival<'_>,
     validation: FieldValidation,
 ) -> Result<(), ConformError> {
     let served = &target.served;
@@ -46,9 +56,9 @@ pub async fn conform(
             Status::bad_request(format!("{kind} in version {version:?} cannot be handled as a {kind}: {problem}"));
         ConformError::Undecodable { status, problem }
     };
-    let unknown = served.prune(object).map_err(undecodable)?;
+    let unknown = served.prune_with(object, if is_applied { Nulls::Keep } else { Nulls::Drop }).map_err(undecodable)?;
     let mut complaints: Vec<String> = duplicates.iter().map(|path| format!("duplicate field {path:?}")).collect();
-    complaints.extend(unknown.iter().map(|path| format!("unknown field {path:?}")));
+    complaints.extend(unknown.iter().filter(|_| !is_applied).map(|path| format!("unknown field {path:?}")));
     match validation {
         FieldValidation::Strict if !complaints.is_empty() => {
             return Err(undecodable(format!("strict decoding error: {}", complaints.join(", "))));

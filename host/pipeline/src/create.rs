@@ -7,7 +7,7 @@ use model::{Attributes, Origin, RequestContext, Served, Target, View};
 
 use crate::admit::{admit, mutate};
 use crate::commit::{Written, commit};
-use crate::conform::conform;
+use crate::conform::{Arrival, conform};
 use crate::{Pipeline, ownership};
 
 /// How many generated names are tried before giving up.
@@ -30,7 +30,14 @@ impl Pipeline {
         options: &WriteOptions,
     ) -> Result<Written> {
         let mut object = sent.value;
-        conform(context, target, &mut object, &sent.duplicates, options.validation).await?;
+        conform(
+            context,
+            target,
+            &mut object,
+            Arrival { duplicates: &sent.duplicates, is_applied: false },
+            options.validation,
+        )
+        .await?;
         ["deletionTimestamp", "deletionGracePeriodSeconds"].iter().for_each(|key| object.set_meta(key, Value::Null));
         ownership::record(target, options, None, &mut object).await;
         if !target.served.resource.is_stored() {
@@ -109,6 +116,9 @@ impl Pipeline {
             });
         }
         if target.stored().is_some() {
+            // kube-apiserver reports a conversion that fails before a name that is taken.
+            let resource = &target.served.resource;
+            Box::pin(resource.convert_in_request(write.context, object, &resource.stored_as)).await?;
             return Ok(None);
         }
         let Some(view) = commit(&write, object, None).await? else { return Ok(None) };
@@ -153,7 +163,7 @@ pub async fn store_unchecked(context: &RequestContext, target: &Target, mut obje
     if target.name.is_empty() {
         return Err(Status::bad_request("it needs a metadata.name"));
     }
-    conform(context, target, &mut object, &[], FieldValidation::Strict).await?;
+    conform(context, target, &mut object, Arrival::default(), FieldValidation::Strict).await?;
     let metadata = object.at("metadata");
     metadata.set_default("uid", uuid::Uuid::new_v4().to_string());
     metadata.set_default("creationTimestamp", api::time::seconds(context.time));

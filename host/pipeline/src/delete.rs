@@ -158,11 +158,13 @@ pub(super) async fn remove(write: &Attributes<'_>, stored: &Object) -> Result<bo
 }
 
 /// An object that its plugin cannot convert or default must still be deletable, so it is then taken as it is stored.
+/// A CRD's is kept, as on kube-apiserver: its webhook may only be down for a moment.
 async fn readable(target: &Target, stored: &Arc<Object>) -> Result<(Target, Value)> {
     match target.served.read(stored).await {
         Ok(old) => Ok((target.clone(), old)),
         Err(failure) => {
-            let old = stored.parse().ok().filter(|_| failure.is_broken()).ok_or(failure)?;
+            let is_crd = matches!(target.served.resource.origin, model::Origin::Crd { .. });
+            let old = stored.parse().ok().filter(|_| failure.is_broken() && !is_crd).ok_or(failure)?;
             let served = target.served.resource.at(old["apiVersion"].text()).unwrap_or_else(|| target.served.clone());
             Ok((Target { served, ..target.clone() }, old))
         }

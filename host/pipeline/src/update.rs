@@ -65,7 +65,7 @@ impl Pipeline {
         let mut object = change.propose(&self.admission, &write, options).await?.object.unwrap_or_default();
         if !object.uid().is_empty() {
             return Err(target.subject().conflict(format!(
-                "uid mismatch: the provided object specified UID {}, and no existing object was found",
+                "uid mismatch: the provided object specified uid {}, and no existing object was found",
                 object.uid()
             )));
         }

@@ -216,7 +216,10 @@ impl Watch {
         }
         let before = old.declared();
         let after = new.declared();
-        let is_same = before.schema == after.schema
+        // kube-apiserver ends every watch of a CRD whose spec changes.
+        let is_plugin = matches!(new.resource.origin, model::Origin::Plugin(_));
+        let is_same = (is_plugin || old.resource.fingerprint() == new.resource.fingerprint())
+            && before.schema == after.schema
             && old.kind() == new.kind()
             && before.selectable_fields.iter().all(|field| after.selectable_fields.contains(field))
             && (!self.shows_columns || before.additional_printer_columns == after.additional_printer_columns);

@@ -11,7 +11,7 @@ mod serving;
 mod trust;
 
 pub use client::ClientTls;
-
+pub use pem::{parse_certificates, parse_identity};
 pub use provider::install_tls_provider;
 pub use reply::{bounded_reply, causes, json_reply, json_reply_with_retries};
 pub use rustls::client::danger::ServerCertVerifier;

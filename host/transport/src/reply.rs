@@ -35,7 +35,8 @@ pub async fn json_reply_with_retries(
 async fn bounded_body(mut response: reqwest::Response, limit: usize) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
     if !response.status().is_success() {
-        return Err(format!("the server answered {}", response.status()));
+        let verb = if response.status().is_client_error() { "rejected our request with" } else { "answered" };
+        return Err(format!("the server {verb} {}", response.status()));
     }
     while let Some(chunk) = response.chunk().await.map_err(describe)? {
         bytes.extend_from_slice(&chunk);

@@ -71,6 +71,27 @@ func TestAdmissionWebhooksMutateAreReinvokedAndRefuse(t *testing.T) {
 	says(t, s.kubectl("create configmap bad --from-literal a=b", ""), "denied the request: not that name")
 }
 
+func TestEveryFieldOfAPolicyAndItsBindingSurvivesProtobuf(t *testing.T) {
+	s := start(t)
+	s.config.ContentType = "application/vnd.kubernetes.protobuf"
+	client := kubernetes.NewForConfigOrDie(s.config).AdmissionregistrationV1()
+	rule := "{resourceNames: [a], operations: [CREATE], apiGroups: [''], apiVersions: [v1], resources: [secrets], scope: Namespaced}"
+	match := fmt.Sprintf("{resourceRules: [%s], excludeResourceRules: [%[1]s], matchPolicy: Exact, namespaceSelector: {matchLabels: {a: b}}, objectSelector: {matchLabels: {c: d}}}", rule)
+	policy := parse[admission.ValidatingAdmissionPolicy](`{metadata: {name: a}, spec: {matchConstraints: %s, failurePolicy: Ignore,
+		paramKind: {apiVersion: v1, kind: ConfigMap}, variables: [{name: v, expression: "1"}], matchConditions: [{name: m, expression: "true"}],
+		validations: [{expression: "false", message: m, messageExpression: "'e'", reason: Forbidden}], auditAnnotations: [{key: k, valueExpression: "'v'"}]}}`, match)
+	stored := must(client.ValidatingAdmissionPolicies().Create(t.Context(), policy, meta.CreateOptions{}))
+	says(t, stored.Spec.String(), policy.Spec.String())
+	stored.Status = *parse[admission.ValidatingAdmissionPolicyStatus](`{observedGeneration: 1, typeChecking: {expressionWarnings: [{fieldRef: spec, warning: w}]},
+		conditions: [{type: A, status: "True", reason: R, message: m, observedGeneration: 1, lastTransitionTime: "2025-01-01T00:00:00Z"}]}`)
+	says(t, must(client.ValidatingAdmissionPolicies().UpdateStatus(t.Context(), stored, meta.UpdateOptions{})).Status.String(), stored.Status.String())
+	for index, reference := range []string{"name: p", "selector: {matchLabels: {e: f}}"} {
+		binding := parse[admission.ValidatingAdmissionPolicyBinding](`{metadata: {name: b%d}, spec: {policyName: a, matchResources: %s,
+			validationActions: [Warn, Audit], paramRef: {%s, namespace: default, parameterNotFoundAction: Allow}}}`, index, match, reference)
+		says(t, must(client.ValidatingAdmissionPolicyBindings().Create(t.Context(), binding, meta.CreateOptions{})).Spec.String(), binding.Spec.String())
+	}
+}
+
 func TestAConversionWebhookServesACRDSentAsProtobuf(t *testing.T) {
 	s := start(t)
 	convert := webhook(t, func(request object) object {

@@ -23,7 +23,11 @@ const CHOSEN: [&str; 11] = [
 pub fn outline(reply: &Reply) -> Value {
     // For an unknown path kube-apiserver sends plain text, where we send the `Status` that it stands for.
     let is_plain_404 = reply.text == "404 page not found\n";
-    let mut body = if is_plain_404 { api::Status::no_route().to_json() } else { reply.body.clone() };
+    let mut body = match reply.headers["content-type"].to_str().unwrap() {
+        _ if is_plain_404 => api::Status::no_route().to_json(),
+        "application/yaml" => json!({ "yaml": crate::harness::yaml(&reply.text) }),
+        _ => reply.body.clone(),
+    };
     if body["status"] == "Failure" {
         let mut causes: Vec<String> = body["details"]["causes"]
             .items()
@@ -39,7 +43,7 @@ pub fn outline(reply: &Reply) -> Value {
 }
 
 /// A deliberate difference, after which the two servers hold different objects: when an apply empties a map or a list,
-/// kube-apiserver may leave a null there, and then refuse the result. We drop the field.
+/// kube-apiserver may leave a null there, and then refuse the result. We keep it empty.
 pub fn trips_on_its_own_null(step: &str, ours: &Value, theirs: &Value) -> bool {
     let nulls = theirs["body"]["prose"].text().matches("Invalid value: \"null\"").count();
     let causes = theirs["body"]["causes"].items().len();
@@ -48,7 +52,9 @@ pub fn trips_on_its_own_null(step: &str, ours: &Value, theirs: &Value) -> bool {
 
 pub fn blank(value: &mut Value) {
     // Entries are ordered by their times, which depend on where a second happens to end.
-    value.items_at("managedFields").iter_mut().for_each(|entry| drop(entry.unset("time")));
+    value.items_at("managedFields").iter_mut().for_each(|entry| entry.set("time", entry["time"].is_string()));
+    let is_server = |entry: &&mut Value| ["kube-apiserver", "wasm-apiserver"].contains(&entry["manager"].text());
+    value.items_at("managedFields").iter_mut().filter(is_server).for_each(|entry| entry.set("manager", "the server"));
     value.items_at("managedFields").sort_by_key(Value::to_string);
     if value.get("generateName").is_some() {
         value.set("name", value["name"].text().len());

@@ -17,3 +17,18 @@ role: {path: /apis/rbac.authorization.k8s.io/v1/namespaces/$NS/roles, base: {}}
 binding: {path: /apis/rbac.authorization.k8s.io/v1/namespaces/$NS/rolebindings, base: {roleRef: {kind: Role, name: a}}}
 hook: {path: /apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations?dryRun=All, base: {}}
 access: {path: /apis/authorization.k8s.io/v1/subjectaccessreviews}
+# A CRD that is really installed, and its objects.
+xs:
+  path: /apis/apiextensions.k8s.io/v1/customresourcedefinitions
+  name: xs.$NS.example.com
+  base: {spec: {group: $NS.example.com, scope: Cluster, names: {plural: xs, kind: X}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}
+x: {path: /apis/$NS.example.com/v1/xs, base: {apiVersion: $NS.example.com/v1, kind: X}}
+# A policy on ConfigMaps called a, and its binding to the scenario's namespace.
+policy:
+  path: /apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies
+  name: $NS
+  base: {spec: {matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps], resourceNames: [a], operations: ["*"]}]}}}
+bind:
+  path: /apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings
+  name: $NS
+  base: {spec: {policyName: $NS, validationActions: [Deny], matchResources: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $NS}}}}}

@@ -59,8 +59,12 @@ impl Cluster {
 
     /// The garbage collector looks for new resources as it starts, and then only every 30 s.
     pub fn start_controllers(&mut self) {
+        self.start_only("garbagecollector,namespace");
+    }
+
+    pub fn start_only(&mut self, controllers: &str) {
         let flags =
-            "--kubeconfig=kubeconfig --secure-port=0 --leader-elect=false --controllers=garbagecollector,namespace";
+            &format!("--kubeconfig=kubeconfig --secure-port=0 --leader-elect=false --controllers={controllers}");
         self.controllers = Some(Process::spawn(
             &mut self.command(&tool("kube-controller-manager"), flags),
             &self.kube.dir.path().join("controllers.log"),

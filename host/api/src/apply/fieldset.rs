@@ -2,8 +2,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
-use crate::Json;
-use crate::schema::Shape;
+use crate::schema::{ListKind, Shape};
+use crate::{Json, go};
 
 /// A set of paths into an object, as a tree. A step is spelled as in `fieldsV1`: `f:name`, `k:{key}` or `v:value`.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -44,7 +44,10 @@ impl FieldSet {
                 ("f" | "i", _) => step.clone(),
                 // Another writer may order or escape the JSON differently.
                 (kind @ ("k" | "v"), json) => {
-                    format!("{kind}:{}", crate::encoding::json::parse(json.as_bytes()).ok()?.value)
+                    format!(
+                        "{kind}:{}",
+                        go::json::to_string(&crate::encoding::json::parse(json.as_bytes()).ok()?.value)
+                    )
                 }
                 _ => return None,
             };
@@ -82,6 +85,29 @@ impl FieldSet {
         let mut rest = self.clone();
         rest.subtract(other);
         rest
+    }
+
+    pub(super) fn intersection(&self, other: &Self) -> Self {
+        let mut both = Self { member: self.member && other.member, children: BTreeMap::new() };
+        for (step, child) in &self.children {
+            both.attach(
+                || step.clone(),
+                other.children.get(step).map(|theirs| child.intersection(theirs)).unwrap_or_default(),
+            );
+        }
+        both
+    }
+
+    /// Whoever owned a part of a map or list that has since become atomic owns all of it.
+    pub(super) fn fold_atomic(&mut self, shape: Shape<'_>) {
+        if !self.children.is_empty()
+            && (shape.is_atomic_map() || (shape.kind() == "array" && *shape.list_kind() == ListKind::Atomic))
+        {
+            return *self = Self::leaf();
+        }
+        for (step, child) in self.children.iter_mut().filter(|(_, child)| !child.children.is_empty()) {
+            child.fold_atomic(step.strip_prefix("f:").map_or_else(|| shape.items(), |name| shape.child(name)));
+        }
     }
 
     pub(super) fn drop_field(&mut self, name: &str) {
@@ -131,6 +157,11 @@ impl FieldSet {
         paths
     }
 
+    pub(super) fn keep_leaves(&mut self) {
+        self.member &= self.children.is_empty();
+        self.children.values_mut().for_each(Self::keep_leaves);
+    }
+
     fn collect_paths(&self, prefix: &str, paths: &mut Vec<String>) {
         let spelled: Vec<(String, &Self)> =
             self.children.iter().map(|(step, child)| (format!("{prefix}{}", spell(step)), child)).collect();
@@ -139,14 +170,19 @@ impl FieldSet {
     }
 }
 
-fn spell(step: &str) -> String {
+pub(super) fn spell(step: &str) -> String {
+    let shown = |value: &Value| match value {
+        Value::String(text) => go::quote(text),
+        _ => value.as_f64().map_or_else(|| value.to_string(), go::number::general),
+    };
     match step.split_once(':').unwrap_or_default() {
         ("k", json) => {
             let key: Value = serde_json::from_str(json).unwrap_or_default();
-            let pairs: Vec<String> = key.entries().iter().map(|(name, value)| format!("{name}={value}")).collect();
+            let pairs: Vec<String> =
+                key.entries().iter().map(|(name, value)| format!("{name}={}", shown(value))).collect();
             format!("[{}]", pairs.join(","))
         }
-        ("v", json) => format!("[={json}]"),
+        ("v", json) => format!("[={}]", shown(&serde_json::from_str(json).unwrap_or_default())),
         ("i", index) => format!("[{index}]"),
         (_, name) => format!(".{name}"),
     }

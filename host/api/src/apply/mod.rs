@@ -1,5 +1,6 @@
 //! Server-side apply, and the record of who owns which field that every write keeps.
 
+mod check;
 mod fieldset;
 mod managers;
 mod walk;
@@ -12,7 +13,7 @@ pub use fieldset::FieldSet;
 pub use managers::Ownership;
 
 use self::managers::Entry;
-use self::walk::Changes;
+use self::walk::{Changes, Emptied};
 use crate::schema::Shape;
 use crate::{Json, Result, Status};
 
@@ -39,7 +40,15 @@ impl Writer<'_> {
     fn may_own(&self, mut fields: FieldSet) -> FieldSet {
         self.ignored.iter().for_each(|name| fields.drop_field(name));
         fields.drop_identity();
+        if self.subresource == "scale" {
+            fields.keep_leaves();
+        }
         fields
+    }
+
+    /// kube-apiserver gives no time to a write through `/scale`.
+    fn time(&self) -> String {
+        if self.subresource == "scale" { String::new() } else { crate::time::now() }
     }
 }
 
@@ -53,13 +62,14 @@ impl Ownership {
         writer: Writer<'_>,
         versions: &impl Versions,
     ) -> Result<()> {
+        self.follow_schemas(versions);
         let changes = self.changes(old, new, writer, versions).await?;
         self.give_up(&changes, None);
         let taken = changes.into_iter().next().map(|(_, own)| own.changed).unwrap_or_default();
         if !taken.is_empty() {
             let entry = self.entry(writer, false);
             entry.fields.add(taken);
-            entry.time = crate::time::now();
+            entry.time = writer.time();
         }
         self.cap_updaters();
         Ok(())
@@ -75,7 +85,7 @@ impl Ownership {
         versions: &impl Versions,
     ) -> Result<Value> {
         let shape = versions.shape(writer.api_version).unwrap_or_else(Shape::unknown);
-        walk::check(config, shape).map_err(|problem| {
+        check::check(config, shape).map_err(|problem| {
             let target = format!(
                 "{}/{}; {}, Kind={}",
                 config.namespace(),
@@ -89,6 +99,7 @@ impl Ownership {
                 ..Status::default()
             }
         })?;
+        self.follow_schemas(versions);
         let mut merged = live.clone();
         walk::merge(&mut merged, config, shape);
         let entry = self.entry(writer, true);
@@ -103,7 +114,7 @@ impl Ownership {
         }
         self.give_up(&changes, Some(writer));
         if merged != *live {
-            self.entry(writer, true).time = crate::time::now();
+            self.entry(writer, true).time = writer.time();
         }
         if writer.manager == "kubectl" && merged.meta("annotations").get(LAST_APPLIED).is_some() {
             let mut applied = config.clone();
@@ -115,15 +126,21 @@ impl Ownership {
         Ok(merged)
     }
 
+    /// A version may have gone since an entry was written, or a part of its schema may have become atomic.
+    fn follow_schemas(&mut self, versions: &impl Versions) {
+        self.entries.retain_mut(|entry| {
+            versions.shape(&entry.api_version).map(|shape| entry.fields.fold_atomic(shape)).is_some()
+        });
+    }
+
     /// What changed, in the writer's version first, and then in each other version that a manager uses.
     async fn changes(
-        &mut self,
+        &self,
         old: &Value,
         new: &Value,
         writer: Writer<'_>,
         versions: &impl Versions,
     ) -> Result<Vec<(String, Changes)>> {
-        self.entries.retain(|entry| versions.shape(&entry.api_version).is_some());
         let compare = |old: &Value, new: &Value, version: &str| {
             let Changes { changed, removed } =
                 walk::compare(old, new, versions.shape(version).unwrap_or_else(Shape::unknown));
@@ -166,8 +183,9 @@ impl Ownership {
         let last = last.with_named_parents(last_shape);
         let present = |object: &Value, shape| walk::fields(object, shape).with_named_parents(shape);
         let mut pruned = versions.convert(merged.clone(), last_version).await?;
-        walk::remove(&mut pruned, &without_identity(last.clone()), last_shape);
-        for version in self.versions() {
+        walk::remove(&mut pruned, &without_identity(last.clone()), last_shape, Emptied::Null);
+        let others = self.versions().into_iter().filter(|version| *version != last_version);
+        for version in self.versions().take(last_version).into_iter().chain(others) {
             let Some(shape) = versions.shape(version) else { continue };
             let mut kept = present(&versions.convert(pruned, version).await?, shape);
             for entry in self.entries.iter().filter(|entry| entry.api_version == version) {
@@ -175,19 +193,20 @@ impl Ownership {
             }
             pruned = versions.convert(merged.clone(), version).await?;
             let unowned = present(&pruned, shape).minus(&kept);
-            walk::remove(&mut pruned, &without_identity(unowned), shape);
+            walk::remove(&mut pruned, &without_identity(unowned), shape, Emptied::Null);
         }
         // Only what the writer itself once applied may go: a default that nobody owns stays.
         let kept = present(&versions.convert(pruned, last_version).await?, last_shape);
         let mut result = versions.convert(merged, last_version).await?;
-        walk::remove(&mut result, &without_identity(last.minus(&kept)), last_shape);
+        let dropped = present(&result, last_shape).minus(&kept).intersection(&last);
+        walk::remove(&mut result, &without_identity(dropped), last_shape, Emptied::NullIfAllowed);
         versions.convert(result, writer.api_version).await
     }
 
     fn refuse_conflicts(&self, changes: &[(String, Changes)], writer: Writer<'_>, adoptable: &FieldSet) -> Result<()> {
         let contested = |entry: &Entry| {
             let (_, changes) = changes.iter().find(|(version, _)| *version == entry.api_version)?;
-            let paths = entry.fields.minus(&entry.fields.minus(&changes.changed)).minus(adoptable).paths();
+            let paths = entry.fields.intersection(&changes.changed).minus(adoptable).paths();
             (!paths.is_empty()).then(|| (entry.describe(), paths))
         };
         let mut conflicts: Vec<_> =

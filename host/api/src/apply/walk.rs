@@ -1,12 +1,11 @@
 //! Walks over objects, guided by how their schema says that each map and list merges.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 
 use super::FieldSet;
 use crate::Json;
-use crate::object::type_name;
 use crate::schema::{ListKind, Shape};
 
 /// How a value is owned: whole, or part by part.
@@ -28,38 +27,15 @@ fn field_step(name: &str) -> String {
     ["f:", name].concat()
 }
 
-fn keyed<'a>(items: &'a [Value], shape: Shape<'_>) -> impl Iterator<Item = (String, &'a Value)> {
-    items.iter().filter_map(move |item| Some((shape.item_key(item)?, item)))
+/// Each key's items. A stored list may repeat a key, and such items are then owned as one.
+fn grouped<'a>(items: &'a [Value], shape: Shape<'_>) -> HashMap<String, Vec<&'a Value>> {
+    let mut groups: HashMap<String, Vec<&Value>> = HashMap::new();
+    keyed(items, shape).for_each(|(key, item)| groups.entry(key).or_default().push(item));
+    groups
 }
 
-/// Refuses a configuration that cannot be merged: an undeclared field, a wrong type, or a missing or repeated key.
-pub fn check(value: &Value, shape: Shape<'_>) -> Result<(), String> {
-    let wanted = shape.kind();
-    let found = type_name(value);
-    let is_numeric = |kind| kind == "integer" || kind == "number";
-    if !(wanted.is_empty() || value.is_null() || wanted == found || (is_numeric(wanted) && is_numeric(found))) {
-        return Err(format!(": expected {wanted}, got {found}"));
-    }
-    for (name, child) in value.entries() {
-        match shape.declared(name) {
-            Some(declared) => check(child, declared).map_err(|problem| format!(".{name}{problem}"))?,
-            None if shape.is_free_form() => {}
-            None => return Err(format!(".{name}: field not declared in schema")),
-        }
-    }
-    let mut seen = HashSet::new();
-    for (index, item) in value.items().iter().enumerate() {
-        if *shape.list_kind() != ListKind::Atomic {
-            let key = shape.item_key(item).ok_or_else(|| {
-                format!(": element {index}: associative list with keys has an element that omits all key fields")
-            })?;
-            if let Some(repeated) = seen.replace(key) {
-                return Err(format!(": duplicate entries for key {}", &repeated[2..]));
-            }
-        }
-        check(item, shape.items()).map_err(|problem| format!("[{index}]{problem}"))?;
-    }
-    Ok(())
+fn keyed<'a>(items: &'a [Value], shape: Shape<'_>) -> impl Iterator<Item = (String, &'a Value)> {
+    items.iter().filter_map(move |item| Some((shape.item_key(item)?, item)))
 }
 
 /// The fields that applying `value` claims.
@@ -75,8 +51,9 @@ pub fn fields(value: &Value, shape: Shape<'_>) -> FieldSet {
             }
         }
         Parts::Items(items) => {
-            for (key, item) in keyed(items, shape) {
-                set.attach(|| key, FieldSet { member: true, ..fields(item, shape.items()) });
+            for (key, group) in grouped(items, shape) {
+                let within = if let [only] = group[..] { fields(only, shape.items()) } else { FieldSet::default() };
+                set.attach(|| key, FieldSet { member: true, ..within });
             }
         }
     }
@@ -90,9 +67,19 @@ fn everything(value: &Value, shape: Shape<'_>) -> FieldSet {
         Parts::Fields(map) => {
             map.iter().map(|(name, child)| (field_step(name), everything(child, shape.child(name)))).collect()
         }
-        Parts::Items(items) => keyed(items, shape).map(|(key, item)| (key, everything(item, shape.items()))).collect(),
+        Parts::Items(items) => {
+            grouped(items, shape).into_iter().map(|(key, group)| (key, everything_in(&group, shape.items()))).collect()
+        }
     };
     FieldSet { member: true, children }
+}
+
+fn everything_in(group: &[&Value], shape: Shape<'_>) -> FieldSet {
+    match group {
+        [] => FieldSet::default(),
+        [only] => everything(only, shape),
+        _ => FieldSet::leaf(),
+    }
 }
 
 #[derive(Default)]
@@ -115,6 +102,22 @@ impl Changes {
             (None, None) => {}
         }
     }
+
+    fn record_items(&mut self, key: &str, old: &[&Value], new: &[&Value], shape: Shape<'_>) {
+        match (old, new) {
+            ([old], [new]) => self.record(|| key.into(), Some(old), Some(new), shape),
+            _ if old == new => {}
+            ([_, _, ..], [_, _, ..]) => self.changed.attach(|| key.into(), FieldSet::leaf()),
+            _ => {
+                self.removed.attach(|| key.into(), everything_in(old, shape));
+                self.changed.attach(|| key.into(), everything_in(new, shape));
+            }
+        }
+    }
+}
+
+fn has_parts(value: &Value) -> bool {
+    !value.items().is_empty() || !value.entries().is_empty()
 }
 
 pub fn compare(old: &Value, new: &Value, shape: Shape<'_>) -> Changes {
@@ -123,6 +126,7 @@ pub fn compare(old: &Value, new: &Value, shape: Shape<'_>) -> Changes {
     let kinds =
         (parts(if old.is_null() { new } else { old }, shape), parts(if new.is_null() { old } else { new }, shape));
     match kinds {
+        _ if !has_parts(old) && !has_parts(new) => changes.changed.member = old != new,
         (Parts::Fields(_), Parts::Fields(_)) => {
             let added = new.entries().keys().filter(|name| old.get(name).is_none());
             for name in old.entries().keys().chain(added) {
@@ -130,13 +134,11 @@ pub fn compare(old: &Value, new: &Value, shape: Shape<'_>) -> Changes {
             }
         }
         (Parts::Items(_), Parts::Items(_)) => {
-            let mut before: HashMap<String, &Value> = keyed(old.items(), shape).collect();
-            for (key, item) in keyed(new.items(), shape) {
-                changes.record(|| key.clone(), before.remove(&key), Some(item), shape.items());
+            let mut before = grouped(old.items(), shape);
+            for (key, group) in grouped(new.items(), shape) {
+                changes.record_items(&key, &before.remove(&key).unwrap_or_default(), &group, shape.items());
             }
-            for (key, item) in before {
-                changes.record(|| key.clone(), Some(item), None, shape.items());
-            }
+            before.into_iter().for_each(|(key, group)| changes.record_items(&key, &group, &[], shape.items()));
         }
         _ if old == new => {}
         _ => {
@@ -155,7 +157,7 @@ pub fn merge(live: &mut Value, config: &Value, shape: Shape<'_>) {
             changes.iter().for_each(|(name, change)| merge(live.at(name), change, shape.child(name)));
         }
         (Parts::Items(changes), Value::Array(items)) => *items = merge_items(std::mem::take(items), changes, shape),
-        (Parts::Whole, kept) if config.is_null() && !matches!(parts(kept, shape), Parts::Whole | Parts::Items([])) => {}
+        (Parts::Whole, kept) if config.is_null() && has_parts(kept) && !matches!(parts(kept, shape), Parts::Whole) => {}
         _ => *live = config.clone(),
     }
 }
@@ -165,18 +167,19 @@ fn merge_items(live: Vec<Value>, config: &[Value], shape: Shape<'_>) -> Vec<Valu
     let applied: HashMap<String, usize> =
         keyed(config, shape).enumerate().map(|(index, (key, _))| (key, index)).collect();
     let mut merged = vec![Value::Null; config.len()];
+    let mut is_live = vec![false; config.len()];
     let mut places = Vec::new();
     for item in live {
         match shape.item_key(&item).and_then(|key| applied.get(&key)) {
             Some(index) => {
-                merged[*index] = item;
+                // Items that share a key are replaced, not merged.
+                merged[*index] = if std::mem::replace(&mut is_live[*index], true) { Value::Null } else { item };
                 places.push(Ok(*index));
             }
             None => places.push(Err(item)),
         }
     }
-    let mut shared =
-        (0..config.len()).filter(|index| !merged[*index].is_null()).collect::<Vec<_>>().into_iter().peekable();
+    let mut shared = (0..config.len()).filter(|index| is_live[*index]).peekable();
     merged.iter_mut().zip(config).for_each(|(item, change)| merge(item, change, shape.items()));
     let mut pending = merged.into_iter().enumerate().peekable();
     let mut result = Vec::new();
@@ -193,15 +196,24 @@ fn merge_items(live: Vec<Value>, config: &[Value], shape: Shape<'_>) -> Vec<Valu
     result
 }
 
-/// Removes the paths in `doomed`, and any map or list that this leaves empty.
-pub fn remove(value: &mut Value, doomed: &FieldSet, shape: Shape<'_>) {
-    let survives = |child: &mut Value, doomed: Option<&FieldSet>, shape| {
-        doomed.is_none_or(|doomed| {
-            let size = |value: &Value| value.items().len() + value.entries().len();
-            let before = size(child);
-            remove(child, doomed, shape);
-            !doomed.member && (before == 0 || size(child) > 0)
-        })
+/// What is left of a map or list whose last part is removed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Emptied {
+    Null,
+    /// kube-apiserver leaves a null even where its own validation then refuses it. There, we leave it empty.
+    NullIfAllowed,
+}
+
+/// Removes the paths in `doomed`.
+pub fn remove(value: &mut Value, doomed: &FieldSet, shape: Shape<'_>, emptied: Emptied) {
+    let survives = |child: &mut Value, doomed: Option<&FieldSet>, shape: Shape<'_>| {
+        let Some(doomed) = doomed.filter(|doomed| !doomed.member) else { return doomed.is_none() };
+        remove(child, doomed, shape, emptied);
+        let allows_null = shape.node.nullable || shape.node.default.is_some() || shape.kind().is_empty();
+        if (child.is_object() || child.is_array()) && !has_parts(child) && (emptied == Emptied::Null || allows_null) {
+            *child = Value::Null;
+        }
+        true
     };
     match value {
         Value::Object(map) if !shape.is_atomic_map() => {

@@ -21,12 +21,13 @@ use std::sync::LazyLock;
 
 pub use protobuf::Envelope;
 
-const FILES: [&str; 7] = [
+const FILES: [&str; 8] = [
     include_str!("types/meta.types"),
     include_str!("types/core.types"),
     include_str!("types/rbac.types"),
     include_str!("types/reviews.types"),
     include_str!("types/webhooks.types"),
+    include_str!("types/policies.types"),
     include_str!("types/apiextensions.types"),
     include_str!("types/plugins.types"),
 ];
@@ -37,8 +38,7 @@ static TYPES: LazyLock<HashMap<&'static str, Type>> = LazyLock::new(|| {
         let (words, description) = line.split_once(" | ").unwrap_or((line, ""));
         match (words.split_whitespace().collect::<Vec<_>>().as_slice(), types.last_mut()) {
             ([name, number, kind, flags @ ..], Some(owner)) if line.starts_with(' ') => {
-                let (outer, inner) = number.split_once('.').unwrap_or((number, "0"));
-                let number = [outer, inner].map(|part| part.parse().expect("a field's number"));
+                let number = number.split('.').map(|part| part.parse().expect("a field's number")).collect();
                 owner.fields.push(Field { name, number, kind: Kind::parse(kind), flags: flags.to_vec(), description });
             }
             ([name, flags @ ..], _) => {
@@ -73,7 +73,7 @@ impl Type {
 #[derive(Debug)]
 struct Field {
     name: &'static str,
-    number: [u32; 2],
+    number: Vec<u32>,
     kind: Kind,
     flags: Vec<&'static str>,
     description: &'static str,

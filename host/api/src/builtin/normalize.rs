@@ -104,7 +104,8 @@ impl Kind {
         match (self, &mut *value) {
             (_, Value::Null) => *value = self.zero(),
             (Self::Named(name), Value::Object(_)) => Type::named(name).normalize_fields(value, unknown)?,
-            (Self::SchemaOrList | Self::SchemaOrBool, Value::Object(_)) => SCHEMA.normalize(value, unknown)?,
+            // kube-apiserver decodes these leniently, and public CRDs rely on it.
+            (Self::SchemaOrList | Self::SchemaOrBool, Value::Object(_)) => SCHEMA.normalize(value, &mut Vec::new())?,
             (Self::Strings, _) => Self::List(Box::new(Self::String)).normalize(value, unknown)?,
             (Self::List(inner), Value::Array(items)) => {
                 for (index, item) in items.iter_mut().enumerate() {

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use prost::encoding::{WireType, decode_key, decode_varint};
 use serde_json::{Map, Value};
 
-use super::{Kind, SCHEMA, Type};
+use super::{Field, Kind, SCHEMA, Type};
 use crate::{Json, limits, time};
 
 /// One field on the wire. Numbers of every width are in `number`.
@@ -75,15 +75,8 @@ impl Type {
         }
         let mut object = Value::Object(Map::new());
         let mut flattened = Vec::new();
-        for (tag, wire) in fields(bytes)? {
-            if self.fields.iter().any(|field| field.number == [tag, 1]) {
-                flattened.extend(fields(wire.bytes)?.into_iter().map(|(inner, wire)| ([tag, inner], wire)));
-            } else {
-                flattened.push(([tag, 0], wire));
-            }
-        }
-        for (number, wire) in flattened {
-            let Some(field) = self.fields.iter().find(|field| field.number == number) else { continue };
+        self.flatten(&mut Vec::new(), bytes, &mut flattened)?;
+        for (field, wire) in flattened {
             match (&field.kind, object.at(field.name)) {
                 (Kind::List(inner), Value::Array(items)) => items.push(inner.decode(wire, depth)?),
                 (Kind::List(inner), slot) => *slot = vec![inner.decode(wire, depth)?].into(),
@@ -95,6 +88,25 @@ impl Type {
             }
         }
         Ok(object)
+    }
+
+    /// Finds the known fields of a message, and of those within it that JSON writes inline. `number` leads to it.
+    fn flatten<'a, 'w>(
+        &'a self,
+        number: &mut Vec<u32>,
+        bytes: &'w [u8],
+        found: &mut Vec<(&'a Field, Wire<'w>)>,
+    ) -> Result<(), String> {
+        for (tag, wire) in fields(bytes)? {
+            number.push(tag);
+            match self.fields.iter().find(|field| field.number.starts_with(number)) {
+                Some(field) if field.number == *number => found.push((field, wire)),
+                Some(_) => self.flatten(number, wire.bytes, found)?,
+                None => {}
+            }
+            number.pop();
+        }
+        Ok(())
     }
 }
 

@@ -1,127 +1,166 @@
-//! The Common Expression Language, with Kubernetes' libraries.
+//! The Common Expression Language, with Kubernetes' libraries, type checks and costs.
 //!
-//! It is our own because every step must be charged to a budget, which the available crates cannot do.
+//! It is our own because the available crates have neither the checks nor the costs. An expression is parsed
+//! (`syntax`), checked and priced (`analysis`), and then evaluated (`eval`). It can be evaluated without having passed
+//! the checks, so a rule that an earlier release accepted still runs.
 
-mod check;
+mod analysis;
+mod budget;
+mod described;
+mod equality;
 mod eval;
-mod lexer;
 mod library;
-mod parser;
+mod syntax;
+mod types;
 mod value;
 
-use std::time::Duration;
+pub use self::budget::{Budget, Limit};
+pub use self::eval::Activation;
+use self::library::Overload;
+pub use self::library::authorizer::{AccessCheck, Decision};
+pub use self::library::quantity::whole_quantity;
+use self::syntax::Tree;
+pub use self::types::Type;
+pub use self::value::Val;
+use crate::shape::Shape;
 
-pub use check::Ty;
-pub use value::Val;
-
-use self::parser::Expr;
-use crate::limits;
-
-/// Why an expression has no value.
+/// Why an expression has no value. Only an `Error` is ever absorbed by `||`, `&&` or a macro.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Failure {
     Error(String),
-    /// Unlike an error, this is never absorbed by `||`, `&&` or a macro.
-    OverBudget(String),
+    OverBudget(Limit),
+    /// The caller is to ask the authorizer, and evaluate again with the decision in the [`Activation`].
+    Undecided(Box<AccessCheck>),
 }
 
-type Outcome<'a> = Result<Val<'a>, Failure>;
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Error(message) => f.write_str(message),
+            Self::OverBudget(limit) => limit.fmt(f),
+            Self::Undecided(_) => f.write_str("there is no authorizer to ask"),
+        }
+    }
+}
+
+pub type Outcome<'a> = Result<Val<'a>, Failure>;
+
+pub const NO_OVERLOAD: &str = "no such overload";
 
 fn fail<T>(message: impl Into<String>) -> Result<T, Failure> {
     Err(Failure::Error(message.into()))
 }
 
 fn no_overload<T>() -> Result<T, Failure> {
-    fail("no such overload")
+    fail(NO_OVERLOAD)
 }
 
-/// What all the rules of one object may spend together.
-pub struct Budget {
-    limit: u64,
-    spent: u64,
-    rule_started_at: u64,
-    next_clock_check: u64,
-    /// The thread's CPU time at the first look at the clock.
-    began: Option<Duration>,
+/// Each accepts all that the one before it does.
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
+pub enum Strictness {
+    /// What kube-apiserver 1.34 takes in a new expression, which 1.33 must be able to run too.
+    New,
+    /// What it takes in an expression that is already stored.
+    Stored,
+    /// Whatever can work here. Plugins may rely on it.
+    Lenient,
 }
 
-const STEPS_BETWEEN_CLOCK_CHECKS: u64 = 1000;
+/// What an expression may refer to.
+pub struct Declarations<'a> {
+    pub variables: Vec<(&'a str, Type<'a>)>,
+    pub strictness: Strictness,
+    /// The schema that bounds the sizes of the variables.
+    pub sizes: Option<Shape<'a>>,
+}
 
-impl Default for Budget {
-    fn default() -> Self {
-        Self::of(limits::CEL_OBJECT_COST)
+/// What the checks find out about an expression that passes them.
+#[derive(Debug)]
+pub struct Checked<'a> {
+    pub result: Type<'a>,
+    /// The most that it can cost.
+    pub cost: u64,
+}
+
+impl<'a> Checked<'a> {
+    /// Kubernetes does not take `dyn` for another type, even where it would work.
+    pub fn gives(&self, wanted: &Type<'a>, strictness: Strictness) -> bool {
+        self.result == *wanted || (strictness == Strictness::Lenient && self.result == Type::Dyn)
     }
 }
 
-impl Budget {
-    pub fn of(limit: u64) -> Self {
-        Self { limit, spent: 0, rule_started_at: 0, next_clock_check: STEPS_BETWEEN_CLOCK_CHECKS, began: None }
-    }
+/// Why an expression does not pass the checks.
+#[derive(Debug, PartialEq)]
+pub enum Refusal {
+    Compilation(String),
+    /// A constant in it cannot be evaluated.
+    Instantiation(String),
+}
 
-    pub(crate) fn is_overdrawn(&self) -> bool {
-        self.spent > self.limit
-    }
-
-    fn charge(&mut self, cost: usize) -> Result<(), Failure> {
-        self.spent = self.spent.saturating_add(cost as u64);
-        let over = |limit: String| Err(Failure::OverBudget(limit));
-        if self.spent - self.rule_started_at > limits::CEL_RULE_COST {
-            return over(format!("call cost exceeds limit of {}", limits::CEL_RULE_COST));
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Compilation(problem) => write!(f, "compilation failed: {problem}"),
+            Self::Instantiation(problem) => write!(f, "program instantiation failed: {problem}"),
         }
-        if self.spent > self.limit {
-            return over(format!("the object's cost exceeds limit of {}", self.limit));
-        }
-        if self.spent >= self.next_clock_check {
-            self.next_clock_check = self.spent + STEPS_BETWEEN_CLOCK_CHECKS;
-            let now = limits::thread_cpu_time();
-            if now.saturating_sub(*self.began.get_or_insert(now)) > limits::CEL_CPU_TIME {
-                return over(format!("CPU time exceeds limit of {:?}", limits::CEL_CPU_TIME));
-            }
-        }
-        Ok(())
-    }
-
-    /// Text is charged by the ten bytes.
-    fn charge_text(&mut self, bytes: usize) -> Result<(), Failure> {
-        self.charge(bytes / 10)
     }
 }
 
 #[derive(Debug)]
-pub struct Program(Expr);
+pub struct Program {
+    source: String,
+    tree: Tree,
+    /// For each node, the one overload that its types allow. Empty until the expression has passed the checks.
+    overloads: Vec<Option<&'static Overload>>,
+    /// Whether it may read fields that Kubernetes hides from rules.
+    is_lenient: bool,
+}
 
 impl Program {
-    pub fn parse(source: &str) -> Result<Self, String> {
-        parser::parse(source).map(Self)
+    pub fn parse(source: &str) -> Result<Self, Refusal> {
+        let tree =
+            syntax::parse(source).map_err(|issue| Refusal::Compilation(syntax::describe(source, vec![issue])))?;
+        Ok(Self { source: source.into(), tree, overloads: Vec::new(), is_lenient: true })
     }
 
-    /// Parses, and checks names and types as far as `variables` tell them.
-    pub fn compile(source: &str, variables: &[(&str, Ty<'_>)], wanted: &Ty<'_>) -> Result<Self, String> {
-        let program = Self::parse(source)?;
-        check::check(&program.0, variables, wanted).map(|()| program)
+    pub fn check<'a>(&mut self, declarations: &Declarations<'a>) -> Result<Checked<'a>, Refusal> {
+        let typed = analysis::check(&self.tree, declarations)
+            .map_err(|issues| Refusal::Compilation(syntax::describe(&self.source, issues)))?;
+        analysis::check_constants(&self.tree.root, declarations.strictness).map_err(Refusal::Instantiation)?;
+        let only = |overloads: &Vec<&'static Overload>| if let [only] = overloads[..] { Some(only) } else { None };
+        self.overloads = typed.overloads.iter().map(only).collect();
+        self.is_lenient = declarations.strictness == Strictness::Lenient;
+        let cost = analysis::estimate(&self.tree.root, &typed, declarations.sizes);
+        Ok(Checked { result: typed.of(&self.tree.root).clone(), cost })
+    }
+
+    pub fn source(&self) -> &str {
+        &self.source
     }
 
     pub fn mentions(&self, variable: &str) -> bool {
-        self.0.mentions(variable)
+        self.tree.root.mentions(variable)
     }
+}
 
-    pub fn evaluate<'a>(&'a self, variables: &[(&'a str, Val<'a>)], budget: &mut Budget) -> Outcome<'a> {
-        budget.rule_started_at = budget.spent;
-        eval::Evaluator { scope: variables.to_vec(), budget }.eval(&self.0)
-    }
+pub fn is_identifier(name: &str) -> bool {
+    let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    is_word && name.starts_with(|first: char| !first.is_ascii_digit()) && !syntax::RESERVED.contains(&name)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::limits;
 
-    fn run(source: &str) -> Result<bool, Failure> {
-        let program = Program::compile(source, &[], &Ty::Bool).map_err(Failure::Error)?;
-        program.evaluate(&[], &mut Budget::default()).map(|value| matches!(value, Val::Bool(true)))
+    fn run(source: &str, budget: &mut Budget) -> Result<bool, Failure> {
+        let program = Program::parse(source).unwrap();
+        Activation::new(Vec::new()).evaluate(&program, budget).map(|value| matches!(value, Val::Bool(true)))
     }
 
     #[test]
     fn errors_are_absorbed_only_where_the_answer_is_already_known() {
+        let run = |source| run(source, &mut Budget::default());
         assert_eq!(run("1 / 0 == 1 || true"), Ok(true));
         assert_eq!(run("[0, 1].exists(x, 1 / x == 1)"), Ok(true));
         assert_eq!(run("1 / 0 == 1 || false"), fail("division by zero"));
@@ -130,12 +169,20 @@ mod tests {
 
     #[test]
     fn runaway_expressions_exhaust_the_budget() {
-        let doubling =
-            format!("cel.bind(a, 'xxxxxxxxxx', {}a.size() > 0{}", "cel.bind(a, a + a, ".repeat(40), ")".repeat(41));
-        let sharing = format!("cel.bind(a, [1], {}a == a{}", "cel.bind(a, [a, a], ".repeat(40), ")".repeat(41));
-        let nested = "lists.range(1000).all(a, lists.range(1000).all(b, lists.range(1000).all(c, true))) || true";
-        for source in [&doubling, &sharing, nested, "lists.range(9000000000).size() > 0"] {
-            assert!(matches!(run(source), Err(Failure::OverBudget(_))), "{source}");
+        let forty_times = |first: &str, step: &str, last: &str| {
+            format!("cel.bind(a, {first}, {}{last}{}", format!("cel.bind(a, {step}, ").repeat(40), ")".repeat(41))
+        };
+        for source in [
+            &forty_times("'xxxxxxxxxx'", "a + a", "a.size() > 0"),
+            &forty_times("[1]", "a + a", "a.size() > 0"),
+            &forty_times("'xx'", "a.replace('x', a)", "a.size() > 0"),
+            &forty_times("[1]", "[a, a]", "a == a"),
+            &forty_times("[1]", "[a, a]", "'%s'.format([a]) == ''"),
+            &forty_times("[1]", "[a, a]", "a.flatten(40).size() > 0"),
+            "lists.range(1000).all(a, lists.range(1000).all(b, lists.range(1000).all(c, true))) || true",
+            "lists.range(9000000000).size() > 0",
+        ] {
+            assert!(matches!(run(source, &mut Budget::default()), Err(Failure::OverBudget(_))), "{source}");
         }
     }
 
@@ -145,18 +192,26 @@ mod tests {
             "(".repeat(50_000),
             format!("1{}", "+1".repeat(40_000)),
             format!("a{}", ".b".repeat(40_000)),
-            "!".repeat(50_000),
+            "!-".repeat(40_000),
+            "a?b:".repeat(20_000),
+            "a?".repeat(40_000),
         ] {
-            assert!(Program::parse(&source).is_err());
+            assert!(Program::parse(&source).unwrap_err().to_string().contains("limit"));
         }
     }
 
     #[test]
+    fn types_that_double_are_refused_before_they_can_fill_the_memory() {
+        let mut program = Program::parse(&format!("[1]{}", ".map(a, {a: a})".repeat(60))).unwrap();
+        let declarations = Declarations { variables: Vec::new(), strictness: Strictness::New, sizes: None };
+        assert!(program.check(&declarations).unwrap_err().to_string().contains("limit"));
+    }
+
+    #[test]
     fn time_that_the_thread_spends_waiting_is_not_charged() {
-        let program = Program::parse("lists.range(5000).all(a, a >= 0)").unwrap();
         let mut budget = Budget::default();
-        assert!(program.evaluate(&[], &mut budget).is_ok());
-        std::thread::sleep(limits::CEL_CPU_TIME + Duration::from_millis(100));
-        assert!(program.evaluate(&[], &mut budget).is_ok());
+        assert_eq!(run("lists.range(9000).all(a, a >= 0)", &mut budget), Ok(true));
+        std::thread::sleep(limits::CEL_CPU_TIME + std::time::Duration::from_millis(100));
+        assert_eq!(run("lists.range(9000).all(a, a >= 0)", &mut budget), Ok(true));
     }
 }

@@ -1,17 +1,19 @@
-use std::borrow::Cow;
-use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::rc::Rc;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use chrono::{DateTime, Utc};
+use base64::Engine;
+use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use serde_json::{Map, Value};
 
-use super::library::Quantity;
-use super::{Budget, Failure, no_overload};
-use crate::shape::{ListKind, Shape};
-use crate::time;
+use super::library::authorizer::{self, AccessCheck, Decision};
+use super::library::{NamedFormat, Quantity};
+use super::{Budget, Failure, Outcome, described, fail, no_overload};
+use crate::go::time::{Time, parse_date};
+use crate::go::url::Url;
+use crate::pattern::Pattern;
+use crate::shape::Shape;
+use crate::{formats, object};
 
 /// Text that is cheap to copy, wherever it came from.
 #[derive(Debug, Clone)]
@@ -31,12 +33,41 @@ impl std::ops::Deref for Text<'_> {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Key {
-    Bool(bool),
-    Int(i128),
-    String(Rc<str>),
+impl PartialEq for Text<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
 }
+
+impl Eq for Text<'_> {}
+
+impl PartialOrd for Text<'_> {
+    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Text<'_> {
+    fn cmp(&self, other: &Self) -> std::cmp::Ordering {
+        (**self).cmp(other)
+    }
+}
+
+/// A scalar, in a form that is the same for all values that are equal.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Key<'a> {
+    Null,
+    Bool(bool),
+    Whole(i128),
+    Fraction(u64),
+    String(Text<'a>),
+    Bytes(Rc<[u8]>),
+    Duration(i64),
+    Timestamp(crate::time::Instant),
+}
+
+/// Each key as it was written, and its value.
+pub type Entries<'a> = BTreeMap<Key<'a>, (Val<'a>, Val<'a>)>;
 
 /// A CEL value. An object's lists and maps are read where they lie, never copied.
 #[derive(Debug, Clone)]
@@ -50,55 +81,89 @@ pub enum Val<'a> {
     Bytes(Rc<[u8]>),
     List(Rc<[Val<'a>]>),
     JsonList(&'a [Value], Shape<'a>),
-    Map(Rc<BTreeMap<Key, Val<'a>>>),
+    /// The sum of a set or a keyed list and another list, which is of the same kind.
+    MergedList(Rc<[Val<'a>]>, Shape<'a>),
+    Map(Rc<Entries<'a>>),
     JsonMap(&'a Map<String, Value>, Shape<'a>),
-    Timestamp(DateTime<Utc>),
+    Timestamp(Time),
     /// Nanoseconds.
     Duration(i64),
     Optional(Option<Rc<Val<'a>>>),
     Type(&'a str),
-    Pattern(&'a crate::pattern::Pattern),
-    Quantity(Quantity),
-    Url(Rc<url::Url>),
+    /// A literal string that has been compiled.
+    Pattern(&'a Pattern, &'a str),
+    Quantity(Rc<Quantity>),
+    Url(Rc<Url>),
     Ip(IpAddr),
     Cidr(ipnet::IpNet),
     Semver(Rc<semver::Version>),
-    Format(Text<'a>),
+    Format(&'static NamedFormat),
+    /// A check that is being put together, and the type that it has so far.
+    Authorizer(&'static str, Rc<AccessCheck>),
+    Decision(&'a Decision),
+    /// A policy's `variables`, each of which is evaluated when it is first used.
+    Variables,
+    /// JSON that does not fit its schema. Using it is an error.
+    Invalid(Rc<str>),
 }
 
-/// The property that a CEL name stands for: `a__dash__b` is `a-b`, and `__namespace__` is `namespace`.
-pub fn unescape(name: &str) -> Cow<'_, str> {
-    if !name.contains("__") {
-        return name.into();
-    }
-    let plain = name.replace("__dot__", ".").replace("__dash__", "-").replace("__slash__", "/");
-    match plain.strip_prefix("__").and_then(|rest| rest.strip_suffix("__")) {
-        Some(keyword) if !keyword.contains('_') && keyword != "underscores" => keyword.to_owned().into(),
-        _ => plain.replace("__underscores__", "__").into(),
-    }
+fn decode_bytes(text: &str) -> Option<Rc<[u8]>> {
+    let config = GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true);
+    let bytes = GeneralPurpose::new(&base64::alphabet::STANDARD, config).decode(text);
+    bytes.ok().map(Rc::from)
+}
+
+/// Why a value cannot be read as its schema says. kube-apiserver names Go's types.
+fn misfit(value: &Value, shape: Shape<'_>) -> String {
+    let found = match object::type_name(value) {
+        "boolean" => "bool",
+        "integer" => "int64",
+        "number" => "float64",
+        "array" => "[]interface {}",
+        "object" => "map[string]interface {}",
+        other => other,
+    };
+    let problem = match (value, shape.kind()) {
+        (Value::Null, _) => "got null for schema with nullable=false".into(),
+        _ if shape.node.is_int_or_string => "expected XIntOrString value to be either a string or integer".into(),
+        (Value::String(text), "" | "string") => {
+            return format!("Invalid {} formatted string {}", shape.format(), crate::shorten(text, 256));
+        }
+        (_, "object") => "expected a map for the provided schema with type=object".into(),
+        (_, "array") => "expected an array for the provided schema with type=array".into(),
+        (_, "integer") => format!("expected int, got {found}"),
+        (_, "number") => format!("expected float, got {found}"),
+        (_, "boolean") => format!("expected bool, got {found}"),
+        (_, wanted) => format!("expected {wanted}, got {found}"),
+    };
+    format!("invalid data, {problem}")
 }
 
 impl<'a> Val<'a> {
     pub fn from_json(value: &'a Value, shape: Shape<'a>) -> Self {
-        match value {
-            Value::Null => Self::Null,
-            Value::Bool(flag) => Self::Bool(*flag),
-            Value::Number(number) => match number.as_i64().filter(|_| shape.kind() != "number") {
-                Some(int) => Self::Int(int),
-                None => Self::Double(number.as_f64().unwrap_or_default()),
-            },
-            Value::String(text) => {
-                let typed = match shape.format() {
-                    "date-time" => time::parse(text).map(Self::Timestamp),
-                    "date" => time::parse(&format!("{text}T00:00:00Z")).map(Self::Timestamp),
-                    "duration" => time::parse_duration(text).map(Self::Duration),
-                    "byte" => BASE64_STANDARD.decode(text).ok().map(|bytes| Self::Bytes(bytes.into())),
-                    _ => None,
-                };
-                typed.unwrap_or(Self::String(Text::Borrowed(text)))
-            }
-            Value::Array(items) => Self::JsonList(items, shape),
-            Value::Object(map) => Self::JsonMap(map, shape),
+        let read = match (value, shape.kind()) {
+            (Value::Null, kind) => (kind.is_empty() || shape.node.nullable).then_some(Self::Null),
+            (Value::String(text), _) if shape.node.is_int_or_string => Some(Self::text(text)),
+            (_, _) if shape.node.is_int_or_string => value.as_i64().map(Self::Int),
+            (Value::Bool(flag), "" | "boolean") => Some(Self::Bool(*flag)),
+            (Value::Number(number), "") => number.as_i64().map(Self::Int).or_else(|| number.as_f64().map(Self::Double)),
+            (Value::Number(number), "integer") => number.as_i64().map(Self::Int),
+            (Value::Number(number), "number") => number.as_f64().map(Self::Double),
+            (Value::String(text), "" | "string") => Self::from_formatted(text, shape.format()),
+            (Value::Array(items), "" | "array") => Some(Self::JsonList(items, shape)),
+            (Value::Object(map), "" | "object") => Some(Self::JsonMap(map, shape)),
+            _ => None,
+        };
+        read.unwrap_or_else(|| Self::Invalid(misfit(value, shape).into()))
+    }
+
+    fn from_formatted(text: &'a str, format: &str) -> Option<Self> {
+        match format {
+            "date-time" => Time::parse(text).or_else(|| Time::parse(&format!("{text}Z"))).map(Self::Timestamp),
+            "date" => Some(Self::Timestamp(parse_date(text)?.and_hms_opt(0, 0, 0)?.and_utc().into())),
+            "duration" => formats::duration(text).map(Self::Duration),
+            "byte" => decode_bytes(text).map(Self::Bytes),
+            _ => Some(Self::text(text)),
         }
     }
 
@@ -106,20 +171,55 @@ impl<'a> Val<'a> {
         Self::Optional(value.map(Rc::new))
     }
 
-    pub(super) fn string(text: impl AsRef<str>) -> Self {
-        Self::String(Text::Shared(text.as_ref().into()))
+    pub fn authorizer() -> Self {
+        Self::Authorizer(authorizer::AUTHORIZER, Rc::default())
+    }
+
+    /// As `authorizer.requestResource` is.
+    pub fn resource_check(check: AccessCheck) -> Self {
+        Self::Authorizer(authorizer::RESOURCE_CHECK, check.into())
+    }
+
+    pub(super) fn text(text: &'a str) -> Self {
+        Self::String(Text::Borrowed(text))
+    }
+
+    pub(super) fn string(text: impl AsRef<str>, budget: &mut Budget) -> Outcome<'a> {
+        budget.allocate(text.as_ref().len()).map(|()| Self::String(Text::Shared(text.as_ref().into())))
+    }
+
+    pub(super) fn list(items: Vec<Self>, budget: &mut Budget) -> Outcome<'a> {
+        budget.allocate_values(items.len()).map(|()| Self::List(items.into()))
+    }
+
+    pub(super) fn strings(texts: impl IntoIterator<Item = impl AsRef<str>>, budget: &mut Budget) -> Outcome<'a> {
+        let made = |text| budget.allocate_values(1).and_then(|()| Self::string(text, budget));
+        texts.into_iter().map(made).collect::<Result<_, _>>().map(Self::List)
     }
 
     pub(super) fn count(count: usize) -> Self {
         Self::Int(count as i64)
     }
 
+    pub(super) fn valid(self) -> Outcome<'a> {
+        if let Self::Invalid(problem) = &self { fail(&**problem) } else { Ok(self) }
+    }
+
+    pub(super) fn check_index(&self) -> Result<(), Failure> {
+        let is_index = matches!(self, Self::String(_) | Self::Int(_) | Self::Uint(_) | Self::Double(_) | Self::Bool(_));
+        if is_index { Ok(()) } else { fail(format!("invalid qualifier type: {}", self.type_name())) }
+    }
+
     pub(super) fn list_len(&self) -> Option<usize> {
         match self {
-            Self::List(items) => Some(items.len()),
+            Self::List(items) | Self::MergedList(items, _) => Some(items.len()),
             Self::JsonList(items, _) => Some(items.len()),
             _ => None,
         }
+    }
+
+    pub(super) fn is_list(&self) -> bool {
+        self.list_len().is_some()
     }
 
     pub(super) fn map_len(&self) -> Option<usize> {
@@ -130,148 +230,153 @@ impl<'a> Val<'a> {
         }
     }
 
+    /// What `size` gives.
+    pub(super) fn len(&self) -> Option<usize> {
+        match self {
+            Self::String(text) => Some(text.chars().count()),
+            Self::Pattern(_, source) => Some(source.chars().count()),
+            Self::Bytes(bytes) => Some(bytes.len()),
+            _ => self.list_len().or_else(|| self.map_len()),
+        }
+    }
+
+    /// How long it takes to read through, if it is text.
+    pub(super) fn bytes(&self) -> usize {
+        match self {
+            Self::String(text) => text.len(),
+            Self::Bytes(bytes) => bytes.len(),
+            _ => 0,
+        }
+    }
+
     pub(super) fn item(&self, index: usize) -> Option<Self> {
         match self {
-            Self::List(items) => items.get(index).cloned(),
+            Self::List(items) | Self::MergedList(items, _) => items.get(index).cloned(),
             Self::JsonList(items, shape) => items.get(index).map(|item| Self::from_json(item, shape.items())),
             _ => None,
         }
     }
 
-    /// A list's items, charged for.
-    pub(super) fn items(&self, budget: &mut Budget) -> Result<Vec<Self>, Failure> {
-        let Some(length) = self.list_len() else { return no_overload() };
-        budget.charge(length)?;
-        Ok((0..length).filter_map(|index| self.item(index)).collect())
+    /// Nothing, unless this is a list.
+    pub fn items(&self) -> impl DoubleEndedIterator<Item = Self> + ExactSizeIterator {
+        (0..self.list_len().unwrap_or(0)).map(|index| self.item(index).unwrap_or(Self::Null))
     }
 
     /// A map's keys and values, or a list's indexes and items.
-    pub(super) fn pairs(&self) -> Result<Box<dyn Iterator<Item = (Self, Self)> + '_>, Failure> {
+    pub fn pairs(&self) -> Result<Box<dyn Iterator<Item = (Self, Self)> + '_>, Failure> {
         Ok(match self {
-            Self::Map(map) => Box::new(map.iter().map(|(key, value)| (Self::from_key(key), value.clone()))),
-            Self::JsonMap(map, shape) => Box::new(
-                map.iter()
-                    .map(|(key, value)| (Self::String(Text::Borrowed(key)), Self::from_json(value, shape.child(key)))),
-            ),
-            Self::List(_) | Self::JsonList(..) => {
-                Box::new((0..).map_while(|index| Some((Self::count(index), self.item(index)?))))
-            }
+            Self::Map(map) => Box::new(map.values().cloned()),
+            Self::JsonMap(map, shape) => Box::new(map.iter().map(|(key, value)| {
+                let name = if described::is_object(*shape) {
+                    Self::String(Text::Shared(described::escape(key).into()))
+                } else {
+                    Self::text(key)
+                };
+                (name, Self::from_json(value, shape.child(key)))
+            })),
+            _ if self.is_list() => Box::new((0..).map(Self::Int).zip(self.items())),
             _ => return no_overload(),
         })
     }
 
-    pub(super) fn key(&self) -> Result<Key, Failure> {
-        match self {
-            Self::Bool(flag) => Ok(Key::Bool(*flag)),
-            Self::Int(int) => Ok(Key::Int((*int).into())),
-            Self::Uint(int) => Ok(Key::Int((*int).into())),
-            Self::String(text) => Ok(Key::String((**text).into())),
-            _ => no_overload(),
-        }
+    pub(super) fn key(&self) -> Option<Key<'a>> {
+        Some(match self {
+            Self::Null => Key::Null,
+            Self::Bool(flag) => Key::Bool(*flag),
+            Self::Int(int) => Key::Whole((*int).into()),
+            Self::Uint(int) => Key::Whole((*int).into()),
+            Self::Double(number) if number.fract() == 0.0 && number.abs() < 1e30 => Key::Whole(*number as i128),
+            Self::Double(number) => Key::Fraction(number.to_bits()),
+            Self::String(text) => Key::String(text.clone()),
+            Self::Bytes(bytes) => Key::Bytes(bytes.clone()),
+            Self::Duration(nanos) => Key::Duration(*nanos),
+            Self::Timestamp(time) => Key::Timestamp(time.utc),
+            _ => return None,
+        })
     }
 
-    fn from_key(key: &Key) -> Self {
-        match key {
-            Key::Bool(flag) => Self::Bool(*flag),
-            Key::Int(int) => i64::try_from(*int).map_or(Self::Uint(*int as u64), Self::Int),
-            Key::String(text) => Self::String(Text::Shared(text.clone())),
-        }
-    }
-
-    /// A map's value at `key`.
-    pub(super) fn get(&self, key: &Self) -> Result<Option<Self>, Failure> {
+    /// A map's value at `key`. Only a lenient look finds a field that the schema does not declare.
+    pub(super) fn get(&self, key: &Self, is_lenient: bool) -> Result<Option<Self>, Failure> {
         match (self, key) {
-            (Self::Map(map), _) => Ok(map.get(&key.key()?).cloned()),
-            (Self::JsonMap(map, shape), Self::String(key)) => {
-                Ok(map.get(&**key).map(|value| Self::from_json(value, shape.child(key))))
+            (Self::Map(map), _) => Ok(key.key().and_then(|key| map.get(&key)).map(|(_, value)| value.clone())),
+            (Self::JsonMap(map, shape), Self::String(key)) if described::is_object(*shape) => {
+                Self::member(map, *shape, &described::unescape(key), is_lenient)
             }
+            (Self::JsonMap(map, shape), Self::String(key)) => Self::member(map, *shape, key, is_lenient),
+            (Self::JsonMap(_, shape), _) if shape.kind().is_empty() => Ok(None),
             _ => no_overload(),
         }
     }
 
-    pub(super) fn type_name(&self) -> &'static str {
+    pub(super) fn member(
+        map: &'a Map<String, Value>,
+        shape: Shape<'a>,
+        key: &str,
+        is_lenient: bool,
+    ) -> Result<Option<Self>, Failure> {
+        let Some(value) = map.get(key).filter(|value| !(value.is_null() && described::is_object(shape))) else {
+            return Ok(None);
+        };
+        let declared = if is_lenient || shape.kind().is_empty() {
+            Some(shape.child(key))
+        } else {
+            described::property(shape, key).or_else(|| described::map_values(shape))
+        };
+        declared.map(|shape| Self::from_json(value, shape).valid()).transpose()
+    }
+
+    pub fn type_name(&self) -> &'static str {
         match self {
             Self::Null => "null_type",
             Self::Bool(_) => "bool",
             Self::Int(_) => "int",
             Self::Uint(_) => "uint",
             Self::Double(_) => "double",
-            Self::String(_) => "string",
+            Self::String(_) | Self::Pattern(..) => "string",
             Self::Bytes(_) => "bytes",
-            Self::List(_) | Self::JsonList(..) => "list",
-            Self::Map(_) | Self::JsonMap(..) => "map",
+            Self::List(_) | Self::JsonList(..) | Self::MergedList(..) => "list",
+            Self::Map(_) | Self::JsonMap(..) | Self::Variables => "map",
             Self::Timestamp(_) => "google.protobuf.Timestamp",
             Self::Duration(_) => "google.protobuf.Duration",
-            Self::Optional(_) => "optional_type",
+            Self::Optional(_) => super::types::OPTIONAL,
             Self::Type(_) => "type",
-            _ => "opaque",
+            Self::Quantity(_) => "kubernetes.Quantity",
+            Self::Url(_) => "kubernetes.URL",
+            Self::Ip(_) => "net.IP",
+            Self::Cidr(_) => "net.CIDR",
+            Self::Semver(_) => "kubernetes.Semver",
+            Self::Format(_) => "kubernetes.NamedFormat",
+            Self::Authorizer(name, _) => name,
+            Self::Decision(_) => authorizer::DECISION,
+            Self::Invalid(_) => "error",
         }
     }
 
-    /// None where the two have no order.
-    pub(super) fn order(&self, other: &Self) -> Option<Ordering> {
-        let exact = |value: &Self| if let Ok(Key::Int(int)) = value.key() { Some(int) } else { None };
-        match (self, other) {
-            (Self::String(a), Self::String(b)) => Some((**a).cmp(b)),
-            (Self::Bytes(a), Self::Bytes(b)) => Some(a.cmp(b)),
-            (Self::Bool(a), Self::Bool(b)) => Some(a.cmp(b)),
-            (Self::Timestamp(a), Self::Timestamp(b)) => Some(a.cmp(b)),
-            (Self::Duration(a), Self::Duration(b)) => Some(a.cmp(b)),
-            (Self::Quantity(a), Self::Quantity(b)) => Some(a.cmp(b)),
-            (Self::Semver(a), Self::Semver(b)) => Some(a.cmp_precedence(b)),
-            (Self::Double(a), Self::Double(b)) => a.partial_cmp(b),
-            (Self::Double(a), Self::Int(_) | Self::Uint(_)) => a.partial_cmp(&(exact(other)? as f64)),
-            (Self::Int(_) | Self::Uint(_), Self::Double(b)) => (exact(self)? as f64).partial_cmp(b),
-            (Self::Int(_) | Self::Uint(_), Self::Int(_) | Self::Uint(_)) => Some(exact(self)?.cmp(&exact(other)?)),
-            _ => None,
-        }
-    }
-
-    pub(super) fn equals(&self, other: &Self, budget: &mut Budget) -> Result<bool, Failure> {
-        budget.charge(1)?;
-        Ok(match (self, other) {
-            (Self::Null, Self::Null) | (Self::Optional(None), Self::Optional(None)) => true,
-            (Self::Optional(Some(a)), Self::Optional(Some(b))) => a.equals(b, budget)?,
-            (Self::String(a), Self::String(b)) | (Self::Format(a), Self::Format(b)) => {
-                budget.charge_text(a.len().min(b.len())).map(|()| **a == **b)?
+    /// What `string` gives.
+    pub fn to_text(&self) -> Result<String, Failure> {
+        Ok(match self {
+            Self::String(text) => (**text).into(),
+            Self::Bool(value) => value.to_string(),
+            Self::Int(value) => value.to_string(),
+            Self::Uint(value) => value.to_string(),
+            Self::Double(value) => crate::go::number::general(*value),
+            Self::Bytes(bytes) => String::from_utf8(bytes.to_vec())
+                .or_else(|_| fail("invalid UTF-8 in bytes, cannot convert to string"))?,
+            Self::Timestamp(time) => time.to_string(),
+            Self::Duration(nanos) => {
+                format!("{}s", (nanos / 1_000_000_000) as f64 + (nanos % 1_000_000_000) as f64 / 1e9)
             }
-            (Self::Type(a), Self::Type(b)) => a == b,
-            (Self::Url(a), Self::Url(b)) => a == b,
-            (Self::Ip(a), Self::Ip(b)) => a == b,
-            (Self::Cidr(a), Self::Cidr(b)) => a == b,
-            _ if self.list_len().is_some() => self.list_len() == other.list_len() && self.same_items(other, budget)?,
-            _ if self.map_len().is_some() => self.map_len() == other.map_len() && self.same_entries(other, budget)?,
-            _ => self.order(other) == Some(Ordering::Equal),
+            Self::Ip(ip) => ip.to_string(),
+            Self::Cidr(network) => network.to_string(),
+            _ => return no_overload(),
         })
     }
+}
 
-    fn same_entries(&self, other: &Self, budget: &mut Budget) -> Result<bool, Failure> {
-        for (key, value) in self.pairs()? {
-            if !other.get(&key).unwrap_or_default().map_or(Ok(false), |theirs| value.equals(&theirs, budget))? {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-
-    /// Sets and keyed lists are equal in any order.
-    fn same_items(&self, other: &Self, budget: &mut Budget) -> Result<bool, Failure> {
-        let is_unordered = matches!(self, Self::JsonList(_, shape) if *shape.list_kind() != ListKind::Atomic);
-        for ((_, item), (_, theirs)) in self.pairs()?.zip(other.pairs()?) {
-            if !(item.equals(&theirs, budget)? || (is_unordered && other.position(&item, budget)?.is_some())) {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-
-    /// Where `wanted` first stands in this list.
-    pub(super) fn position(&self, wanted: &Self, budget: &mut Budget) -> Result<Option<usize>, Failure> {
-        for (index, (_, item)) in self.pairs()?.enumerate() {
-            if item.equals(wanted, budget)? {
-                return Ok(Some(index));
-            }
-        }
-        Ok(None)
-    }
+/// Adds an entry, and says whether its key is new.
+pub fn insert<'a>(map: &mut Entries<'a>, key: Val<'a>, value: Val<'a>, budget: &mut Budget) -> Result<bool, Failure> {
+    budget.allocate_values(4)?;
+    budget.read(key.bytes())?;
+    let Some(plain) = key.key() else { return fail(format!("unsupported key type: {}", key.type_name())) };
+    Ok(map.insert(plain, (key, value)).is_none())
 }

@@ -10,7 +10,8 @@ use serde_json::Value;
 use crate::table::Column;
 use crate::{Subresource, Verb};
 
-pub use validate::{Dialect, validate, validate_client_config};
+pub use crate::schema::Dialect;
+pub use validate::{validate, validate_client_config};
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default)]

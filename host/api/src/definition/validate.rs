@@ -6,19 +6,14 @@ use serde_json::Value;
 
 use super::{Definition, VersionDefinition};
 use crate::jsonpath::JsonPath;
-use crate::schema::{Schema, structural};
+use crate::schema::check::{self, Findings};
+use crate::schema::{Dialect, PRESERVE_UNKNOWN, Schema, VALIDATIONS, field_path};
 use crate::{FieldErrors, Json, names};
 
 const MOST_SELECTABLE_FIELDS: usize = 8;
 
-/// A plugin may do more than a CRD: recursive schemas, and computed columns and fields.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Dialect {
-    Crd,
-    Plugin,
-}
-
-pub fn validate(path: &str, definition: &Definition, dialect: Dialect, errors: &mut FieldErrors) {
+pub fn validate(path: &str, definition: &Definition, dialect: Dialect, findings: &mut Findings) {
+    let errors = &mut findings.errors;
     let group = definition.group.as_str();
     errors.check_required(format!("{path}.group"), group, names::dns_subdomain);
     if names::dns_subdomain(group).is_empty() && !group.contains('.') {
@@ -37,7 +32,7 @@ pub fn validate(path: &str, definition: &Definition, dialect: Dialect, errors: &
     if versions.iter().filter(|version| version.storage).count() != 1 {
         errors.invalid(format!("{path}.versions"), listed, "must have exactly one version marked as storage version");
     }
-    (0..versions.len()).for_each(|index| validate_version(path, versions, index, dialect, errors));
+    (0..versions.len()).for_each(|index| validate_version(path, versions, index, dialect, findings));
 }
 
 fn validate_version(
@@ -45,18 +40,12 @@ fn validate_version(
     versions: &[VersionDefinition],
     index: usize,
     dialect: Dialect,
-    errors: &mut FieldErrors,
+    findings: &mut Findings,
 ) {
     let version = &versions[index];
     let own = format!("{path}.versions[{index}]");
-    errors.check(format!("{own}.name"), &version.name, names::dns_1035_label);
-    if version.deprecation_warning.is_some() && !version.deprecated {
-        errors.invalid(
-            format!("{own}.deprecationWarning"),
-            version.deprecation_warning.clone(),
-            "can only be set for deprecated versions",
-        );
-    }
+    findings.errors.check(format!("{own}.name"), &version.name, names::dns_1035_label);
+    validate_deprecation(&format!("{own}.deprecationWarning"), version, findings);
     // kube-apiserver reports once, at the top, on a part that all versions share.
     let place = |own_name: &str, shared_name: &str, same: &dyn Fn(&VersionDefinition) -> bool| {
         if dialect == Dialect::Crd && versions.iter().all(same) {
@@ -65,32 +54,72 @@ fn validate_version(
             Some(format!("{own}.{own_name}"))
         }
     };
-    let before = errors.0.len();
     let source = version.schema.parse();
     if source.is_null() {
-        errors.required(format!("{own}.schema.openAPIV3Schema"), "");
+        findings.errors.required(format!("{own}.schema.openAPIV3Schema"), "");
     } else if let Some(at) = place("schema", "validation", &|other| other.schema == version.schema) {
-        structural::check(&format!("{at}.openAPIV3Schema"), &source, dialect == Dialect::Plugin, errors);
-    }
-    match (errors.0.len() == before).then(|| Schema::compile(&source)) {
-        Some(Ok(schema)) => {
-            if let Some(at) = place("selectableFields", "selectableFields", &|other| {
-                other.selectable_fields == version.selectable_fields
-            }) {
-                validate_selectable(&at, version, &schema, dialect, errors);
-            }
+        let at = format!("{at}.openAPIV3Schema");
+        let mut sharing = versions.iter().filter(|other| other.name == version.name || at.contains(".validation."));
+        if sharing.any(|other| other.subresources.status.is_some()) {
+            validate_root_beside_status(&at, &source, dialect, &mut findings.objections);
         }
-        Some(Err(problem)) if errors.is_empty() => errors.invalid(format!("{own}.schema.openAPIV3Schema"), "", problem),
-        _ => {}
+        check::check(&at, &source, dialect, findings);
+    }
+    if let Some(at) =
+        place("selectableFields", "selectableFields", &|other| other.selectable_fields == version.selectable_fields)
+        && !version.selectable_fields.is_empty()
+    {
+        validate_selectable(&at, version, &Schema::compile(&source, dialect), dialect, &mut findings.errors);
     }
     if let Some(at) = place("subresources", "subresources", &|other| other.subresources == version.subresources) {
-        validate_subresources(&at, version, errors);
+        validate_subresources(&at, version, &mut findings.errors);
     }
     let columns = &version.additional_printer_columns;
     if let Some(at) = place("additionalPrinterColumns", "additionalPrinterColumns", &|other| {
         other.additional_printer_columns == *columns
     }) {
-        validate_columns(&at, version, dialect, errors);
+        validate_columns(&at, version, dialect, findings);
+    }
+}
+
+fn validate_deprecation(field: &str, version: &VersionDefinition, findings: &mut Findings) {
+    let Some(warning) = version.deprecation_warning.as_deref() else { return };
+    if !version.deprecated {
+        return findings.errors.invalid(field, warning, "can only be set for deprecated versions");
+    }
+    match warning.len() {
+        0 => findings.objections.invalid(field, warning, "must not be an empty string"),
+        257.. => findings.objections.invalid(field, warning, "must be <= 256 characters long"),
+        _ => {}
+    }
+    if let Some(at) = warning.find(|c| !crate::go::is_printable(c)) {
+        let detail =
+            format!("must only contain printable UTF-8 characters; non-printable character found at index {at}");
+        findings.objections.invalid(field, warning, detail);
+    }
+}
+
+/// A write to `/status` is checked against the schema of `status` alone, so the root may not tie that to the rest.
+fn validate_root_beside_status(path: &str, schema: &Value, dialect: Dialect, objections: &mut FieldErrors) {
+    const ALLOWED: &str = "description type format title maximum exclusiveMaximum minimum exclusiveMinimum maxLength \
+        minLength pattern maxItems minItems uniqueItems multipleOf required items properties externalDocs example";
+    let is_allowed = |key: &str| {
+        ALLOWED.split(' ').chain([PRESERVE_UNKNOWN, VALIDATIONS]).any(|allowed| allowed == key)
+            || (key == "definitions" && dialect == Dialect::Plugin)
+    };
+    let when = "at the root of the schema if the status subresource is enabled";
+    if !["", "object"].contains(&schema["type"].text()) {
+        objections.invalid(
+            format!("{path}.type"),
+            schema["type"].clone(),
+            format!("only \"object\" is allowed as the type {when}"),
+        );
+    } else if let Some(key) = schema.entries().keys().find(|key| !is_allowed(key)) {
+        objections.invalid(
+            path,
+            key.as_str(),
+            format!("only [{ALLOWED} {PRESERVE_UNKNOWN} {VALIDATIONS}] fields are allowed {when}"),
+        );
     }
 }
 
@@ -98,14 +127,8 @@ fn validate_names(path: &str, definition: &Definition, errors: &mut FieldErrors)
     let all = &definition.names;
     errors.check_required(format!("{path}.plural"), &all.plural, names::dns_1035_label);
     errors.check_required(format!("{path}.singular"), &all.singular, names::dns_1035_label);
-    let mixed_case: names::Check = |kind| {
-        names::dns_1035_label(&kind.to_lowercase())
-            .iter()
-            .map(|problem| format!("may have mixed case, but should otherwise match: {problem}"))
-            .collect()
-    };
-    errors.check_required(format!("{path}.kind"), &all.kind, mixed_case);
-    errors.check_required(format!("{path}.listKind"), &all.list_kind, mixed_case);
+    errors.check_required(format!("{path}.kind"), &all.kind, names::kind);
+    errors.check_required(format!("{path}.listKind"), &all.list_kind, names::kind);
     if !all.kind.is_empty() && all.kind == all.list_kind {
         errors.invalid(format!("{path}.listKind"), all.list_kind.as_str(), "kind and listKind may not be the same");
     }
@@ -126,6 +149,7 @@ fn validate_subresources(path: &str, version: &VersionDefinition, errors: &mut F
         ];
         for (key, value, roots) in paths {
             match value.map(String::as_str) {
+                Some("") if key == "labelSelectorPath" => {}
                 Some("") => errors.required(format!("{path}.scale.{key}"), ""),
                 Some(value)
                     if !roots.iter().any(|root| value.starts_with(&format!("{root}.")))
@@ -158,14 +182,25 @@ fn validate_subresources(path: &str, version: &VersionDefinition, errors: &mut F
     }
 }
 
-fn validate_columns(path: &str, version: &VersionDefinition, dialect: Dialect, errors: &mut FieldErrors) {
+fn validate_columns(path: &str, version: &VersionDefinition, dialect: Dialect, findings: &mut Findings) {
+    const FORMATS: [&str; 8] = ["byte", "date", "date-time", "double", "float", "int32", "int64", "password"];
     const TYPES: [&str; 5] = ["boolean", "date", "integer", "number", "string"];
     for (index, column) in version.additional_printer_columns.iter().enumerate() {
         let field = |key: &str| format!("{path}[{index}].{key}");
+        let errors = &mut findings.errors;
         if column.name.is_empty() {
             errors.required(field("name"), "");
         }
-        if !TYPES.contains(&column.kind.as_str()) {
+        if !column.format.is_empty() && !FORMATS.contains(&column.format.as_str()) {
+            findings.objections.invalid(
+                field("format"),
+                column.format.as_str(),
+                format!("must be one of {}", FORMATS.join(",")),
+            );
+        }
+        if column.kind.is_empty() {
+            errors.required(field("type"), format!("must be one of {}", TYPES.join(",")));
+        } else if !TYPES.contains(&column.kind.as_str()) {
             errors.invalid(field("type"), column.kind.as_str(), format!("must be one of {}", TYPES.join(",")));
         }
         match column.json_path.as_str() {
@@ -194,26 +229,19 @@ fn validate_selectable(
     for (index, selectable) in version.selectable_fields.iter().enumerate() {
         let field = format!("{path}[{index}].jsonPath");
         let text = selectable.json_path.as_str();
-        let target = text
-            .strip_prefix('.')
-            .and_then(|rest| rest.split('.').try_fold(schema.root(), |shape, step| shape.declared(step)));
-        match target.map(|shape| shape.kind()) {
+        match field_path::resolve(text, schema.root(), false).map(|(_, shape)| shape.kind()) {
+            Err(_) if dialect == Dialect::Plugin && [".kind", ".apiVersion"].contains(&text) => {}
             _ if !seen.insert(selectable.label()) => errors.duplicate(field, text),
             _ if selectable.label().starts_with("metadata.") => errors.invalid(field, text, "must not point to fields in metadata"),
             _ if text.is_empty() && dialect == Dialect::Plugin && !selectable.name.is_empty() => {}
             _ if text.is_empty() => errors.required(field, ""),
-            None => errors.invalid(field, text, "is an invalid path: does not refer to a valid field"),
-            Some("string" | "boolean" | "integer") => {}
-            Some(_) => errors.invalid(field, text, "must point to a field of type string, boolean or integer. Enum string fields and strings with formats are allowed."),
+            Err(problem) => errors.invalid(field, text, format!("is an invalid path: {problem}")),
+            Ok("string" | "boolean" | "integer") => {}
+            Ok(_) => errors.invalid(field, text, "must point to a field of type string, boolean or integer. Enum string fields and strings with formats are allowed."),
         }
     }
     if seen.len() > MOST_SELECTABLE_FIELDS {
-        errors.add(
-            crate::field::Reason::TooMany,
-            path,
-            Some(seen.len().into()),
-            format!("must have at most {MOST_SELECTABLE_FIELDS} items"),
-        );
+        errors.too_many(path, seen.len(), MOST_SELECTABLE_FIELDS);
     }
 }
 

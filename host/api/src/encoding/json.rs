@@ -1,21 +1,43 @@
 //! JSON as Kubernetes reads it: exact 64-bit integers, and the last of a repeated key wins.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::fmt;
 
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-use super::Parsed;
+use super::{Parsed, REPORTED_DUPLICATES};
 use crate::limits;
 
 /// Managed fields and review envelopes nest a little deeper than the object that they describe.
 const STORED_NESTING: usize = limits::NESTING + 16;
-const REPORTED_DUPLICATES: usize = 100;
 
 /// Parses what a client or a plugin sent.
 pub fn parse(bytes: &[u8]) -> Result<Parsed, String> {
-    parse_within(super::strip_bom(bytes), limits::NESTING)
+    let bytes = super::strip_bom(bytes);
+    parse_within(bytes, limits::NESTING).or_else(|problem| match with_replacement_characters(bytes) {
+        mended if mended.as_bytes() == bytes => Err(problem),
+        mended => parse_within(mended.as_bytes(), limits::NESTING),
+    })
+}
+
+/// Go reads bytes that are not UTF-8, and half of a surrogate pair, as U+FFFD.
+fn with_replacement_characters(bytes: &[u8]) -> String {
+    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
+    let mut text = String::from_utf8_lossy(bytes).into_owned();
+    let mut at = 0;
+    while let Some(found) = text.as_bytes().get(at..).and_then(|rest| rest.iter().position(|byte| *byte == b'\\')) {
+        at += found;
+        at += match (unit(&text[at..]), text.get(at + 6..).and_then(unit)) {
+            (Some(0xD800..0xDC00), Some(0xDC00..0xE000)) => 12,
+            (Some(0xD800..0xE000), _) => {
+                text.replace_range(at + 2..at + 6, "fffd");
+                6
+            }
+            _ => 2,
+        };
+    }
+    text
 }
 
 /// Parses what this server encoded.
@@ -32,21 +54,14 @@ pub fn encode(value: &Value) -> Vec<u8> {
 fn parse_within(bytes: &[u8], nesting: usize) -> Result<Parsed, String> {
     let mut deserializer = serde_json::Deserializer::from_slice(bytes);
     deserializer.disable_recursion_limit();
-    let parsed = build(&mut deserializer, nesting, usize::MAX).map_err(|error| error.to_string())?;
-    deserializer.end().map_err(|error| error.to_string())?;
-    Ok(parsed)
-}
-
-/// Builds a tree from any format. `bytes` bounds its size as JSON, which stops YAML aliases from exploding.
-pub(super) fn build<'de, D: Deserializer<'de>>(source: D, nesting: usize, bytes: usize) -> Result<Parsed, D::Error> {
-    let shared = Shared { nesting, room: Cell::new(bytes), duplicates: RefCell::default() };
-    let value = Builder { shared: &shared, parent: None, depth: 0 }.deserialize(source)?;
+    let shared = Shared { nesting, duplicates: RefCell::default() };
+    let value = Builder { shared: &shared, parent: None, depth: 0 }.deserialize(&mut deserializer);
+    let value = value.and_then(|value| deserializer.end().map(|()| value)).map_err(|error| error.to_string())?;
     Ok(Parsed { value, duplicates: shared.duplicates.into_inner() })
 }
 
 struct Shared {
     nesting: usize,
-    room: Cell<usize>,
     duplicates: RefCell<Vec<String>>,
 }
 
@@ -76,13 +91,6 @@ impl Builder<'_> {
         }
     }
 
-    fn spend<E: de::Error>(&self, bytes: usize) -> Result<(), E> {
-        let room = self.shared.room.get().checked_sub(bytes);
-        let refusal = || E::custom(format!("aliases expand past the limit of {} bytes", limits::BODY_BYTES));
-        self.shared.room.set(room.ok_or_else(refusal)?);
-        Ok(())
-    }
-
     fn check_depth<E: de::Error>(&self) -> Result<(), E> {
         if self.depth >= self.shared.nesting {
             return Err(E::custom(format!("nesting exceeds the limit of {} levels", limits::NESTING)));
@@ -95,7 +103,6 @@ impl<'de> DeserializeSeed<'de> for Builder<'_> {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, source: D) -> Result<Value, D::Error> {
-        self.spend(2)?;
         source.deserialize_any(self)
     }
 }
@@ -108,10 +115,6 @@ impl<'de> Visitor<'de> for Builder<'_> {
     }
 
     fn visit_unit<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
-    }
-
-    fn visit_none<E>(self) -> Result<Value, E> {
         Ok(Value::Null)
     }
 
@@ -128,15 +131,12 @@ impl<'de> Visitor<'de> for Builder<'_> {
     }
 
     /// Kubernetes writes `1.0` back as `1`, so the two must compare equal here.
-    fn visit_f64<E: de::Error>(self, value: f64) -> Result<Value, E> {
-        if !value.is_finite() {
-            return Err(E::custom(format!("unsupported value: {value}")));
-        }
-        Ok(if value.fract() == 0.0 && value.abs() < i64::MAX as f64 { (value as i64).into() } else { value.into() })
+    fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
+        Ok(if crate::go::number::is_exactly_whole(value) { (value as i64).into() } else { value.into() })
     }
 
-    fn visit_str<E: de::Error>(self, value: &str) -> Result<Value, E> {
-        self.spend(value.len()).map(|()| value.into())
+    fn visit_str<E>(self, value: &str) -> Result<Value, E> {
+        Ok(value.into())
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut source: A) -> Result<Value, A::Error> {
@@ -151,9 +151,7 @@ impl<'de> Visitor<'de> for Builder<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut source: A) -> Result<Value, A::Error> {
         self.check_depth()?;
         let mut map = Map::new();
-        // YAML keys may be numbers or booleans, which Kubernetes turns into their text.
-        while let Some(key) = source.next_key_seed(Builder { depth: self.shared.nesting, ..self })? {
-            let key = if let Value::String(key) = key { key } else { key.to_string() };
+        while let Some(key) = source.next_key::<String>()? {
             let child = self.enter(Step::Key(&key));
             let value = source.next_value_seed(child)?;
             if map.contains_key(&key) && self.shared.duplicates.borrow().len() < REPORTED_DUPLICATES {

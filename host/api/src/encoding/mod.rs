@@ -7,6 +7,8 @@ pub mod yaml;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+const REPORTED_DUPLICATES: usize = 100;
+
 /// A parsed document, and the paths of the keys that it repeated.
 #[derive(Debug)]
 pub struct Parsed {

@@ -47,10 +47,12 @@ impl Message {
         )
     }
 
-    /// An extension's value is YAML text, which JSON is.
+    /// An extension's value is YAML text. JSON will do for a scalar, and is quicker to write.
     fn extensions(self, number: u32, holder: &Value) -> Self {
         self.named(number, holder.entries().iter().filter(|(key, _)| key.starts_with("x-")), |value| {
-            new().bytes(2, value.to_string().as_bytes())
+            let block =
+                (value.is_array() || value.is_object()).then(|| crate::encoding::yaml::encode(value).ok()).flatten();
+            new().bytes(2, block.unwrap_or_else(|| value.to_string()).as_bytes())
         })
     }
 }

@@ -4,30 +4,73 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{ListKind, Shape};
+use super::{Dialect, ListKind, Shape, Trail};
 use crate::Json;
 
-/// The items of a keyed list, by key. Items of other lists have no counterparts.
-pub(super) fn by_key<'a>(list: &'a Value, shape: Shape<'_>) -> HashMap<String, &'a Value> {
-    let items = if matches!(shape.list_kind(), ListKind::Map(_)) { list.items() } else { &[] };
-    items.iter().filter_map(|item| Some((shape.item_key(item)?, item))).collect()
+/// A part of the old object.
+#[derive(Clone, Copy)]
+pub(super) struct Old<'a> {
+    pub value: &'a Value,
+    pub shape: Shape<'a>,
 }
 
-/// Remembers each list that it has been through, so that many errors in one list cost no more than the list.
-#[derive(Default)]
-pub(super) struct Ratchet<'a> {
-    lists: HashMap<*const Value, (bool, HashMap<String, &'a Value>)>,
+/// The items of an old list. Only those of a keyed list have counterparts.
+pub(super) struct OldItems<'a> {
+    shape: Shape<'a>,
+    by_key: HashMap<String, &'a Value>,
 }
 
-impl<'a> Ratchet<'a> {
-    pub fn is_unchanged(&mut self, shape: Shape<'_>, new: &Value, old: &'a Value, steps: &[String]) -> bool {
-        let Some((step, rest)) = steps.split_first() else { return new == old };
-        let Value::Array(items) = new else {
-            return old.get(step).is_some_and(|old| self.is_unchanged(shape.child(step), &new[step], old, rest));
-        };
-        let (is_same, keyed) = self.lists.entry(new).or_insert_with(|| (new == old, by_key(old, shape)));
-        let item = step.parse::<usize>().ok().and_then(|index| items.get(index));
-        let pair = item.and_then(|item| Some((item, *keyed.get(&shape.item_key(item)?)?)));
-        *is_same || pair.is_some_and(|(new, old)| self.is_unchanged(shape.items(), new, old, rest))
+impl<'a> Old<'a> {
+    /// The counterpart of a field of the value at `parent`. An object's own type is never excused.
+    pub fn field(self, key: &str, parent: &Trail<'_>) -> Option<Self> {
+        let is_type =
+            matches!(parent, Trail::Root) && self.shape.node.is_resource && ["apiVersion", "kind"].contains(&key);
+        self.child(key).filter(|_| !is_type)
+    }
+
+    pub fn child(self, key: &str) -> Option<Self> {
+        Some(Self { value: self.value.get(key)?, shape: self.shape.own_child(key)? })
+    }
+
+    pub fn items(self) -> OldItems<'a> {
+        let by_key =
+            self.value.items().iter().rev().filter_map(|item| Some((whole_key(self.shape, item)?, item))).collect();
+        OldItems { shape: self.shape, by_key }
+    }
+
+    /// The order of a keyed list does not count. To kube-apiserver, a field that the schema lacks is always a change.
+    pub fn is_same_as(self, new: &Value, dialect: Dialect) -> bool {
+        match (self.value, new) {
+            (old, new) if dialect == Dialect::Plugin && old == new => true,
+            (Value::Object(old), Value::Object(new)) => {
+                let is_same = |(key, value): (&String, &Value)| match self.child(key) {
+                    Some(old) if self.shape.node.allows_any_key.is_none() || self.shape.own_property(key).is_some() => {
+                        old.is_same_as(value, dialect)
+                    }
+                    _ => dialect == Dialect::Plugin && old.get(key) == Some(value),
+                };
+                old.len() == new.len() && new.iter().all(is_same)
+            }
+            (Value::Array(old), Value::Array(new)) if matches!(self.shape.list_kind(), ListKind::Map(_)) => {
+                let items = self.items();
+                old.len() == new.len()
+                    && new.iter().all(|item| items.find(item).is_some_and(|old| old.is_same_as(item, dialect)))
+            }
+            (old, new) => old == new,
+        }
+    }
+}
+
+/// None for an item whose key has a part that is missing, or is not a scalar.
+fn whole_key(list: Shape<'_>, item: &Value) -> Option<String> {
+    let ListKind::Map(names) = list.list_kind() else { return None };
+    let is_scalar = |name: &String| matches!(item[name], Value::Bool(_) | Value::Number(_) | Value::String(_));
+    list.item_key(item).filter(|_| names.iter().all(is_scalar))
+}
+
+impl<'a> OldItems<'a> {
+    pub fn find(&self, item: &Value) -> Option<Old<'a>> {
+        let key = (!self.by_key.is_empty()).then(|| whole_key(self.shape, item))??;
+        self.by_key.get(&key).map(|value| Old { value, shape: self.shape.items() })
     }
 }

@@ -1,169 +1,222 @@
 //! `x-kubernetes-validations`: CEL rules on the values of an object.
 
-use std::sync::Arc;
+use std::cell::OnceCell;
 
 use serde_json::Value;
 
-use super::{Shape, Trail, ratchet};
-use crate::cel::{Budget, Failure, Program, Val};
-use crate::field::Reason;
-use crate::{FieldErrors, Json};
+use super::ratchet::Old;
+use super::{Dialect, Shape, Trail, field_path};
+use crate::cel::{
+    Activation, Budget, Declarations, Failure, Limit, NO_OVERLOAD, Program, Refusal, Strictness, Type, Val,
+};
+use crate::field::{self, Reason};
+use crate::{FieldErrors, Json, limits};
 
+/// One entry, as it was written.
 #[derive(Debug, Clone)]
-pub(super) struct Rule {
-    program: Arc<Program>,
-    message_program: Option<Arc<Program>>,
-    source: String,
+pub(super) struct RuleSource {
+    pub rule: String,
     message: String,
+    pub message_expression: String,
     reason: Reason,
     field_path: String,
-    is_transition: bool,
-    optional_old: bool,
+    has_optional_old: bool,
 }
 
-impl Rule {
-    pub fn compile(source: &Value) -> Option<Self> {
-        let program = Program::parse(source["rule"].text()).ok()?;
-        Some(Self {
-            is_transition: program.mentions("oldSelf"),
-            program: Arc::new(program),
-            message_program: source["messageExpression"]
-                .as_str()
-                .and_then(|text| Program::parse(text).ok())
-                .map(Arc::new),
-            source: source["rule"].text().trim().into(),
+impl RuleSource {
+    pub fn read(source: &Value) -> Self {
+        Self {
+            rule: source["rule"].text().into(),
             message: source["message"].text().trim().into(),
+            message_expression: source["messageExpression"].text().into(),
             reason: Reason::from_name(source["reason"].text()),
             field_path: source["fieldPath"].text().into(),
-            optional_old: source["optionalOldSelf"].is_true(),
-        })
+            has_optional_old: source["optionalOldSelf"].is_true(),
+        }
+    }
+
+    pub fn declarations<'a>(&self, shape: Shape<'a>, strictness: Strictness) -> Declarations<'a> {
+        let own = Type::of(shape, "selfType");
+        let old = if self.has_optional_old { Type::optional(own.clone()) } else { own.clone() };
+        Declarations { variables: vec![("self", own), ("oldSelf", old)], strictness, sizes: Some(shape) }
     }
 
     fn name(&self) -> &str {
-        if self.message.is_empty() { &self.source } else { &self.message }
+        if self.message.is_empty() { self.rule.trim() } else { &self.message }
     }
 }
 
-/// The steps of a `fieldPath` such as `.a['b.c']`.
-pub(super) fn field_path_steps(mut path: &str) -> Option<Vec<&str>> {
-    let mut steps = Vec::new();
-    while !path.is_empty() {
-        let step;
-        (step, path) = match path.strip_prefix("['") {
-            Some(rest) => rest.split_once("']")?,
-            None => path.strip_prefix('.').map(|rest| rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len())))?,
+#[derive(Debug)]
+pub(super) struct Rule {
+    source: RuleSource,
+    program: Result<Program, Refusal>,
+    message_program: Option<Program>,
+    is_transition: bool,
+    /// Where a failure is reported, from the rule's own place.
+    field: String,
+}
+
+impl Rule {
+    /// An expression that fails the checks still runs as far as it can. It was accepted once, with a warning or without.
+    pub fn compile(source: &RuleSource, shape: Shape<'_>) -> Self {
+        let compile = |text: &str| {
+            let mut program = Program::parse(text)?;
+            let mut check = |strictness| program.check(&source.declarations(shape, strictness)).map(drop);
+            let _ = check(Strictness::Stored).or_else(|_| check(Strictness::Lenient));
+            Ok(program)
         };
-        steps.push(step);
+        let program = compile(&source.rule);
+        Self {
+            is_transition: program.as_ref().is_ok_and(|program| program.mentions("oldSelf")),
+            program,
+            message_program: compile(&source.message_expression).ok(),
+            field: field_path::resolve(&source.field_path, shape, true).map(|(field, _)| field).unwrap_or_default(),
+            source: source.clone(),
+        }
     }
-    Some(steps)
 }
 
-/// Returns whether the budget was enough.
-pub(super) fn check(
-    rules: &[Option<Rule>],
-    object: &Value,
-    old: Option<&Value>,
-    shape: Shape<'_>,
-    budget: Budget,
-    errors: &mut FieldErrors,
-) -> bool {
-    let mut checker = Checker { rules, budget, errors, is_spent: false };
-    checker.visit(object, old, false, shape, &Trail::Root);
-    !checker.is_spent && !checker.budget.is_overdrawn()
+#[derive(Debug, Default)]
+pub struct Verdict {
+    pub errors: FieldErrors,
+    /// Rules that fail on values which the update left alone.
+    pub warnings: FieldErrors,
 }
 
-struct Checker<'e> {
-    rules: &'e [Option<Rule>],
-    budget: Budget,
-    errors: &'e mut FieldErrors,
-    is_spent: bool,
+pub(super) struct Checker<'r> {
+    pub rules: &'r [Option<Rule>],
+    pub dialect: Dialect,
+    pub budget: &'r mut Budget,
+    pub verdict: Verdict,
+}
+
+/// The nearest value around this one that the old object has too.
+pub(super) struct Counterpart<'a> {
+    old: Old<'a>,
+    new: &'a Value,
+    is_unchanged: OnceCell<bool>,
+}
+
+/// A value that rules are run on.
+#[derive(Clone, Copy)]
+pub(super) struct Subject<'a> {
+    pub value: &'a Value,
+    pub shape: Shape<'a>,
+    pub old: Option<Old<'a>>,
+    pub trail: &'a Trail<'a>,
+}
+
+/// The budget has run out, and no more rules will be run.
+pub(super) struct Stopped;
+
+impl<'a> Counterpart<'a> {
+    pub fn of(subject: Subject<'a>) -> Option<Self> {
+        subject.old.map(|old| Self { old, new: subject.value, is_unchanged: OnceCell::new() })
+    }
 }
 
 impl Checker<'_> {
-    /// `settled` says that the value lies in a list that has not changed.
-    fn visit(&mut self, value: &Value, old: Option<&Value>, settled: bool, shape: Shape<'_>, trail: &Trail<'_>) {
-        if value.is_null() || self.is_spent {
-            return;
+    /// Failures are excused where `around` is unchanged.
+    pub fn visit(&mut self, subject: Subject<'_>, around: Option<&Counterpart<'_>>) -> Result<(), Stopped> {
+        let Subject { value, shape, old, trail } = subject;
+        for rule in shape.node.rules.iter().flat_map(|index| &self.rules[*index]).filter(|_| !value.is_null()) {
+            self.run(rule, subject, around)?;
         }
-        let old = old.filter(|old| !old.is_null());
-        for rule in self.rules[shape.node.rules.clone()].iter().flatten() {
-            self.run(rule, (value, old), settled, shape, trail);
-        }
+        let mut descend = |value, shape: Shape<'_>, old, trail: &Trail<'_>, may_be_excused: bool| {
+            let part = Subject { value, shape, old, trail };
+            let own = around.and(Counterpart::of(part));
+            self.visit(part, own.as_ref().or(around).filter(|_| may_be_excused))
+        };
         for (key, child) in value.entries() {
-            // The schema's own node, even for `metadata`, since that is where its rules are.
-            let own = shape.node.properties.get(key).map(|index| shape.schema.shape(*index));
-            if let Some(declared) = own.or_else(|| shape.values()) {
-                self.visit(child, old.and_then(|old| old.get(key)), settled, declared, &trail.enter(shape, key));
+            if let Some(declared) = shape.own_child(key).filter(|declared| declared.node.has_rules_within) {
+                let is_type = matches!(trail, Trail::Root) && ["apiVersion", "kind"].contains(&key.as_str());
+                let old = old.and_then(|old| old.child(key));
+                descend(child, declared, old, &trail.enter(shape, key), !is_type)?;
             }
         }
-        if value.is_array() {
-            let keyed = ratchet::by_key(old.unwrap_or(&Value::Null), shape);
-            let settled = settled || old == Some(value);
+        if value.is_array() && shape.items().node.has_rules_within {
+            let old_items = old.map(Old::items);
             for (index, item) in value.items().iter().enumerate() {
-                let old = (!keyed.is_empty()).then(|| keyed.get(&shape.item_key(item)?).copied()).flatten();
-                self.visit(item, old, settled, shape.items(), &Trail::Index(trail, index));
+                let old = old_items.as_ref().and_then(|old_items| old_items.find(item));
+                descend(item, shape.items(), old, &Trail::Index(trail, index), true)?;
             }
         }
+        Ok(())
     }
 
-    fn run(
-        &mut self,
-        rule: &Rule,
-        (value, old): (&Value, Option<&Value>),
-        settled: bool,
-        shape: Shape<'_>,
-        trail: &Trail<'_>,
-    ) {
-        let old_self = match old.map(|old| Val::from_json(old, shape)) {
-            _ if self.is_spent => return,
-            old if rule.optional_old => Val::optional(old),
-            None if rule.is_transition => return,
-            old => old.unwrap_or(Val::Null),
-        };
-        let variables = [("self", Val::from_json(value, shape)), ("oldSelf", old_self)];
-        let detail = match rule.program.evaluate(&variables, &mut self.budget) {
-            Ok(Val::Bool(true)) => return,
-            Ok(_) if !rule.is_transition && (settled || old == Some(value)) => return,
-            Ok(_) => return self.report(rule, &variables, value, shape, trail),
-            Err(Failure::Error(error)) => format!("{error} evaluating rule: {}", rule.name()),
-            Err(Failure::OverBudget(limit)) => {
-                self.is_spent = true;
-                format!("no further validation rules will be run: {limit} for rule: {}", rule.name())
+    fn run(&mut self, rule: &Rule, subject: Subject<'_>, around: Option<&Counterpart<'_>>) -> Result<(), Stopped> {
+        let Subject { value, shape, old, trail } = subject;
+        let old = old.filter(|old| !old.value.is_null()).map(|old| Val::from_json(old.value, shape));
+        if rule.is_transition && old.is_none() && !rule.source.has_optional_old {
+            return Ok(());
+        }
+        let mut scope = vec![("self", Val::from_json(value, shape))];
+        scope.extend(
+            if rule.source.has_optional_old { Some(Val::optional(old)) } else { old }.map(|old| ("oldSelf", old)),
+        );
+        let mut activation = Activation::new(scope);
+        let name = rule.source.name();
+        let failure = match rule.program.as_ref().map(|program| activation.evaluate(program, self.budget)) {
+            Ok(Ok(Val::Bool(true))) => return Ok(()),
+            Ok(Ok(_)) => {
+                let is_unchanged = |around: &Counterpart<'_>| {
+                    *around.is_unchanged.get_or_init(|| around.old.is_same_as(around.new, self.dialect))
+                };
+                let is_excused = !rule.is_transition && around.is_some_and(is_unchanged);
+                return self.report(rule, activation, subject, is_excused);
             }
+            Ok(Err(failure)) => failure,
+            Err(refusal) => Failure::Error(refusal.to_string()),
         };
-        self.errors.invalid(trail, shape.kind(), detail);
+        let detail = match &failure {
+            Failure::Error(error) if error.starts_with(NO_OVERLOAD) => format!(
+                "'{error}': call arguments did not match a supported operator, function or macro signature for rule: {name}"
+            ),
+            Failure::OverBudget(Limit::TotalCost) => {
+                "validation failed due to running out of cost budget, no further validation rules will be run".into()
+            }
+            Failure::OverBudget(limit) => {
+                format!(
+                    "'{limit}': no further validation rules will be run due to call cost exceeds limit for rule: {name}"
+                )
+            }
+            other => format!("{other} evaluating rule: {name}"),
+        };
+        self.verdict.errors.invalid(trail, shape.kind(), detail);
+        if let Failure::OverBudget(_) = failure { Err(Stopped) } else { Ok(()) }
     }
 
     fn report<'a>(
         &mut self,
         rule: &'a Rule,
-        variables: &[(&'a str, Val<'a>)],
-        value: &Value,
-        shape: Shape<'_>,
-        trail: &Trail<'_>,
-    ) {
-        let computed =
-            rule.message_program.as_ref().and_then(|program| match program.evaluate(variables, &mut self.budget) {
-                Ok(Val::String(text)) if !text.trim().is_empty() && !text.contains('\n') && text.len() <= 5 << 10 => {
-                    Some(text.trim().to_owned())
-                }
-                _ => None,
-            });
-        let message = computed.unwrap_or_else(|| {
-            if rule.message.is_empty() { format!("failed rule: {}", rule.source) } else { rule.message.clone() }
-        });
-        let mut field = trail.to_string();
-        let mut target = shape;
-        for step in field_path_steps(&rule.field_path).unwrap_or_default() {
-            field =
-                if target.values().is_some() { format!("{field}[{step}]") } else { crate::field::child(&field, step) };
-            target = target.child(step);
+        mut activation: Activation<'a>,
+        subject: Subject<'_>,
+        is_excused: bool,
+    ) -> Result<(), Stopped> {
+        let found = if is_excused { &mut self.verdict.warnings } else { &mut self.verdict.errors };
+        let own = subject.trail.to_string();
+        let field = if rule.field.is_empty() { own } else { field::child(&own, &rule.field) };
+        let kind = subject.shape.kind();
+        let message = match rule.message_program.as_ref().map(|program| activation.evaluate(program, self.budget)) {
+            Some(Ok(Val::String(text))) if is_usable_message(&text) => text.trim().into(),
+            Some(Err(Failure::OverBudget(_))) => {
+                let detail = "messageExpression evaluation failed due to running out of cost budget, no further validation rules will be run";
+                found.invalid(field, kind, detail);
+                return Err(Stopped);
+            }
+            _ if rule.source.message.is_empty() => format!("failed rule: {}", rule.source.name()),
+            _ => rule.source.message.clone(),
+        };
+        match rule.source.reason {
+            reason @ (Reason::Required | Reason::Forbidden) => found.add(reason, field, None, message),
+            Reason::Duplicate => found.duplicate(field, kind),
+            _ => found.invalid(field, kind, message),
         }
-        let shown = if value.is_object() || value.is_array() { shape.kind().into() } else { value.clone() };
-        match rule.reason {
-            Reason::Required | Reason::Forbidden => self.errors.add(rule.reason, field, None, message),
-            Reason::Duplicate => self.errors.duplicate(field, shown),
-            _ => self.errors.invalid(field, shown, message),
-        }
+        Ok(())
     }
+}
+
+/// Whether what a `messageExpression` gave can be shown.
+pub fn is_usable_message(text: &str) -> bool {
+    (1..=limits::CEL_MESSAGE_BYTES).contains(&text.trim().len()) && !text.trim().contains('\n')
 }

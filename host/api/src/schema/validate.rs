@@ -1,257 +1,297 @@
-//! Checks values with `jsonschema`, and words its findings as kube-apiserver does.
+//! Checks values against a schema's types and constraints, and words the findings as kube-apiserver does.
 
-use jsonschema::error::ValidationErrorKind as Kind;
-use jsonschema::{Keyword, ValidationError, Validator};
-use serde_json::{Value, json};
+use std::collections::HashSet;
 
-use super::ratchet::Ratchet;
-use super::{INT_OR_STRING, Schema, Trail, lists, rules};
-use crate::cel::Budget;
-use crate::field::{Reason, child};
-use crate::object::{plain, type_name};
-use crate::{FieldErrors, Json, formats, limits, pattern};
+use serde_json::{Number, Value};
 
-const COPIED: [&str; 15] = [
-    "maximum",
-    "minimum",
-    "exclusiveMaximum",
-    "exclusiveMinimum",
-    "multipleOf",
-    "maxLength",
-    "minLength",
-    "maxItems",
-    "minItems",
-    "maxProperties",
-    "minProperties",
-    "required",
-    "enum",
-    "type",
-    "$ref",
-];
+use super::ratchet::Old;
+use super::{Dialect, Shape, Trail};
+use crate::field::Reason;
+use crate::go::number::{LARGEST_EXACT, general, is_exactly_whole};
+use crate::go::quote;
+use crate::object::type_name;
+use crate::shape::{Bound, Constraints, Counts};
+use crate::{FieldErrors, Json, go, names};
 
-/// OpenAPI's dialect as JSON Schema draft 4. Patterns and formats go to keywords of our own, which read them as Go does.
-fn translate(source: &Value) -> Value {
-    let mut schema = json!({});
-    for key in COPIED {
-        schema.set(key, source[key].clone());
+/// A value that has not changed since `old` passes even if it breaks the schema.
+pub(super) fn check(value: &Value, shape: Shape<'_>, old: Option<Old<'_>>, dialect: Dialect) -> FieldErrors {
+    Validator { dialect, is_default: false, errors: FieldErrors::default() }.run(value, shape, old)
+}
+
+pub(super) fn check_default(value: &Value, shape: Shape<'_>, dialect: Dialect) -> FieldErrors {
+    Validator { dialect, is_default: true, errors: FieldErrors::default() }.run(value, shape, None)
+}
+
+struct Validator {
+    dialect: Dialect,
+    /// kube-apiserver heeds more formats in a default than in an object, and ignores int-or-string there.
+    is_default: bool,
+    errors: FieldErrors,
+}
+
+/// How many checks were made. Of the branches that fail, the one that got furthest is reported.
+type Progress = usize;
+
+impl Validator {
+    fn run(mut self, value: &Value, shape: Shape<'_>, old: Option<Old<'_>>) -> FieldErrors {
+        self.visit(value, shape, old, &Trail::Root);
+        let mut seen = HashSet::new();
+        self.errors.0.retain(|error| seen.insert(error.to_string()));
+        self.errors
     }
-    for (flag, bound) in [("exclusiveMaximum", "maximum"), ("exclusiveMinimum", "minimum")] {
-        if source[bound].is_null() {
-            schema.unset(flag);
+
+    fn visit(&mut self, value: &Value, shape: Shape<'_>, old: Option<Old<'_>>, path: &Trail<'_>) -> Progress {
+        let before = self.errors.0.len();
+        let progress = self.value(value, shape, old, path);
+        if self.errors.0.len() > before && old.is_some_and(|old| old.is_same_as(value, self.dialect)) {
+            self.errors.0.truncate(before);
         }
+        progress
     }
-    let required: std::collections::BTreeSet<&str> = source["required"].texts().collect();
-    schema.set_list("required", required.into_iter().map(Value::from).collect());
-    schema.set("goPattern", source["pattern"].clone());
-    schema.set("goFormat", source["format"].clone());
-    if source[INT_OR_STRING].is_true() {
-        schema.set("type", json!(["integer", "string"]));
-    }
-    for key in ["properties", "definitions"] {
-        for (name, child) in source[key].entries() {
-            schema.at(key).set(name, translate(child));
+
+    fn value(&mut self, value: &Value, shape: Shape<'_>, old: Option<Old<'_>>, path: &Trail<'_>) -> Progress {
+        let constraints = shape.constraints();
+        let typed = self.kind(value, shape, path);
+        if value.is_null() && shape.node.nullable && self.dialect == Dialect::Plugin {
+            return typed;
         }
-    }
-    for key in ["items", "additionalProperties", "not"].into_iter().filter(|key| source[key].is_object()) {
-        schema.set(key, translate(&source[key]));
-    }
-    if source["additionalProperties"] == false {
-        schema.set("additionalProperties", false);
-    }
-    for key in ["allOf", "anyOf", "oneOf"] {
-        schema.set_list(key, source[key].items().iter().map(translate).collect());
-    }
-    match (source["nullable"].is_true(), schema.unset("type")) {
-        (true, _) if source["$ref"].is_string() => return json!({ "anyOf": [{ "type": "null" }, schema] }),
-        (true, Value::String(kind)) => schema.set("type", json!([kind, "null"])),
-        (true, Value::Array(_)) => schema.set("type", json!(["integer", "string", "null"])),
-        (_, kind) => schema.set("type", kind),
-    }
-    schema
-}
-
-/// A check on one value, and what to say when it fails.
-struct Custom<F>(F, String);
-
-impl<'i, F: Fn(&Value) -> bool + Send + Sync> Keyword<'i> for Custom<F> {
-    fn validate(&self, instance: &'i Value) -> Result<(), ValidationError<'i>> {
-        if self.0(instance) { Ok(()) } else { Err(ValidationError::custom(self.1.clone())) }
-    }
-
-    fn is_valid(&self, instance: &'i Value) -> bool {
-        self.0(instance)
-    }
-}
-
-pub(super) fn build(source: &Value) -> Result<Validator, String> {
-    jsonschema::draft4::options()
-        .with_keyword("goPattern", |_, source, _| {
-            let regex = pattern::compile(source.text()).map_err(ValidationError::schema)?;
-            let check = move |value: &Value| value.as_str().is_none_or(|text| regex.is_match(text));
-            Ok(Box::new(Custom(check, source.text().into())))
-        })
-        .with_keyword("goFormat", |_, source, _| {
-            let format = source.text().to_owned();
-            let check = move |value: &Value| match value {
-                Value::String(text) => formats::matches_format(&format, text),
-                _ => true,
-            };
-            Ok(Box::new(Custom(check, source.text().into())))
-        })
-        .build(&translate(source))
-        .map_err(|error| error.to_string())
-}
-
-impl Schema {
-    /// Checks types and values. A value that has not changed since `old` passes even if it breaks the schema.
-    pub fn validate(&self, object: &Value, old: Option<&Value>, errors: &mut FieldErrors) {
-        let validator = match self.validator().map(Result::as_ref).transpose() {
-            Ok(validator) => validator,
-            Err(problem) => return errors.invalid("", Value::Null, format!("the schema cannot be used: {problem}")),
+        let branches = if value.is_null() { 0 } else { 4 + self.branches(value, shape, path) };
+        let own = match value {
+            Value::Null | Value::Bool(_) => 0,
+            Value::String(text) => self.string(text, shape, path),
+            Value::Number(number) => self.number(number, constraints, path),
+            Value::Array(items) => self.list(items, shape, old, path),
+            Value::Object(_) => self.object(value, shape, old, path),
         };
-        if let Some(validator) = validator.filter(|validator| !validator.is_valid(object)) {
-            let mut ratchet = Ratchet::default();
-            let is_new = |error: &ValidationError<'_>| {
-                old.is_none_or(|old| !ratchet.is_unchanged(self.root(), object, old, &steps(error)))
+        if !constraints.choices.is_empty() && !constraints.choices.iter().any(|choice| self.is_choice(choice, value)) {
+            let spelled = |choice: &Value| match choice {
+                Value::String(text) => text.clone(),
+                other => go::json::to_string(other).replace("e-0", "e-"),
             };
-            for error in validator.iter_errors(object).filter(is_new).take(limits::FIELD_ERRORS) {
-                describe(&error, object, errors);
+            let choices: Vec<String> = constraints.choices.iter().map(spelled).collect();
+            self.errors.unsupported(path, value.clone(), &choices.iter().map(String::as_str).collect::<Vec<_>>());
+        }
+        typed + branches + own
+    }
+
+    fn is_choice(&self, choice: &Value, value: &Value) -> bool {
+        match (choice, value) {
+            (Value::Null, _) => self.dialect == Dialect::Plugin && value.is_null(),
+            (Value::Number(choice), Value::Number(number)) if number.is_f64() || choice.is_f64() => {
+                let truncates = self.dialect == Dialect::Crd && !choice.is_f64();
+                choice.as_f64() == number.as_f64().map(|number| if truncates { number.trunc() } else { number })
+            }
+            _ => choice == value,
+        }
+    }
+
+    fn should(&mut self, path: &Trail<'_>, value: impl Into<Value>, rule: std::fmt::Arguments<'_>) {
+        self.errors.invalid(path, value, format_args!("{path} in body should {rule}"));
+    }
+
+    fn wrong_type(&mut self, path: &Trail<'_>, wanted: &str, found: &str) {
+        let detail = format!("{path} in body must be of type {wanted}: {}", quote(crate::shorten(found, 512)));
+        self.errors.add(Reason::TypeInvalid, path, Some(found.into()), detail);
+    }
+
+    fn kind(&mut self, value: &Value, shape: Shape<'_>, path: &Trail<'_>) -> Progress {
+        let is_crd_default = self.is_default && self.dialect == Dialect::Crd;
+        let wanted = if shape.node.is_int_or_string && !is_crd_default { "integer,string" } else { shape.kind() };
+        let has_format = shape.constraints().format.is_some() || (is_crd_default && !shape.format().is_empty());
+        let found = type_name(value);
+        let fits = match (found, wanted) {
+            ("null", _) => wanted.is_empty() || shape.node.nullable,
+            ("integer", "number") | ("integer" | "string", "integer,string") => true,
+            ("number", "integer" | "integer,string") => value.as_f64().is_some_and(is_exactly_whole),
+            // With a format, kube-apiserver looks no further at a list or a string.
+            ("array" | "string", "" | "string" | "boolean" | "array" | "object")
+                if has_format && self.dialect == Dialect::Crd =>
+            {
+                true
+            }
+            (_, "") => !has_format || self.dialect == Dialect::Plugin,
+            _ => found == wanted,
+        };
+        match found {
+            _ if fits => {}
+            "integer" if has_format => self.wrong_type(path, shape.format(), "int64"),
+            "number" if has_format => self.wrong_type(path, shape.format(), "float64"),
+            "boolean" | "object" if has_format => self.wrong_type(path, shape.format(), ""),
+            _ => self.wrong_type(path, wanted, found),
+        }
+        match value {
+            Value::Null => fits.into(),
+            _ if wanted.is_empty() && !has_format => 0,
+            _ => 1 + Progress::from(fits),
+        }
+    }
+
+    fn string(&mut self, text: &str, shape: Shape<'_>, path: &Trail<'_>) -> Progress {
+        let Constraints { length: Counts { least, most }, pattern, format, .. } = shape.constraints();
+        let length = if least.or(*most).is_some() { text.chars().count() as i64 } else { 0 };
+        if let Some(most) = most.filter(|most| length > *most) {
+            self.errors.too_long(path, most);
+        } else if let Some(least) = least.filter(|least| length < *least) {
+            self.should(path, text, format_args!("be at least {least} chars long"));
+        } else if let Some(pattern) =
+            pattern.as_ref().filter(|p| !p.compiled().as_ref().is_ok_and(|p| p.is_match(text)))
+        {
+            self.should(path, text, format_args!("match '{}'", pattern.source));
+        }
+        let checks_names = self.dialect == Dialect::Plugin || self.is_default;
+        let is_well_formed = match (format, shape.format()) {
+            (Some(check), _) => check(text),
+            // kube-apiserver 1.34 knows these two, but does not yet enforce them.
+            (None, "k8s-short-name") if checks_names => names::dns_label(text).is_empty(),
+            (None, "k8s-long-name") if checks_names => names::dns_subdomain(text).is_empty(),
+            _ => true,
+        };
+        if !is_well_formed {
+            self.wrong_type(path, shape.format(), text);
+        }
+        1 + Progress::from(format.is_some())
+    }
+
+    /// kube-apiserver compares a whole number with the whole part of a bound.
+    fn number(&mut self, number: &Number, constraints: &Constraints, path: &Trail<'_>) -> Progress {
+        let float = number.as_f64().unwrap_or_default();
+        let whole = |limit: f64| {
+            let is_whole = self.dialect == Dialect::Crd || limit.fract() == 0.0;
+            number.as_i64().filter(|_| is_whole).map(|value| (value, limit as i64))
+        };
+        let shown = |limit: f64| whole(limit).map_or_else(|| general(limit), |(_, limit)| limit.to_string());
+        let mut broken = Vec::new();
+        if let Some(factor) = constraints.multiple_of {
+            if whole(factor).map_or(factor <= 0.0, |(_, factor)| factor <= 0) {
+                let detail = format!("factor MultipleOf declared for {path} must be positive: {}", shown(factor));
+                self.errors.invalid(
+                    path,
+                    whole(factor).map_or(Value::from(factor), |(_, factor)| factor.into()),
+                    detail,
+                );
+            } else if !whole(factor)
+                .map_or_else(|| is_multiple(float, factor, self.dialect), |(value, factor)| value % factor == 0)
+            {
+                broken.push(format!("be a multiple of {}", shown(factor)));
             }
         }
-        let mut found = FieldErrors::default();
-        lists::check(object, self.root(), &Trail::Root, &mut found);
-        if let Some(old) = old.filter(|_| !found.is_empty()) {
-            let mut before = FieldErrors::default();
-            lists::check(old, self.root(), &Trail::Root, &mut before);
-            found.0.retain(|error| error.reason != Reason::Duplicate || before.is_empty());
+        for (bound, side) in [(constraints.minimum, "greater"), (constraints.maximum, "less")] {
+            let Some(Bound { value: limit, is_exclusive }) = bound else { continue };
+            let order = whole(limit).map_or(float.partial_cmp(&limit), |(value, limit)| Some(value.cmp(&limit)));
+            if !order.is_some_and(|order| if order.is_eq() { !is_exclusive } else { order.is_lt() == (side == "less") })
+            {
+                broken.push(format!(
+                    "be {side} than {}{}",
+                    if is_exclusive { "" } else { "or equal to " },
+                    shown(limit)
+                ));
+            }
         }
-        errors.0.append(&mut found.0);
+        broken.iter().for_each(|rule| self.should(path, number.clone(), format_args!("{rule}")));
+        2
     }
 
-    /// Runs the CEL rules, unless `errors` shows that the object is not in the shape that they assume.
-    pub fn validate_rules(&self, object: &Value, old: Option<&Value>, errors: &mut FieldErrors) {
-        self.check_rules(object, old, Budget::default(), errors);
+    fn count(&mut self, count: usize, Counts { least, most }: Counts, parts: &str, path: &Trail<'_>) {
+        if let Some(least) = least.filter(|least| (count as i64) < *least) {
+            self.should(path, count, format_args!("have at least {least} {parts}"));
+        }
+        if let Some(most) = most.filter(|most| count as i64 > *most) {
+            self.errors.too_many(path, count, most);
+        }
     }
 
-    /// As [`Self::validate_rules`], if that takes under a millisecond or so. If not, it returns false and adds no errors.
-    pub fn validate_rules_briefly(&self, object: &Value, old: Option<&Value>, errors: &mut FieldErrors) -> bool {
-        const STEPS: u64 = 10_000;
-        let before = errors.0.len();
-        let has_finished = self.check_rules(object, old, Budget::of(STEPS), errors);
-        if !has_finished {
-            errors.0.truncate(before);
+    fn list(&mut self, items: &[Value], shape: Shape<'_>, old: Option<Old<'_>>, path: &Trail<'_>) -> Progress {
+        let mut progress = 2;
+        if shape.node.items.is_some() {
+            let old_items = old.map(Old::items);
+            for (index, item) in items.iter().enumerate() {
+                let old = old_items.as_ref().and_then(|old_items| old_items.find(item));
+                progress += self.visit(item, shape.items(), old, &Trail::Index(path, index));
+            }
         }
-        has_finished
+        self.count(items.len(), shape.constraints().items, "items", path);
+        progress
     }
 
-    fn check_rules(&self, object: &Value, old: Option<&Value>, budget: Budget, errors: &mut FieldErrors) -> bool {
-        if self.rules.iter().all(Option::is_none) {
-            return true;
+    fn object(&mut self, object: &Value, shape: Shape<'_>, old: Option<Old<'_>>, path: &Trail<'_>) -> Progress {
+        let mut progress = 1;
+        self.count(object.entries().len(), shape.constraints().properties, "properties", path);
+        for (key, child) in object.entries() {
+            match shape.own_child(key) {
+                Some(declared) => {
+                    let old = old.and_then(|old| old.field(key, path));
+                    progress += self.visit(child, declared, old, &Trail::Field(path, key));
+                }
+                None if shape.node.allows_any_key == Some(false) => {
+                    self.errors.invalid(
+                        path,
+                        key.as_str(),
+                        format_args!("{path}.{key} in body is a forbidden property"),
+                    );
+                }
+                None => {}
+            }
         }
-        let blocking = [Reason::NotSupported, Reason::Required, Reason::TooLong, Reason::TooMany, Reason::TypeInvalid];
-        if errors.0.iter().any(|error| blocking.contains(&error.reason)) {
-            let detail = "some validation rules were not checked because the object was invalid; correct the existing errors to complete validation";
-            errors.invalid("", Value::Null, detail);
-            return true;
+        for name in shape.constraints().required.iter().filter(|name| object.get(name).is_none()) {
+            self.errors.required(Trail::Field(path, name), "");
         }
-        rules::check(&self.rules, object, old, self.root(), budget, errors)
+        progress
     }
-}
 
-fn steps(error: &ValidationError<'_>) -> Vec<String> {
-    error.instance_path().as_str().split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~")).collect()
-}
-
-fn field_path(error: &ValidationError<'_>, root: &Value) -> String {
-    let mut path = String::new();
-    let mut value = root;
-    for step in steps(error) {
-        (path, value) = match (value, step.parse::<usize>()) {
-            (Value::Array(_), Ok(index)) => (format!("{path}[{index}]"), &value[index]),
-            _ => (child(&path, &step), &value[&step]),
+    /// Within a branch, nothing is excused for being unchanged.
+    fn branches(&mut self, value: &Value, shape: Shape<'_>, path: &Trail<'_>) -> Progress {
+        let Constraints { any_of, one_of, all_of, not, .. } = shape.constraints();
+        let Self { dialect, is_default, .. } = *self;
+        let attempt = |index: &usize| {
+            let mut branch = Self { dialect, is_default, errors: FieldErrors::default() };
+            (branch.value(value, shape.schema.shape(*index), None, path), branch.errors)
         };
-    }
-    path
-}
-
-fn describe(error: &ValidationError<'_>, root: &Value, errors: &mut FieldErrors) {
-    let path = field_path(error, root);
-    let value: &Value = error.instance();
-    let size = value.items().len() + value.entries().len();
-    let should = match error.kind() {
-        Kind::Required { property } => return errors.required(child(&path, property.text()), ""),
-        Kind::Enum { options } => {
-            let options: Vec<String> = options.items().iter().map(plain).collect();
-            return errors.unsupported(&path, value.clone(), &options.iter().map(String::as_str).collect::<Vec<_>>());
+        let mut progress = 0;
+        for (key, branches) in [("anyOf", any_of), ("oneOf", one_of), ("allOf", all_of)] {
+            if branches.is_empty() {
+                continue;
+            }
+            let mut attempts: Vec<(Progress, FieldErrors)> = branches.iter().map(attempt).collect();
+            let valid = attempts.iter().filter(|(_, errors)| errors.is_empty()).count();
+            let rule = match (key, valid) {
+                ("anyOf", 0) => "must validate at least one schema (anyOf)".into(),
+                ("oneOf", 0) => "must validate one and only one schema (oneOf). Found none valid".into(),
+                ("oneOf", 2..) => {
+                    format!("must validate one and only one schema (oneOf). Found {valid} valid alternatives")
+                }
+                ("allOf", 0) => "must validate all the schemas (allOf). None validated".into(),
+                ("allOf", _) if valid < branches.len() => "must validate all the schemas (allOf)".into(),
+                _ => String::new(),
+            };
+            if key != "allOf" {
+                // The first that passes, or else the first of those that got furthest.
+                attempts.sort_by_key(|(progress, errors)| (!errors.is_empty()).then_some(std::cmp::Reverse(*progress)));
+                attempts.truncate(usize::from(key == "anyOf" || valid < 2));
+            }
+            if !rule.is_empty() {
+                self.errors.invalid("", "", format_args!("{} {rule}", quote(&path.to_string())));
+            }
+            for (made, errors) in attempts {
+                progress += made;
+                self.errors.extend(errors);
+            }
         }
-        Kind::Type { kind } => return wrong_type(&path, &type_names(kind), type_name(value), errors),
-        Kind::Custom { keyword, message } if keyword == "goFormat" => {
-            return wrong_type(&path, message, value.text(), errors);
-        }
-        Kind::MaxLength { limit } => return errors.too_long(&path, limit),
-        Kind::MaxItems { limit } | Kind::MaxProperties { limit } => {
-            let detail = format!("must have at most {limit} item{}", if *limit == 1 { "" } else { "s" });
-            return errors.add(Reason::TooMany, &path, Some(size.into()), detail);
-        }
-        Kind::MinItems { limit } => {
-            return errors.invalid(&path, size, format!("{path} in body should have at least {limit} items"));
-        }
-        Kind::MinProperties { limit } => {
-            return errors.invalid(&path, size, format!("{path} in body should have at least {limit} properties"));
-        }
-        Kind::AnyOf { context } => {
-            return no_branch(&path, "must validate at least one schema (anyOf)", context, root, errors);
-        }
-        Kind::OneOfNotValid { context } => {
-            return no_branch(
-                &path,
-                "must validate one and only one schema (oneOf). Found none valid",
-                context,
-                root,
-                errors,
+        if not.as_ref().is_some_and(|not| attempt(not).1.is_empty()) {
+            self.errors.invalid(
+                "",
+                "",
+                format_args!("{} must not validate the schema (not)", quote(&path.to_string())),
             );
         }
-        Kind::OneOfMultipleValid { context } => {
-            let valid = context.iter().filter(|branch| branch.is_empty()).count();
-            let rule = format!("must validate one and only one schema (oneOf). Found {valid} valid alternatives");
-            return no_branch(&path, &rule, &[], root, errors);
-        }
-        Kind::Not { .. } => return no_branch(&path, "must not validate the schema (not)", &[], root, errors),
-        Kind::Custom { message, .. } => format!("match '{message}'"),
-        Kind::MinLength { limit } => format!("be at least {limit} chars long"),
-        Kind::Maximum { limit } => format!("be less than or equal to {limit}"),
-        Kind::ExclusiveMaximum { limit } => format!("be less than {limit}"),
-        Kind::Minimum { limit } => format!("be greater than or equal to {limit}"),
-        Kind::ExclusiveMinimum { limit } => format!("be greater than {limit}"),
-        Kind::MultipleOf { multiple_of } => format!("be a multiple of {multiple_of}"),
-        _ => return errors.invalid(&path, value.clone(), error.masked()),
-    };
-    errors.invalid(&path, value.clone(), format!("{path} in body should {should}"));
-}
-
-fn type_names(kind: &jsonschema::error::TypeKind) -> String {
-    match kind {
-        jsonschema::error::TypeKind::Single(kind) => kind.to_string(),
-        jsonschema::error::TypeKind::Multiple(kinds) => {
-            kinds.iter().map(|kind| kind.to_string()).filter(|name| name != "null").collect::<Vec<_>>().join(",")
-        }
+        progress
     }
 }
 
-fn wrong_type(path: &str, wanted: &str, found: &str, errors: &mut FieldErrors) {
-    let shown = crate::shorten(found, 512);
-    errors.add(
-        Reason::TypeInvalid,
-        path,
-        Some(found.into()),
-        format!("{path} in body must be of type {wanted}: {shown:?}"),
-    );
-}
-
-/// Reports a failed combination, and why its nearest branch failed.
-fn no_branch(path: &str, rule: &str, branches: &[Vec<ValidationError<'_>>], root: &Value, errors: &mut FieldErrors) {
-    errors.invalid("", "", format!("{path:?} {rule}"));
-    for error in branches.iter().min_by_key(|branch| branch.len()).into_iter().flatten().take(limits::FIELD_ERRORS) {
-        describe(error, root, errors);
-    }
+/// Within a billionth. kube-apiserver allows that only above a positive whole number.
+fn is_multiple(value: f64, factor: f64, dialect: Dialect) -> bool {
+    let times = if factor < 1.0 { 1.0 / factor * value } else { value / factor };
+    let nearest = if dialect == Dialect::Crd { times.trunc() } else { times.round() };
+    let is_near =
+        (times - nearest).abs() < 1e-9 * (times + nearest).abs() && (nearest > 0.0 || dialect == Dialect::Plugin);
+    times.abs() <= LARGEST_EXACT && (times == nearest || is_near)
 }

@@ -14,9 +14,14 @@ pub fn exercise(bytes: &[u8]) {
     let _ = jsonpath::JsonPath::parse(&text).map(|path| path.first(&object).is_some());
     let _ = builtin::Envelope::open(&[b"k8s\0", bytes].concat())
         .and_then(|envelope| envelope.decode(builtin::Type::named("CustomResourceDefinition")));
-    if let Ok(program) = cel::Program::parse(&text) {
-        let _ =
-            program.evaluate(&[("self", cel::Val::from_json(&object, Shape::unknown()))], &mut cel::Budget::default());
+    if let Ok(mut program) = cel::Program::parse(&text) {
+        let _ = program.check(&cel::Declarations {
+            variables: vec![("self", cel::Type::Dyn)],
+            strictness: cel::Strictness::New,
+            sizes: None,
+        });
+        let scope = vec![("self", cel::Val::from_json(&object, Shape::unknown()))];
+        let _ = cel::Activation::new(scope).evaluate(&program, &mut cel::Budget::default());
     }
     let Ok(parsed) = json::parse(bytes) else { return };
     let _ = patch::json::apply(&mut object.clone(), &parsed.value);

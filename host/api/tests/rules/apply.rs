@@ -95,4 +95,11 @@ fn a_config_that_does_not_fit_the_schema_is_refused() {
     {
         assert!(run(&[&format!("x apply {spec}")]).is_err(), "{spec}");
     }
+    let message = run(&["x apply {a: text, ports: [{name: p, other: 1}, {name: p}]}"]).unwrap_err().message;
+    let lines = [
+        ".spec.a: expected numeric (int or float), got string",
+        ".spec.ports[name=\"p\"].other: field not declared in schema",
+        ".spec.ports: duplicate entries for key [name=\"p\"]",
+    ];
+    assert!(message.ends_with(&format!("errors:\n  {}", lines.join("\n  "))), "{message}");
 }

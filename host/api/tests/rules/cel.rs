@@ -1,14 +1,16 @@
-use wasm_apiserver_api::cel::{Budget, Failure, Program, Ty, Val};
+use wasm_apiserver_api::cel::{Activation, Budget, Declarations, Failure, Program, Strictness, Type, Val};
 use wasm_apiserver_api::schema::Shape;
 
 use crate::yaml;
 
 fn evaluate(source: &str) -> Result<bool, Failure> {
     let object = yaml("{name: web-1, size: 3, tags: [a, b], labels: {app: web}}");
-    let program = Program::compile(source, &[("self", Ty::Dyn)], &Ty::Bool)
-        .unwrap_or_else(|problem| panic!("{source}: {problem}"));
-    let variables = [("self", Val::from_json(&object, Shape::unknown()))];
-    program.evaluate(&variables, &mut Budget::default()).map(|value| matches!(value, Val::Bool(true)))
+    let mut program = Program::parse(source).unwrap();
+    let declarations = Declarations { variables: vec![("self", Type::Dyn)], strictness: Strictness::New, sizes: None };
+    program.check(&declarations).unwrap_or_else(|problem| panic!("{source}: {problem}"));
+    Activation::new(vec![("self", Val::from_json(&object, Shape::unknown()))])
+        .evaluate(&program, &mut Budget::default())
+        .map(|value| matches!(value, Val::Bool(true)))
 }
 
 #[test]
@@ -37,6 +39,7 @@ fn these_expressions_are_true_and_their_negations_false() {
         "url('https://example.com:8443/a').getPort() == '8443'",
         "cidr('10.0.0.0/8').containsIP(ip('10.1.2.3'))",
         "semver('1.10.0').isGreaterThan(semver('1.9.0'))",
+        "google.protobuf.Int32Value{value: 1} == 1 && google.protobuf.BoolValue{} != null",
     ] {
         assert_eq!(evaluate(source), Ok(true), "{source}");
         assert_eq!(evaluate(&format!("!({source})")), Ok(false), "{source}");
@@ -60,7 +63,18 @@ fn these_expressions_fail_when_they_run() {
 
 #[test]
 fn these_expressions_do_not_compile() {
-    for source in ["", "1 +", "'open", "other == 1", "1 + 1", "missing(1)", "[1].all(1, true)"] {
-        assert!(Program::compile(source, &[], &Ty::Bool).is_err(), "{source}");
+    for source in [
+        "",
+        "1 +",
+        "'open",
+        "other == 1",
+        "1 + 1",
+        "missing(1)",
+        "[1].all(1, true)",
+        "google.protobuf.BoolValue{}.value",
+    ] {
+        let declarations = Declarations { variables: Vec::new(), strictness: Strictness::New, sizes: None };
+        let checked = Program::parse(source).and_then(|mut program| program.check(&declarations));
+        assert!(!checked.is_ok_and(|checked| checked.gives(&Type::BOOL, Strictness::New)), "{source}");
     }
 }

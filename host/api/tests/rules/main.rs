@@ -11,7 +11,7 @@ mod schema;
 mod selector;
 
 use serde_json::Value;
-use wasm_apiserver_api::schema::Schema;
+use wasm_apiserver_api::schema::{Dialect, Schema};
 
 fn yaml(text: &str) -> Value {
     wasm_apiserver_api::encoding::yaml::parse(text.as_bytes())
@@ -21,7 +21,7 @@ fn yaml(text: &str) -> Value {
 
 /// The schema of a resource whose `spec` has this schema.
 fn with_spec(spec: &str) -> Schema {
-    Schema::compile(&serde_json::json!({ "type": "object", "properties": { "spec": yaml(spec) } })).unwrap()
+    Schema::compile(&serde_json::json!({ "type": "object", "properties": { "spec": yaml(spec) } }), Dialect::Crd)
 }
 
 /// A `spec` with a list and a map of each kind.

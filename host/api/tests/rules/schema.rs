@@ -1,5 +1,8 @@
 use serde_json::{Value, json};
 use wasm_apiserver_api::FieldErrors;
+use wasm_apiserver_api::cel::Budget;
+use wasm_apiserver_api::schema::check::{Findings, check};
+use wasm_apiserver_api::schema::{Dialect, Nulls};
 
 use crate::{COLLECTIONS, with_spec, yaml};
 
@@ -13,7 +16,7 @@ fn problems(schema: &str, spec: &str, old: Option<&str>) -> String {
     let old = old.map(object);
     let mut errors = FieldErrors::default();
     schema.validate(&object(spec), old.as_ref(), &mut errors);
-    schema.validate_rules(&object(spec), old.as_ref(), &mut errors);
+    errors.extend(schema.validate_rules(&object(spec), old.as_ref(), &errors, &mut Budget::default()).errors);
     errors.0.iter().map(|error| format!("{} {:?}", error.field, error.reason)).collect::<Vec<_>>().join(", ")
 }
 
@@ -65,7 +68,7 @@ fn pruning_drops_and_names_what_the_schema_does_not_have() {
         (open, "{any: {deep: 1}, closed: {other: 1}}", "{any: {deep: 1}, closed: {}}", &["spec.closed.other"]),
     ] {
         let mut pruned = object(before);
-        assert_eq!(with_spec(schema).prune(&mut pruned).unwrap(), unknown, "{before}");
+        assert_eq!(with_spec(schema).prune(&mut pruned, Nulls::Drop).unwrap(), unknown, "{before}");
         assert_eq!(pruned, object(after));
     }
 }
@@ -105,13 +108,14 @@ fn a_schema_that_is_not_structural_is_refused() {
         ("{type: array, items: {type: object}, x-kubernetes-list-type: map}", false),
         ("{type: integer, x-kubernetes-validations: [{rule: self.missing}]}", false),
     ] {
-        let mut errors = FieldErrors::default();
-        wasm_apiserver_api::schema::structural::check(
+        let mut findings = Findings::default();
+        check(
             "schema",
             &json!({ "type": "object", "properties": { "spec": yaml(spec) } }),
-            false,
-            &mut errors,
+            Dialect::Crd,
+            &mut findings,
         );
+        let errors = findings.all();
         assert_eq!(errors.is_empty(), is_structural, "{spec}: {errors}");
     }
 }

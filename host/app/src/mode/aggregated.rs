@@ -13,8 +13,8 @@ use api::manifest::{HOST_GROUP, Phase};
 use async_trait::async_trait;
 use client::{Client, Reflector, Retries, Selection};
 use cluster::parent::{
-    MirroredResources, ParentNamespaces, ParentObjects, Reflectors, Registration, RegistrationSettings, WebhookSecret,
-    is_registered_for,
+    MirroredResources, ParentNamespaces, ParentObjects, Quotas, Reflectors, Registration, RegistrationSettings,
+    WebhookSecret, is_registered_for,
 };
 use cluster::replicas::LEASE_SELECTOR;
 use config::{AdmissionOptions, Options, ParentOptions, SetupError};
@@ -144,9 +144,17 @@ impl Mode for Aggregated {
         let configurations = self.reflectors.webhook_configurations(phase).collection.clone();
         let service = self.options.api_service.clone();
         // The webhooks that this server has registered are its own plugins, which have already run.
-        Webhooks::new(phase, configurations, self.reflectors.namespaces.collection.clone()).ignoring(
+        Webhooks::new(phase, configurations, self.reflectors.namespaces.collection.clone(), self.authorizer()).ignoring(
             move |configuration| service.as_ref().is_some_and(|service| is_registered_for(configuration, service)),
         )
+    }
+
+    fn policies(&self) -> [Arc<Collection>; 2] {
+        [&self.reflectors.policies, &self.reflectors.policy_bindings].map(|reflector| reflector.collection.clone())
+    }
+
+    fn quotas(&self) -> Option<Arc<dyn Admission>> {
+        Some(Arc::new(Quotas::new(self.client.clone(), self.reflectors.quotas.clone())))
     }
 
     fn last_admission(&self) -> Option<Arc<dyn Admission>> {

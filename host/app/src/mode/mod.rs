@@ -68,6 +68,14 @@ pub trait Mode: Send + Sync {
 
     fn webhooks(&self, phase: Phase) -> Webhooks;
 
+    /// The ValidatingAdmissionPolicies, and their bindings.
+    fn policies(&self) -> [Arc<Collection>; 2];
+
+    /// Only a parent cluster has ResourceQuotas.
+    fn quotas(&self) -> Option<Arc<dyn Admission>> {
+        None
+    }
+
     /// A step that follows all other admission, and cannot be disabled.
     fn last_admission(&self) -> Option<Arc<dyn Admission>> {
         None

@@ -79,7 +79,12 @@ impl Mode for Standalone {
             phase,
             self.storage.cache.resource(WEBHOOK_GROUP, phase.configuration_plural()),
             self.namespaces.clone(),
+            self.authorizer(),
         )
+    }
+
+    fn policies(&self) -> [Arc<Collection>; 2] {
+        [admission::POLICIES, admission::BINDINGS].map(|plural| self.storage.cache.resource(WEBHOOK_GROUP, plural))
     }
 
     fn kinds(&self) -> Vec<Kind> {

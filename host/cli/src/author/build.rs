@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use api::manifest::Manifest;
 
 use super::language::Language;
-use crate::terminal::say;
+use crate::terminal::{complain, say};
 
 /// The component of the plugin in `dir`, checked as a server would check it.
 pub async fn component(dir: &Path) -> Result<(Vec<u8>, Manifest)> {
@@ -14,6 +14,10 @@ pub async fn component(dir: &Path) -> Result<(Vec<u8>, Manifest)> {
     let dir = std::path::absolute(dir)?;
     let bytes = tokio::task::spawn_blocking(move || language.build(&dir)).await??;
     let manifest = super::inspect::describe(&bytes).await.context("the plugin would be refused")?;
+    if !manifest.mistakes.is_empty() {
+        bail!("the plugin would refuse good objects:\n  {}", manifest.mistakes.join("\n  "));
+    }
+    manifest.schema_warnings().for_each(|warning| complain(format!("warning: {warning}")));
     Ok((bytes, manifest))
 }
 

@@ -148,6 +148,15 @@ impl Reflector {
         let _ = self.state.clone().wait_for(|state| state.is_loaded).await;
     }
 
+    /// As [`Self::loaded`], but fails if the server forbids the read, or does not serve the resource. It goes on trying.
+    pub async fn loaded_unless_refused(&self) -> Result<()> {
+        let refusal = |state: &State| state.failure.clone().filter(|status| [403, 404].contains(&status.code));
+        let mut state = self.state.clone();
+        let state =
+            state.wait_for(|state| state.is_loaded || refusal(state).is_some()).await.map_err(Status::internal)?;
+        refusal(&state).map_or(Ok(()), Err)
+    }
+
     /// Waits for the first attempt to load. Fails while the copy is not being kept current.
     pub async fn current(&self) -> Result<()> {
         let mut state = self.state.clone();

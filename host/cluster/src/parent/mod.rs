@@ -1,6 +1,7 @@
 //! The cluster that an aggregated server runs behind. It owns the users, the permissions and the built-in kinds.
 
 mod objects;
+mod quota;
 mod registration;
 mod resources;
 mod webhook_secret;
@@ -12,6 +13,7 @@ use api::manifest::{Phase, WEBHOOK_GROUP};
 use client::Connectivity;
 
 pub use self::objects::{ParentNamespaces, ParentObjects};
+pub use self::quota::Quotas;
 pub use self::registration::{Registration, RegistrationSettings, is_registered_for};
 pub use self::resources::MirroredResources;
 pub use self::webhook_secret::{WEBHOOK_PATH_PREFIX, WebhookSecret};
@@ -23,6 +25,9 @@ pub struct Reflectors {
     pub namespaces: Arc<Reflector>,
     /// Mutating, then validating.
     webhooks: [Arc<Reflector>; 2],
+    pub policies: Arc<Reflector>,
+    pub policy_bindings: Arc<Reflector>,
+    pub quotas: Arc<Reflector>,
     /// Only with `--api-service`.
     pub api_services: Option<Arc<Reflector>>,
     /// Whether these, and any others that are started with it, are being kept current.
@@ -41,8 +46,20 @@ impl Reflectors {
                 Some(&connectivity),
             )
         };
+        // A server whose role lacks these is not thereby cut off from its parent.
+        let follow_if_allowed = |api_version: &str, kind: &str, plural: &str| {
+            Reflector::start(client, Selection { api_version, kind, plural, ..Selection::default() }, None)
+        };
+        let admission = &api::object::api_version(WEBHOOK_GROUP, "v1");
         Self {
             namespaces: follow("", "Namespace", "namespaces"),
+            policies: follow_if_allowed(admission, "ValidatingAdmissionPolicy", "validatingadmissionpolicies"),
+            policy_bindings: follow_if_allowed(
+                admission,
+                "ValidatingAdmissionPolicyBinding",
+                "validatingadmissionpolicybindings",
+            ),
+            quotas: follow_if_allowed("v1", "ResourceQuota", "resourcequotas"),
             webhooks: Phase::ALL
                 .map(|phase| follow(WEBHOOK_GROUP, phase.configuration_kind(), phase.configuration_plural())),
             api_services: needs_api_services.then(|| follow(API_SERVICE_GROUP, "APIService", "apiservices")),
@@ -58,6 +75,14 @@ impl Reflectors {
     pub async fn loaded(&self) {
         for reflector in self.webhooks.iter().chain([&self.namespaces]).chain(&self.api_services) {
             reflector.loaded().await;
+        }
+        for reflector in [&self.policies, &self.policy_bindings, &self.quotas] {
+            if let Err(refusal) = reflector.loaded_unless_refused().await {
+                tracing::warn!(
+                    cause = refusal.message,
+                    "the cluster's admission policies or quotas do not apply until this server may read them"
+                );
+            }
         }
     }
 }

@@ -6,7 +6,7 @@ use crate::SetupError;
 
 #[derive(Debug, Clone, Default, Args)]
 pub struct AdmissionOptions {
-    /// Admission steps that must run. All do by default: NamespaceLifecycle, MutatingAdmissionWebhook, ValidatingAdmissionWebhook and the installed plugins
+    /// Admission steps that must run. All do by default: NamespaceLifecycle, MutatingAdmissionWebhook, ValidatingAdmissionPolicy, ValidatingAdmissionWebhook, ResourceQuota (when aggregated) and the installed plugins
     #[arg(long, value_delimiter = ',', value_name = "NAME")]
     pub enable_admission_plugins: Vec<String>,
     /// Admission steps to leave out: the above, or a plugin's name

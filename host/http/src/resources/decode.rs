@@ -24,7 +24,7 @@ fn noted(request: &ResourceRequest, format: &str, parsed: Result<Parsed, String>
 pub fn object(request: &ResourceRequest, bytes: &[u8], builtin_type: Option<&Type>) -> Result<Parsed> {
     match (content_type(request), builtin_type) {
         ("" | media::JSON, _) => noted(request, "JSON", json::parse(bytes)),
-        (media::YAML, _) => noted(request, "YAML", yaml::parse(bytes)),
+        (media::YAML, _) => noted(request, "YAML", yaml::parse_body(bytes)),
         (media::PROTOBUF, Some(builtin_type)) => {
             let value = Envelope::open(bytes).and_then(|envelope| envelope.decode(builtin_type));
             noted(request, "protobuf", value.map(|value| Parsed { value, duplicates: Vec::new() }))
@@ -52,7 +52,7 @@ pub fn patch(request: &ResourceRequest, bytes: &[u8]) -> Result<Change<'static>>
         }
         patch::MERGE_PATCH => as_json().and_then(map).map(Change::MergePatch),
         patch::STRATEGIC_PATCH if !is_crd => as_json().and_then(map).map(Change::StrategicPatch),
-        patch::APPLY_PATCH => noted(request, "YAML", yaml::parse(bytes)).and_then(map).map(Change::Apply),
+        patch::APPLY_PATCH => noted(request, "YAML", yaml::parse_body(bytes)).and_then(map).map(Change::Apply),
         _ => Err(media::unsupported(
             &[patch::JSON_PATCH, patch::MERGE_PATCH, patch::APPLY_PATCH, patch::STRATEGIC_PATCH]
                 [..4 - usize::from(is_crd)],

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::RouteRequest;
 use crate::reply;
 use access::headers::header;
-use api::encoding::media;
+use api::encoding::{json, media, yaml};
 use api::{Result, Status};
 use axum::Extension;
 use axum::http::{HeaderMap, HeaderValue, Uri};
@@ -26,7 +26,7 @@ pub async fn serve(Extension(request): Extension<RouteRequest>, uri: Uri, header
     } else {
         respond()
     };
-    outcome.unwrap_or_else(|status| reply::status(&status))
+    outcome.unwrap_or_else(|status| reply::status_as(&status, header(&headers, "accept")))
 }
 
 fn respond(request: &RouteRequest, path: &str, headers: &HeaderMap) -> Result<Response> {
@@ -73,6 +73,11 @@ fn respond(request: &RouteRequest, path: &str, headers: &HeaderMap) -> Result<Re
         _ => None,
     };
     let document = document.ok_or_else(Status::no_route)?;
+    if steps[0] != "openapi" && content_type == media::JSON && reply::wants_yaml(header(headers, "accept")) {
+        let text =
+            json::parse(&document.body).and_then(|parsed| yaml::encode(&parsed.value)).map_err(Status::internal)?;
+        return Ok(with_header(reply::with_body(200, media::YAML, text), "vary", "Accept"));
+    }
     let etag = format!("\"{}\"", document.hash);
     let response = if header(headers, "if-none-match") == etag {
         reply::with_body(304, content_type, "")

@@ -13,6 +13,7 @@ use serde_json::Value;
 use super::{Catalog, Target};
 
 /// All of a reply's warnings together stay near this, so that proxies accept the headers.
+const ANNOTATION_BYTES: usize = 10 << 10;
 const WARNING_BYTES: usize = 4 << 10;
 
 /// What a request gathers on its way, for its reply's headers and the audit log.
@@ -90,7 +91,7 @@ impl RequestContext {
     pub fn annotate(&self, key: impl FnOnce() -> String, value: &str) {
         let mut notes = self.notes.lock();
         if notes.is_audited {
-            notes.annotations.insert(key(), api::shorten(value, 1024).into());
+            notes.annotations.insert(key(), api::shorten(value, ANNOTATION_BYTES).into());
         }
     }
 

@@ -111,6 +111,11 @@ impl Catalog {
             .filter(|served| served.declared().served && self.runtime_config.allows(group, version))
     }
 
+    pub fn by_kind(&self, api_version: &str, kind: &str) -> Option<Served> {
+        let group = api::object::split_api_version(api_version).0;
+        self.in_group(group).find(|resource| resource.definition.names.kind == kind)?.at(api_version)
+    }
+
     pub fn preferred(&self, group: &str, plural: &str) -> Option<Served> {
         self.resource(group, plural).map(Resource::preferred)
     }

@@ -6,7 +6,7 @@ use api::builtin::Type;
 use api::definition::{Definition, VersionDefinition, version_order};
 use api::discovery::Listing;
 use api::object::{api_version, split_api_version};
-use api::schema::{Schema, Shape};
+use api::schema::{Dialect, Nulls, Schema, Shape};
 
 use api::table::Columns;
 use api::{Json, Result, Status, Verb};
@@ -83,12 +83,14 @@ impl Resource {
         origin: Origin,
     ) -> Result<Self, String> {
         static STAMPS: AtomicU32 = AtomicU32::new(1);
+        let dialect = if matches!(origin, Origin::Crd { .. }) { Dialect::Crd } else { Dialect::Plugin };
         let compile = |declared: &VersionDefinition| {
             let api_version = api_version(&definition.group, &declared.name);
             let mut hasher = DefaultHasher::new();
             api_version.hash(&mut hasher);
             Version {
-                schema: builtin_type.map_or_else(|| Schema::compile_lazily(&declared.schema), Schema::compile_builtin),
+                schema: builtin_type
+                    .map_or_else(|| Schema::compile(&declared.schema.parse(), dialect), Schema::compile_builtin),
                 columns: Columns::new(&declared.additional_printer_columns),
                 warning: definition.deprecation_warning(declared),
                 slot: hasher.finish() as u32,
@@ -252,7 +254,7 @@ impl Resource {
         let outcome = self
             .schema(api_version)
             .filter(|_| self.builtin_type.is_none())
-            .map(|schema| schema.prune(&mut converted))
+            .map(|schema| schema.prune(&mut converted, Nulls::Drop))
             .transpose();
         outcome
             .map(|_| converted)

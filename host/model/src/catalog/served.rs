@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use api::definition::VersionDefinition;
-use api::schema::Schema;
+use api::schema::{Nulls, Schema};
 use api::status::Subject;
 use api::table::Columns;
 use serde_json::Value;
@@ -86,9 +86,13 @@ impl Served {
 
     /// Drops unknown fields, and returns their paths. It fails on what cannot be decoded at all.
     pub fn prune(&self, object: &mut Value) -> Result<Vec<String>, String> {
+        self.prune_with(object, Nulls::Drop)
+    }
+
+    pub fn prune_with(&self, object: &mut Value, nulls: Nulls) -> Result<Vec<String>, String> {
         match self.resource.builtin_type {
             Some(builtin_type) => builtin_type.normalize(object),
-            None => self.schema().prune(object),
+            None => self.schema().prune(object, nulls),
         }
     }
 }

@@ -141,20 +141,23 @@ pub fn accept_conversion(mut original: Value, mut converted: Value, api_version:
         ));
     }
     if let Some(key) = ["name", "namespace", "uid"].into_iter().find(|key| converted.meta(key) != original.meta(key)) {
-        return Err(format!("it changed metadata.{key}"));
+        let (before, after) = (original.meta(key), converted.meta(key));
+        return Err(format!("must have the same {}: {before} != {after}", key.replace("uid", "UID")));
     }
     let mut metadata = original.unset("metadata");
-    let labels_before = metadata["labels"].clone();
     let mut theirs = converted.unset("metadata");
-    for key in ["labels", "annotations"] {
-        metadata.set(key, theirs.unset(key));
-    }
-    if metadata["labels"] != labels_before {
-        let mut errors = FieldErrors::default();
-        api::metadata::validate_labels("metadata.labels", &metadata["labels"], &mut errors);
-        if !errors.is_empty() {
-            return Err(errors.to_string());
+    let mut errors = api::FieldErrors::default();
+    let checks = [api::metadata::validate_labels, api::metadata::validate_annotations];
+    for ((key, path), check) in
+        [("labels", "metadata.labels"), ("annotations", "metadata.annotations")].into_iter().zip(checks)
+    {
+        if theirs[key] != metadata[key] {
+            check(path, &theirs[key], &mut errors);
+            metadata.set(key, theirs.unset(key));
         }
+    }
+    if !errors.is_empty() {
+        return Err(errors.to_string());
     }
     converted.set("metadata", metadata);
     Ok(converted)

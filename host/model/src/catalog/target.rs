@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use api::cel::Budget;
 use api::{FieldErrors, Json, Operation, Subresource};
 use serde_json::Value;
 
@@ -56,13 +57,19 @@ impl Target {
         errors: &mut FieldErrors,
     ) -> HookResult<()> {
         let schema = self.served.schema();
-        if schema.validate_rules_briefly(object, old, errors) {
-            return Ok(());
+        let mut brief = Budget::brief();
+        let mut verdict = schema.validate_rules(object, old, errors, &mut brief);
+        if brief.was_too_brief() {
+            context.release_held();
+            let whole = || schema.validate_rules(object, old, errors, &mut Budget::default());
+            let offloaded = Box::pin(fairness::offload(context.tenant, whole)).await;
+            verdict = offloaded.map_err(|error| {
+                HookFailure::Busy(format!("no thread is free to run the validation rules: {error}"))
+            })?;
         }
-        context.release_held();
-        let offloaded =
-            Box::pin(fairness::offload(context.tenant, || schema.validate_rules(object, old, errors))).await;
-        offloaded.map_err(|error| HookFailure::Busy(format!("no thread is free to run the validation rules: {error}")))
+        errors.extend(verdict.errors);
+        verdict.warnings.0.iter().for_each(|warning| context.warn(&warning.to_string()));
+        Ok(())
     }
 
     pub fn stored(&self) -> Option<Arc<store::cache::Object>> {

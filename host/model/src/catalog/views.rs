@@ -149,8 +149,15 @@ impl Served {
         let defaulted = match self.resource.at(stored_as) {
             Some(stored) => {
                 for object in &mut objects {
-                    // Metadata that was stored malformed is served as it is, so that it can be repaired.
-                    let _ = stored.prune(object);
+                    if stored.prune(object).is_err() {
+                        // What is still malformed after this is served as it is, so that it can be repaired.
+                        stored.schema().drop_malformed_metadata(object);
+                        let _ = stored.prune(object);
+                    }
+                    if matches!(self.resource.origin, super::Origin::Crd { .. }) && object.meta("generation").is_null()
+                    {
+                        object.set_meta("generation", 1);
+                    }
                     stored.schema().apply_defaults(object);
                 }
                 self.strategy().default_stored(&stored, objects).await

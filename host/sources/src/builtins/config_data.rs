@@ -61,6 +61,15 @@ fn validate_config_map(write: &Attributes<'_>, map: &Value, errors: &mut FieldEr
     Ok(())
 }
 
+/// The usual mistakes are worded as Go words them.
+fn tls_problem(chain: &[u8], key: &[u8]) -> Option<String> {
+    let is_pem = |bytes: &[u8]| String::from_utf8_lossy(bytes).contains("-----BEGIN ");
+    match [("certificate", chain), ("key", key)].into_iter().find(|(_, bytes)| !is_pem(bytes)) {
+        Some((part, _)) => Some(format!("failed to find any PEM data in {part} input")),
+        None => transport::parse_identity([chain, key]).err(),
+    }
+}
+
 fn validate_secret(write: &Attributes<'_>, secret: &Value, errors: &mut FieldErrors) -> Result<()> {
     write.old.inspect(|old| errors.immutable("type", &secret["type"], &old["type"]));
     validate_keys_and_immutability(write, secret, errors);
@@ -84,6 +93,13 @@ fn validate_secret(write: &Attributes<'_>, secret: &Value, errors: &mut FieldErr
         }
         _ => &[],
     };
+    if secret["type"] == "kubernetes.io/tls"
+        && errors.is_empty()
+        && let [Some(chain), Some(key)] = ["tls.crt", "tls.key"].map(|key| data.get(key).map(decoded))
+    {
+        fairness::blocking(|| tls_problem(&chain, &key))
+            .inspect(|problem| write.context.warn(&format!("tls: {problem}")));
+    }
     for key in required {
         match data.get(key) {
             None => errors.required(format!("data[{key}]"), ""),

@@ -51,6 +51,7 @@ pub struct Kind {
     /// Its name in the `.types` files.
     pub type_name: &'static str,
     pub short_names: &'static [&'static str],
+    pub categories: &'static [&'static str],
     pub namespaced: bool,
     pub verbs: &'static [Verb],
     /// The `apiVersion` of the kind whose objects it shares.
@@ -79,6 +80,7 @@ impl Kind {
             plural: None,
             type_name: kind,
             short_names: &[],
+            categories: &[],
             namespaced: true,
             verbs: Verb::ALL,
             stored_as: api_version,
@@ -111,7 +113,7 @@ impl Kind {
         let (group, version) = split_api_version(self.api_version);
         let builtin_type = Type::named(self.type_name);
         let plural = self.plural.map_or_else(|| format!("{}s", self.kind.to_lowercase()), String::from);
-        let names = json!({ "plural": plural, "kind": self.kind, "shortNames": self.short_names });
+        let names = json!({ "plural": plural, "kind": self.kind, "shortNames": self.short_names, "categories": self.categories });
         let mut definition = Definition::from_spec(
             &json!({ "group": group, "names": names, "scope": if self.namespaced { "Namespaced" } else { "Cluster" } }),
         )?;

@@ -3,9 +3,11 @@
 mod config_data;
 mod escalation;
 mod events;
+mod expressions;
 mod kind;
 mod leases;
 mod namespaces;
+mod policies;
 mod rbac;
 mod reviews;
 mod service_accounts;
@@ -26,6 +28,7 @@ pub fn kinds(rbac: &Arc<Rbac>, authenticator: &Arc<LocalAuthenticator>, event_tt
         events::kinds(event_ttl),
         vec![leases::kind()],
         vec![namespaces::kind()],
+        policies::kinds(rbac.clone()),
         rbac::kinds(rbac),
         reviews::kinds(rbac, authenticator),
         vec![service_accounts::kind(authenticator.service_accounts())],

@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
+use super::expressions::{Accepted, validate_conditions};
 use super::kind::{AGE, Kind};
+use admission::expressions::Compiler;
 use api::manifest::AdmissionRule;
 use api::selector::LabelSelector;
 use api::{FieldErrors, Json, Result, names};
@@ -16,6 +18,7 @@ pub fn kinds() -> Vec<Kind> {
             allow_unconditional_update: false,
             ..StrategyOptions::BUILTIN
         },
+        categories: &["api-extensions"],
         columns: &[("Webhooks", "integer", ""), AGE],
         cells: |configuration| json!({ "Webhooks": configuration["webhooks"].items().len() }),
         default,
@@ -35,8 +38,9 @@ fn default(configuration: &mut Value) {
     }
 }
 
-fn validate(_: &Attributes<'_>, configuration: &Value, errors: &mut FieldErrors) -> Result<()> {
+fn validate(write: &Attributes<'_>, configuration: &Value, errors: &mut FieldErrors) -> Result<()> {
     let mut seen = HashSet::new();
+    let accepted = Accepted::of(write.old);
     for (index, hook) in configuration["webhooks"].items().iter().enumerate() {
         let field = |key: &str| format!("webhooks[{index}].{key}");
         let name = hook["name"].text();
@@ -79,14 +83,16 @@ fn validate(_: &Attributes<'_>, configuration: &Value, errors: &mut FieldErrors)
             .iter()
             .for_each(|key| LabelSelector::validate_object(&field(key), &hook[key], errors));
         api::definition::validate_client_config(&field("clientConfig"), &hook["clientConfig"], errors);
-        for (at, condition) in hook["matchConditions"].items().iter().enumerate() {
-            if let Err(problem) = admission::compile_condition(condition["expression"].text()) {
-                errors.invalid(
-                    field(&format!("matchConditions[{at}].expression")),
-                    condition["expression"].clone(),
-                    format!("compilation failed: {problem}"),
-                );
-            }
+        // Conditions that an earlier release accepted do not stand in the way of other changes.
+        let is_kept = |old: &Value| old["name"] == name && old["matchConditions"] == hook["matchConditions"];
+        if write.old.is_none_or(|old| !old["webhooks"].items().iter().any(is_kept)) {
+            validate_conditions(
+                &field("matchConditions"),
+                &hook["matchConditions"],
+                &Compiler::default(),
+                &accepted,
+                errors,
+            );
         }
     }
     Ok(())

@@ -8,19 +8,16 @@ use api::options::DeleteOptions;
 use api::{Json, Result, Status, Subresource, Verb};
 use async_trait::async_trait;
 use controllers::{Reconciler, Requeue};
-use model::{Origin, RequestContext, Resource, Storage, Target};
+use model::{Catalog, Origin, RequestContext, Resource, Storage, Target};
 use pipeline::Pipeline;
 use serde_json::Value;
 use store::cache::{Object, Scope};
 
-use super::kind::{APPROVAL, FINALIZER, is_protected};
+use super::kind::{APPROVAL, FINALIZER, has_bad_ca_bundle, is_protected};
+use super::names::{self, Refusal};
 use super::{GROUP, PLURAL, resource};
 use crate::name_lock::{NameLock, name_conflict};
 use crate::stored_data;
-
-/// A condition's reason and message.
-type Refusal = (&'static str, String);
-const NAME_CONFLICT: &str = "NameConflict";
 
 pub struct CrdController {
     pub pipeline: Arc<Pipeline>,
@@ -47,9 +44,9 @@ impl Reconciler for CrdController {
         // The check may be long, so it runs without the lock, and the names are looked at once more.
         let _lock = self.name_lock.lock().await;
         if refusal.is_none() {
-            refusal = name_conflict(&self.pipeline.catalog(), &resource).map(|why| (NAME_CONFLICT, why));
+            refusal = taken_names(&self.pipeline.catalog(), &crd, &resource);
         }
-        if refusal.is_none() {
+        if refusal.is_none() && !waits_for_ca_bundle(&crd) {
             stored_data::record(&self.storage, &resource, false).await?;
         }
         let decide = |latest: &mut Value| set_status(latest, &crd, refusal.as_ref());
@@ -65,11 +62,25 @@ impl Reconciler for CrdController {
 
 /// Why the CRD cannot be served, if there is a reason.
 async fn check(context: &RequestContext, crd: &Value, resource: &Arc<Resource>) -> Option<Refusal> {
-    if let Some(why) = name_conflict(&context.catalog, resource) {
-        return Some((NAME_CONFLICT, why));
+    if let Some(refusal) = taken_names(&context.catalog, crd, resource) {
+        return Some(refusal);
     }
     let problems = if is_established(crd) { Vec::new() } else { stored_data::problems(context, resource, 0).await };
-    (!problems.is_empty()).then(|| ("StoredDataAtRisk", problems.join("; ")))
+    (!problems.is_empty()).then(|| Refusal::of_all_names(crd, "StoredDataAtRisk", problems.join("; ")))
+}
+
+fn taken_names(catalog: &Catalog, crd: &Value, resource: &Resource) -> Option<Refusal> {
+    let is_other_crd = |other: &&Arc<Resource>| {
+        matches!(other.origin, Origin::Crd { .. }) && other.definition.full_name() != crd.name()
+    };
+    let others = catalog.in_group(&resource.definition.group).filter(is_other_crd).map(|other| &other.definition.names);
+    names::clash(crd, others)
+        .or_else(|| name_conflict(catalog, resource).map(|why| Refusal::of_all_names(crd, "NameConflict", why)))
+}
+
+/// A CA injector usually fills it in a moment later.
+fn waits_for_ca_bundle(crd: &Value) -> bool {
+    !is_established(crd) && has_bad_ca_bundle(crd)
 }
 
 impl CrdController {
@@ -112,13 +123,17 @@ fn is_established(crd: &Value) -> bool {
 /// Writes into `latest` what was decided about `judged`, which is the same CRD as it is stored.
 fn set_status(latest: &mut Value, judged: &Value, refusal: Option<&Refusal>) {
     let (reason, message) =
-        refusal.map_or(("NoConflicts", "no conflicts found"), |(reason, message)| (reason, message));
+        refusal.map_or(("NoConflicts", "no conflicts found"), |refusal| (refusal.reason, &refusal.message));
     set_condition(latest, "NamesAccepted", refusal.is_none(), reason, message);
-    if refusal.is_none() {
-        latest.at("status").set("acceptedNames", judged["spec"]["names"].clone());
-        set_condition(latest, "Established", true, "InitialNamesAccepted", "the initial names have been accepted");
-    } else if !is_established(judged) {
+    latest
+        .at("status")
+        .set("acceptedNames", refusal.map_or(&judged["spec"]["names"], |refusal| &refusal.accepted).clone());
+    if refusal.is_some() && !is_established(judged) {
         set_condition(latest, "Established", false, "NotAccepted", "not all names are accepted");
+    } else if waits_for_ca_bundle(judged) {
+        set_condition(latest, "Established", false, "InvalidCABundle", "The conversion webhook CABundle is invalid");
+    } else {
+        set_condition(latest, "Established", true, "InitialNamesAccepted", "the initial names have been accepted");
     }
     if is_protected(judged["spec"]["group"].text()) {
         let note = judged.meta("annotations")[APPROVAL].text();

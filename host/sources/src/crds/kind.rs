@@ -1,8 +1,12 @@
 //! The kind CustomResourceDefinition itself: its defaults and its validation.
 
+use std::collections::HashSet;
+
 use api::definition::{self, Definition, Dialect};
 use api::object::{condition, set_condition};
+use api::schema::check::{self, Findings};
 use api::{FieldErrors, Json, Result, Status};
+use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::builtins::{Kind, with_status};
 use model::{Attributes, StrategyOptions};
@@ -15,6 +19,7 @@ pub const APPROVAL: &str = "api-approved.kubernetes.io";
 pub fn kind() -> Kind {
     Kind {
         short_names: &["crd", "crds"],
+        categories: &["api-extensions"],
         options: StrategyOptions { return_deleted_object: true, ..StrategyOptions::CUSTOM },
         subresources: with_status(),
         default,
@@ -72,8 +77,22 @@ fn validate(write: &Attributes<'_>, crd: &Value, errors: &mut FieldErrors) -> Re
         if !crd.name().is_empty() && crd.name() != format!("{}.{}", definition.names.plural, definition.group) {
             errors.invalid("metadata.name", crd.name(), "must be spec.names.plural+\".\"+spec.group");
         }
-        definition::validate("spec", &definition, Dialect::Crd, errors);
+        fairness::blocking(|| validate_definition(write, &definition, errors));
         validate_conversion(&spec["conversion"], errors);
+        let must_stay_valid =
+            write.old.is_some_and(|old| condition(old, "Established")["status"] == "True" && !has_bad_ca_bundle(old));
+        if must_stay_valid && has_bad_ca_bundle(crd) {
+            let bundle = spec["conversion"]["webhook"]["clientConfig"]["caBundle"].clone();
+            errors.invalid(
+                "spec.conversion.webhookClientConfig.caBundle",
+                bundle,
+                "unable to load root certificates: unable to parse bytes as PEM block",
+            );
+        }
+        let known: Vec<&str> = write.old.into_iter().flat_map(unknown_formats).collect();
+        for format in unknown_formats(crd).filter(|format| !known.contains(format)) {
+            write.context.warn(&format!("unrecognized format {format:?}"));
+        }
         if spec["preserveUnknownFields"].is_true() {
             errors.invalid("spec.preserveUnknownFields", true, "cannot set to true, set x-kubernetes-preserve-unknown-fields to true in spec.versions[*].schema instead");
         }
@@ -113,19 +132,66 @@ fn validate(write: &Attributes<'_>, crd: &Value, errors: &mut FieldErrors) -> Re
     Ok(())
 }
 
+/// What the CRD was already accepted with, by an earlier release, is only warned of.
+fn validate_definition(write: &Attributes<'_>, definition: &Definition, errors: &mut FieldErrors) {
+    let find = |definition: &Definition, mut findings: Findings| {
+        definition::validate("spec", definition, Dialect::Crd, &mut findings);
+        findings
+    };
+    let refused = find(definition, Findings::default()).all();
+    let old = write.old.filter(|_| !refused.is_empty()).and_then(|old| Definition::from_spec(&old["spec"]).ok());
+    let Some(old) = old else { return errors.extend(refused) };
+    match find(definition, Findings::forgiving()).inherited_from(find(&old, Findings::forgiving())) {
+        Ok(inherited) => {
+            inherited.0.iter().for_each(|finding| write.context.warn(&format!("a new CRD would be refused: {finding}")))
+        }
+        Err(added) => errors.extend(added),
+    }
+}
+
+fn unknown_formats(crd: &Value) -> impl Iterator<Item = &str> {
+    crd["spec"]["versions"]
+        .items()
+        .iter()
+        .flat_map(|version| check::unknown_formats(&version["schema"]["openAPIV3Schema"]))
+}
+
+pub fn has_bad_ca_bundle(crd: &Value) -> bool {
+    let bundle = crd["spec"]["conversion"]["webhook"]["clientConfig"]["caBundle"].as_str();
+    bundle.is_some_and(|bundle| {
+        transport::parse_certificates(&BASE64_STANDARD.decode(bundle).unwrap_or_default()).is_err()
+    })
+}
+
 fn validate_conversion(conversion: &Value, errors: &mut FieldErrors) {
     let webhook = &conversion["webhook"];
     let config_path = "spec.conversion.webhookClientConfig";
     errors.one_of("spec.conversion.strategy", conversion["strategy"].text(), &["None", "Webhook"]);
-    match (conversion["strategy"] == "Webhook", webhook.get("clientConfig")) {
-        (false, None) => return,
-        (false, Some(_)) => {
-            return errors.forbidden(config_path, "should not be set when strategy is not set to Webhook");
+    let (versions_path, versions) = ("spec.conversion.conversionReviewVersions", &webhook["conversionReviewVersions"]);
+    if conversion["strategy"] != "Webhook" {
+        for (path, _) in [(config_path, &webhook["clientConfig"]), (versions_path, versions)]
+            .iter()
+            .filter(|(_, value)| !value.items().is_empty() || value.is_object())
+        {
+            errors.forbidden(path, "should not be set when strategy is not set to Webhook");
         }
-        (true, None) => errors.required(config_path, "required when strategy is set to Webhook"),
-        (true, Some(config)) => definition::validate_client_config(config_path, config, errors),
+        return;
     }
-    if !webhook["conversionReviewVersions"].texts().any(|version| version == "v1" || version == "v1beta1") {
-        errors.required("spec.conversion.conversionReviewVersions", "must include at least one of v1, v1beta1");
+    match webhook.get("clientConfig") {
+        None => errors.required(config_path, "required when strategy is set to Webhook"),
+        Some(config) => definition::validate_client_config(config_path, config, errors),
+    }
+    let mut seen = HashSet::new();
+    for (index, version) in versions.texts().enumerate() {
+        if seen.insert(version) {
+            errors.check(format!("{versions_path}[{index}]"), version, api::names::dns_1035_label);
+        } else {
+            errors.invalid(format!("{versions_path}[{index}]"), version, "duplicate version");
+        }
+    }
+    if seen.is_empty() {
+        errors.required(versions_path, "");
+    } else if !seen.contains("v1") && !seen.contains("v1beta1") {
+        errors.invalid(versions_path, versions.clone(), "must include at least one of v1, v1beta1");
     }
 }

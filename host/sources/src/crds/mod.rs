@@ -3,6 +3,7 @@
 mod compiled;
 mod controller;
 mod kind;
+mod names;
 mod resource;
 
 pub(crate) use self::compiled::CompiledCrds;

@@ -57,7 +57,10 @@ impl Strategy for Converter {
                     })
                     .collect()
             }
-            Ok(_) => vec![Err(failed("it returned the wrong number of objects")); objects.len()],
+            Ok(response) => {
+                let (found, wanted) = (response["convertedObjects"].items().len(), objects.len());
+                vec![Err(failed(&format!("it returned {found} objects, expected {wanted}"))); wanted]
+            }
         }
     }
 }

@@ -1,67 +1,73 @@
-//! Conversions between types, and optionals.
+//! Conversions between types.
 
-use chrono::SecondsFormat;
+use chrono::DateTime;
 
-use super::Answer;
-use super::operators::fitted;
-use crate::cel::{Budget, Failure, Val, fail, no_overload};
+use super::operators::{signed, unsigned};
+use super::times::timestamp;
+use crate::cel::Val::{self, Bool, Bytes, Cidr, Double, Duration, Int, Ip, String, Timestamp, Uint};
+use crate::cel::{Failure, fail};
+use crate::go::number::parse_float;
+use crate::go::time::{Time, parse_duration};
 
-fn parsed<T: std::str::FromStr>(text: &str, wanted: &str) -> Result<T, Failure> {
-    text.parse().or_else(|_| fail(format!("type conversion error from 'string' to '{wanted}'")))
-}
+const TWO_TO_THE_63: f64 = 9_223_372_036_854_775_808.0;
 
-pub fn text(value: &Val<'_>) -> Result<String, Failure> {
-    Ok(match value {
-        Val::String(text) => (**text).to_owned(),
-        Val::Bool(value) => value.to_string(),
-        Val::Int(value) => value.to_string(),
-        Val::Uint(value) => value.to_string(),
-        Val::Double(value) => value.to_string(),
-        Val::Bytes(bytes) => String::from_utf8(bytes.to_vec()).or_else(|_| fail("invalid UTF-8 in bytes"))?,
-        Val::Timestamp(time) => time.to_rfc3339_opts(SecondsFormat::AutoSi, true),
-        Val::Duration(nanos) => format!("{}s", *nanos as f64 / 1e9),
-        Val::Ip(ip) => ip.to_string(),
-        Val::Cidr(network) => network.to_string(),
-        _ => return no_overload(),
-    })
-}
-
-fn is_zero(value: &Val<'_>) -> bool {
-    match value {
-        Val::Null | Val::Bool(false) | Val::Int(0) | Val::Uint(0) | Val::Duration(0) | Val::Double(0.0) => true,
-        Val::String(text) => text.is_empty(),
-        Val::Bytes(bytes) => bytes.is_empty(),
-        other => other.list_len().or(other.map_len()) == Some(0),
+definitions! { budget;
+    "dyn" "(A) dyn" Identity { [same] => same.clone(), }
+    "type" "(A) type<A>" Unit { [value] => Val::Type(value.type_name()), }
+    "bool" "T=bool|string: (T) bool" Unit {
+        [same @ Bool(_)] => same.clone(),
+        [String(text)] => Bool(parsed(parse_bool(text), "bool")?),
+    }
+    "int" "T=int|double|duration|string|timestamp|uint: (T) int" Unit {
+        [Int(value) | Duration(value)] => Int(*value),
+        [Uint(value)] => Int(signed(i64::try_from(*value).ok())?),
+        [Double(value)] => Int(signed((value.abs() < TWO_TO_THE_63).then_some(*value as i64))?),
+        [Timestamp(time)] => Int(time.utc.timestamp()),
+        [String(text)] => Int(parsed(text.parse().ok(), "int")?),
+    }
+    "uint" "T=uint|double|int|string: (T) uint" Unit {
+        [Uint(value)] => Uint(*value),
+        [Int(value)] => Uint(unsigned(u64::try_from(*value).ok())?),
+        [Double(value)] => Uint(unsigned((0.0..2.0 * TWO_TO_THE_63).contains(value).then_some(*value as u64))?),
+        [String(text)] => Uint(parsed(text.parse().ok().filter(|_| !text.starts_with('+')), "uint")?),
+    }
+    "double" "T=double|int|string|uint: (T) double" Unit {
+        [Double(value)] => Double(*value),
+        [Int(value)] => Double(*value as f64),
+        [Uint(value)] => Double(*value as f64),
+        [String(text)] => Double(parsed(parse_float(text), "double")?),
+    }
+    "bytes" "(bytes) bytes" Unit { [same @ Bytes(_)] => same.clone(), }
+    "bytes" "(string) bytes" ToBytes {
+        [String(text)] => budget.allocate(text.len()).map(|()| Bytes(text.as_bytes().into()))?,
+    }
+    "string" "T=string|bool|double|duration|int|timestamp|uint|ip|cidr: (T) string" Unit {
+        [same @ String(_)] => same.clone(),
+        [value @ (Bool(_) | Double(_) | Duration(_) | Int(_) | Timestamp(_) | Uint(_) | Ip(_) | Cidr(_))] => {
+            Val::string(value.to_text()?, budget)?
+        }
+    }
+    "string" "(bytes) string" FromBytes { [bytes @ Bytes(_)] => Val::string(bytes.to_text()?, budget)?, }
+    "duration" "T=duration|int|string: (T) duration" Unit {
+        [same @ Duration(_)] => same.clone(),
+        [Int(_)] => fail("type conversion error from 'int' to 'google.protobuf.Duration'")?,
+        [String(text)] => Duration(parsed(parse_duration(text), "google.protobuf.Duration")?),
+    }
+    "timestamp" "T=timestamp|int|string: (T) timestamp" Unit {
+        [same @ Timestamp(_)] => same.clone(),
+        [Int(seconds)] => timestamp(DateTime::from_timestamp(*seconds, 0).map(Time::from))?,
+        [String(text)] => timestamp(Some(parsed(Time::parse(text), "google.protobuf.Timestamp")?))?,
     }
 }
 
-pub fn call<'a>(name: &str, arguments: &[Val<'a>], _: &mut Budget) -> Answer<'a> {
-    Ok(Some(match (name, arguments) {
-        ("dyn", [same])
-        | ("int", [same @ Val::Int(_)])
-        | ("uint", [same @ Val::Uint(_)])
-        | ("double", [same @ Val::Double(_)]) => same.clone(),
-        ("bool", [same @ Val::Bool(_)]) | ("bytes", [same @ Val::Bytes(_)]) => same.clone(),
-        ("int", [Val::Uint(value)]) => Val::Int(fitted((*value).into())?),
-        ("int", [Val::Double(value)]) => Val::Int(fitted(*value as i128)?),
-        ("int", [Val::Timestamp(time)]) => Val::Int(time.timestamp()),
-        ("int", [Val::String(text)]) => Val::Int(parsed(text, name)?),
-        ("uint", [Val::Int(value)]) => Val::Uint(fitted((*value).into())?),
-        ("uint", [Val::Double(value)]) => Val::Uint(fitted(*value as i128)?),
-        ("uint", [Val::String(text)]) => Val::Uint(parsed(text, name)?),
-        ("double", [Val::Int(value)]) => Val::Double(*value as f64),
-        ("double", [Val::Uint(value)]) => Val::Double(*value as f64),
-        ("double", [Val::String(text)]) => Val::Double(parsed(text, name)?),
-        ("bool", [Val::String(text)]) => Val::Bool(parsed(&text.to_lowercase(), name)?),
-        ("bytes", [Val::String(text)]) => Val::Bytes(text.as_bytes().into()),
-        ("string", [value]) => Val::string(text(value)?),
-        ("type", [value]) => Val::Type(value.type_name()),
-        ("optional.none", []) => Val::Optional(None),
-        ("optional.of", [value]) => Val::optional(Some(value.clone())),
-        ("optional.ofNonZeroValue", [value]) => Val::optional((!is_zero(value)).then(|| value.clone())),
-        ("hasValue", [Val::Optional(inner)]) => Val::Bool(inner.is_some()),
-        ("value", [Val::Optional(Some(inner))]) => (**inner).clone(),
-        ("value", [Val::Optional(None)]) => return fail("optional.none() dereference"),
-        _ => return Ok(None),
-    }))
+fn parsed<T>(value: Option<T>, wanted: &str) -> Result<T, Failure> {
+    value.map_or_else(|| fail(format!("type conversion error from 'string' to '{wanted}'")), Ok)
+}
+
+fn parse_bool(text: &str) -> Option<bool> {
+    match text {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
+        _ => None,
+    }
 }

@@ -1,60 +1,172 @@
-//! Operators and functions. Each module answers the calls that it knows, and passes on the rest.
+//! Operators and functions. Each is declared once, with its signatures, its price and its code.
 
+/// Makes a module's `DEFINITIONS`. Each entry is a name, signatures as [`signature`] reads them, a [`price::Price`],
+/// perhaps the least [`Strictness`] that allows it, and a `match` on the arguments.
+macro_rules! definitions {
+    ($budget:ident; $($name:literal $signatures:literal $price:ident $(in $needs:ident)? { $($arms:tt)* })*) => {
+        pub const DEFINITIONS: &[super::Definition] = &[$(super::Definition {
+            name: $name,
+            signatures: $signatures,
+            price: super::price::Price::$price,
+            needs: [$(crate::cel::Strictness::$needs,)? crate::cel::Strictness::New][0],
+            run: |arguments, #[allow(unused_variables)] $budget| {
+                #[allow(unreachable_code)]
+                Ok(Some(match arguments { $($arms)* _ => return Ok(None) }))
+            },
+        }),*];
+    };
+}
+
+pub mod authorizer;
 mod convert;
+pub mod format;
 mod lists;
+mod named_formats;
 mod network;
 mod operators;
-mod quantity;
+mod optionals;
+pub mod price;
+mod protobuf;
+pub mod quantity;
+mod semver;
+mod signature;
 mod strings;
 mod times;
 
-pub use lists::sorted;
-pub use quantity::Quantity;
+use std::collections::HashMap;
+use std::sync::LazyLock;
 
-use super::{Budget, Failure, Outcome, Ty, Val, no_overload};
+pub use self::lists::sorted;
+pub use self::named_formats::NamedFormat;
+use self::price::Price;
+pub use self::quantity::Quantity;
+use super::{Budget, Failure, NO_OVERLOAD, Outcome, Strictness, Type, Val, fail};
 
-/// None if the call is not one of this module's.
-type Answer<'a> = Result<Option<Val<'a>>, Failure>;
+/// None if it does not take these arguments.
+type Run = for<'a> fn(&[Val<'a>], &mut Budget) -> Result<Option<Val<'a>>, Failure>;
 
-const RETURN_BOOL: &str = "bool contains startsWith endsWith matches isSorted sets.contains sets.equivalent sets.intersects hasValue \
-    isURL isIP isCIDR ip.isCanonical isUnspecified isLoopback isLinkLocalMulticast isLinkLocalUnicast isGlobalUnicast containsIP \
-    containsCIDR isQuantity isInteger isGreaterThan isLessThan isSemver";
-const RETURN_INT: &str = "int size indexOf lastIndexOf family prefixLength asInteger sign compareTo major minor patch getFullYear \
-    getMonth getDayOfYear getDayOfMonth getDate getDayOfWeek getHours getMinutes getSeconds getMilliseconds";
-const RETURN_STRING: &str = "string charAt lowerAscii upperAscii replace substring trim join format strings.quote find getScheme getHost \
-    getHostname getPort getEscapedPath";
-const RETURN_OTHER: &str = "uint double bytes dyn type timestamp duration split findAll sum min max slice flatten distinct reverse sort \
-    first last lists.range optional.of optional.ofNonZeroValue optional.none value url getQuery ip cidr masked quantity add sub \
-    asApproximateFloat semver validate format.named";
-
-/// None if there is no such function.
-pub fn result_type<'a>(name: &str) -> Option<Ty<'a>> {
-    let tables = [(RETURN_BOOL, Ty::Bool), (RETURN_INT, Ty::Int), (RETURN_STRING, Ty::String), (RETURN_OTHER, Ty::Dyn)];
-    let listed = tables
-        .into_iter()
-        .find(|(names, _)| names.split_whitespace().any(|known| known == name))
-        .map(|(_, result)| result);
-    listed.or_else(|| {
-        name.strip_prefix("format.").filter(|format| strings::NAMED_FORMATS.contains(format)).map(|_| Ty::Dyn)
-    })
+#[derive(Debug)]
+pub struct Definition {
+    name: &'static str,
+    signatures: &'static str,
+    price: Price,
+    needs: Strictness,
+    run: Run,
 }
 
-pub fn call<'a>(name: &str, arguments: &[Val<'a>], budget: &mut Budget) -> Outcome<'a> {
-    if let Some(value) = operators::call(name, arguments, budget)? {
-        return Ok(value);
+#[derive(Debug)]
+pub struct Overload {
+    pub is_method: bool,
+    /// A method's receiver is the first.
+    pub parameters: Vec<Type<'static>>,
+    pub result: Type<'static>,
+    pub price: Price,
+    pub needs: Strictness,
+    run: Run,
+}
+
+impl Overload {
+    /// The most type variables that a signature has.
+    pub const VARIABLES: usize = 2;
+}
+
+/// How a call is evaluated.
+#[derive(Debug, Clone, Copy)]
+pub enum Form {
+    /// Its arguments first, and then its code.
+    Strict,
+    Index {
+        is_optional: bool,
+    },
+    /// The second argument only if the first is an empty optional.
+    Or {
+        unwraps: bool,
+    },
+    /// As `Strict`, but free for a constant list.
+    In,
+}
+
+#[derive(Debug)]
+pub struct Function {
+    pub form: Form,
+    pub overloads: Vec<Overload>,
+    definitions: Vec<&'static Definition>,
+}
+
+static FUNCTIONS: LazyLock<HashMap<&str, Function>> = LazyLock::new(|| {
+    let modules = [
+        operators::DEFINITIONS,
+        convert::DEFINITIONS,
+        optionals::DEFINITIONS,
+        strings::DEFINITIONS,
+        format::DEFINITIONS,
+        lists::DEFINITIONS,
+        times::DEFINITIONS,
+        network::DEFINITIONS,
+        quantity::DEFINITIONS,
+        semver::DEFINITIONS,
+        named_formats::DEFINITIONS,
+        authorizer::DEFINITIONS,
+        protobuf::DEFINITIONS,
+    ];
+    let mut functions = HashMap::new();
+    for definition in modules.into_iter().flatten() {
+        let form = match definition.name {
+            "_[_]" | "_[?_]" => Form::Index { is_optional: definition.name == "_[?_]" },
+            "or" | "orValue" => Form::Or { unwraps: definition.name == "orValue" },
+            "@in" => Form::In,
+            _ => Form::Strict,
+        };
+        let function = functions.entry(definition.name).or_insert(Function {
+            form,
+            overloads: Vec::new(),
+            definitions: Vec::new(),
+        });
+        function.overloads.extend(signature::read(definition));
+        function.definitions.push(definition);
     }
-    // Every function from here on reads its text arguments through.
-    for argument in arguments {
-        match argument {
-            Val::String(text) => budget.charge_text(text.len())?,
-            Val::Bytes(bytes) => budget.charge_text(bytes.len())?,
-            _ => {}
+    functions
+});
+
+pub fn find(name: &str) -> Option<&'static Function> {
+    FUNCTIONS.get(name)
+}
+
+impl Function {
+    /// `known` is the overload that the checker found, if the types allow only one.
+    pub fn call<'a>(
+        &self,
+        known: Option<&Overload>,
+        arguments: &[Val<'a>],
+        is_free: bool,
+        budget: &mut Budget,
+    ) -> Outcome<'a> {
+        budget.read(arguments.iter().map(Val::bytes).sum())?;
+        let others = if known.is_some() { &[][..] } else { &self.definitions };
+        let candidates = (known.iter().map(|overload| (overload.run, overload.price)))
+            .chain(others.iter().map(|definition| (definition.run, definition.price.without_types())));
+        for (run, price) in candidates {
+            let Some(outcome) = run(arguments, budget).transpose() else { continue };
+            if !is_free && !matches!(outcome, Err(Failure::OverBudget(_))) {
+                let cost = price.actual(arguments, outcome.as_ref().unwrap_or(&Val::Null), budget)?;
+                budget.charge(cost)?;
+            }
+            return outcome;
+        }
+        budget.charge(1)?;
+        match self.definitions[0].name {
+            name if name.starts_with(char::is_alphabetic) => fail(format!("{NO_OVERLOAD}: {name}")),
+            _ => fail(NO_OVERLOAD),
         }
     }
-    for module in [strings::call, lists::call, convert::call, times::call, network::call, quantity::call] {
-        if let Some(value) = module(name, arguments, budget)? {
-            return Ok(value);
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_signature_names_only_known_types() {
+        for (name, function) in super::FUNCTIONS.iter() {
+            assert!(!function.overloads.is_empty() && !format!("{:?}", function.overloads).contains("Error"), "{name}");
         }
     }
-    no_overload()
 }

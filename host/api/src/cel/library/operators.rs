@@ -1,95 +1,106 @@
+use std::cmp::Ordering;
+
 use chrono::TimeDelta;
 
-use super::Answer;
-use crate::cel::{Budget, Failure, Outcome, Val, fail, no_overload};
-use crate::shape::ListKind;
+use super::times::timestamp;
+use crate::cel::Val::{self, Bool, Bytes, Double, Duration, Int, Timestamp, Uint};
+use crate::cel::equality::or_if_error;
+use crate::cel::{Failure, Outcome, fail, no_overload};
+use crate::go::time::Time;
 
-pub fn call<'a>(name: &str, arguments: &[Val<'a>], budget: &mut Budget) -> Answer<'a> {
-    Ok(Some(match (name, arguments) {
-        ("==", [a, b]) => Val::Bool(a.equals(b, budget)?),
-        ("!=", [a, b]) => Val::Bool(!a.equals(b, budget)?),
-        ("<" | "<=" | ">" | ">=", [a, b]) => {
-            let Some(order) = a.order(b) else { return no_overload() };
-            Val::Bool(if order.is_eq() { name.ends_with('=') } else { order.is_lt() == name.starts_with('<') })
-        }
-        ("!", [Val::Bool(value)]) => Val::Bool(!value),
-        ("negate", [Val::Double(value)]) => Val::Double(-value),
-        ("negate", [value @ Val::Int(_)]) => arithmetic("-", &Val::Int(0), value, budget)?,
-        ("+" | "-" | "*" | "/" | "%", [a, b]) => arithmetic(name, a, b, budget)?,
-        ("in", [item, list]) if list.list_len().is_some() => Val::Bool(list.position(item, budget)?.is_some()),
-        ("in", [key, map]) => Val::Bool(map.get(key)?.is_some()),
-        ("[]" | "[?]", [Val::Optional(None), _]) => Val::Optional(None),
-        ("[]" | "[?]", [Val::Optional(Some(target)), key]) => Val::optional(index(target, key)?),
-        ("[?]", [target, key]) => Val::optional(index(target, key)?),
-        ("[]", [target, key]) => match (index(target, key)?, key) {
-            (Some(found), _) => found,
-            (None, Val::String(key)) => return fail(format!("no such key: {}", crate::shorten(key, 256))),
-            (None, _) => return fail(format!("index out of bounds: {}", super::convert::text(key)?)),
-        },
-        _ => return Ok(None),
-    }))
-}
-
-fn index<'a>(target: &Val<'a>, key: &Val<'a>) -> Result<Option<Val<'a>>, Failure> {
-    match (target.list_len(), key) {
-        (Some(_), Val::Int(index)) => Ok(usize::try_from(*index).ok().and_then(|index| target.item(index))),
-        _ => target.get(key),
+// Indexing has no code here, since it is evaluated as a step of a path.
+definitions! { budget;
+    "!_" "(bool) bool" Unit { [Bool(value)] => Bool(!value), }
+    "-_" "T=double|int: (T) T" Unit {
+        [Double(value)] => Double(-value),
+        [Int(value)] => Int(signed(value.checked_neg())?),
+    }
+    "_==_" "(A A) bool" Equal { [a, b] => Bool(a.equals(b, budget)?), }
+    "_!=_" "(A A) bool" Compare { [a, b] => Bool(!or_if_error(a.equals(b, budget), false)?), }
+    "_<_" "T=bool|timestamp|duration: (T T) bool; T=int|uint|double: (int T) bool; T=int|uint|double: (uint T) bool;
+           T=int|uint|double: (double T) bool" Unit { [a, b] => Bool(order(a, b)?.is_lt()), }
+    "_<=_" "T=bool|timestamp|duration: (T T) bool; T=int|uint|double: (int T) bool; T=int|uint|double: (uint T) bool;
+            T=int|uint|double: (double T) bool" Unit { [a, b] => Bool(order(a, b)?.is_le()), }
+    "_>_" "T=bool|timestamp|duration: (T T) bool; T=int|uint|double: (int T) bool; T=int|uint|double: (uint T) bool;
+           T=int|uint|double: (double T) bool" Unit { [a, b] => Bool(order(a, b)?.is_gt()), }
+    "_>=_" "T=bool|timestamp|duration: (T T) bool; T=int|uint|double: (int T) bool; T=int|uint|double: (uint T) bool;
+            T=int|uint|double: (double T) bool" Unit { [a, b] => Bool(order(a, b)?.is_ge()), }
+    "_<_" "T=string|bytes: (T T) bool" Compare { [a, b] => Bool(order(a, b)?.is_lt()), }
+    "_<=_" "T=string|bytes: (T T) bool" Compare { [a, b] => Bool(order(a, b)?.is_le()), }
+    "_>_" "T=string|bytes: (T T) bool" Compare { [a, b] => Bool(order(a, b)?.is_gt()), }
+    "_>=_" "T=string|bytes: (T T) bool" Compare { [a, b] => Bool(order(a, b)?.is_ge()), }
+    "_+_" "(bytes bytes) bytes" AddText {
+        [Bytes(a), Bytes(b)] => budget.allocate(a.len() + b.len()).map(|()| Bytes([&**a, &**b].concat().into()))?,
+    }
+    "_+_" "T=double|duration|int|uint: (T T) T; (duration timestamp) timestamp; (timestamp duration) timestamp" Unit {
+        [a @ (Int(_) | Uint(_) | Double(_) | Duration(_) | Timestamp(_)), b] => add(a, b)?,
+    }
+    "_+_" "(list<A> list<A>) list<A>" AddLists { [a, b] if a.is_list() && b.is_list() => a.concatenate(b, budget)?, }
+    "_+_" "(string string) string" AddText {
+        [Val::String(a), Val::String(b)] => Val::string([&**a, &**b].concat(), budget)?,
+    }
+    "_-_" "T=double|duration|int|uint: (T T) T; (timestamp duration) timestamp; (timestamp timestamp) duration" Unit {
+        [Int(a), Int(b)] => Int(signed(a.checked_sub(*b))?),
+        [Uint(a), Uint(b)] => Uint(unsigned(a.checked_sub(*b))?),
+        [Double(a), Double(b)] => Double(a - b),
+        [Duration(a), Duration(b)] => Duration(signed(a.checked_sub(*b))?),
+        [Timestamp(time), Duration(nanos)] => later(*time, signed(nanos.checked_neg())?)?,
+        [Timestamp(a), Timestamp(b)] => Duration(signed((a.utc - b.utc).num_nanoseconds())?),
+    }
+    "_*_" "T=double|int|uint: (T T) T" Unit {
+        [Int(a), Int(b)] => Int(signed(a.checked_mul(*b))?),
+        [Uint(a), Uint(b)] => Uint(unsigned(a.checked_mul(*b))?),
+        [Double(a), Double(b)] => Double(a * b),
+    }
+    "_/_" "T=double|int|uint: (T T) T" Unit {
+        [Int(_), Int(0)] | [Uint(_), Uint(0)] => fail("division by zero")?,
+        [Int(a), Int(b)] => Int(signed(a.checked_div(*b))?),
+        [Uint(a), Uint(b)] => Uint(a / b),
+        [Double(a), Double(b)] => Double(a / b),
+    }
+    "_%_" "T=int|uint: (T T) T" Unit {
+        [Int(_), Int(0)] | [Uint(_), Uint(0)] => fail("modulus by zero")?,
+        [Int(a), Int(b)] => Int(signed(a.checked_rem(*b))?),
+        [Uint(a), Uint(b)] => Uint(a % b),
+    }
+    "@in" "(A list<A>) bool" InList { [item, list] if list.is_list() => Bool(list.contains(item, budget)?), }
+    "@in" "(A map<A,B>) bool" Unit { [key, map] if map.map_len().is_some() => Bool(map.get(key, true)?.is_some()), }
+    "_[_]" "(list<A> int) A; (map<A,B> A) B" Index {}
+    "_[_]" "(optional<list<A>> int) optional<A>; (optional<map<A,B>> A) optional<B>" Unit {}
+    "_[?_]" "(list<A> int) optional<A>; (optional<list<A>> int) optional<A>; (map<A,B> A) optional<B>;
+             (optional<map<A,B>> A) optional<B>" Unit {}
+    "size" "T=bytes|list<A>|map<A,B>|string: (T) int; T=bytes|list<A>|map<A,B>|string: T.() int" Unit {
+        [sized] if let Some(length) = sized.len() => Val::count(length),
     }
 }
 
-fn whole(operator: &str, a: i128, b: i128) -> Result<i128, Failure> {
-    match operator {
-        "/" if b == 0 => fail("division by zero"),
-        "%" if b == 0 => fail("modulus by zero"),
-        "+" => Ok(a + b),
-        "-" => Ok(a - b),
-        "*" => Ok(a.saturating_mul(b)),
-        "/" => Ok(a / b),
-        _ => Ok(a % b),
+pub fn signed(result: Option<i64>) -> Result<i64, Failure> {
+    result.map_or_else(|| fail("integer overflow"), Ok)
+}
+
+pub fn unsigned(result: Option<u64>) -> Result<u64, Failure> {
+    result.map_or_else(|| fail("unsigned integer overflow"), Ok)
+}
+
+fn order<'a>(a: &Val<'a>, b: &Val<'a>) -> Result<Ordering, Failure> {
+    match a.order(b) {
+        Some(order) => Ok(order),
+        None if a.as_double().and(b.as_double()).is_some() => fail("NaN values cannot be ordered"),
+        None => no_overload(),
     }
 }
 
-pub fn fitted<T: TryFrom<i128>>(value: i128) -> Result<T, Failure> {
-    T::try_from(value).or_else(|_| fail("integer overflow"))
+fn later<'a>(time: Time, nanos: i64) -> Outcome<'a> {
+    timestamp(time.utc.checked_add_signed(TimeDelta::nanoseconds(nanos)).map(|utc| Time { utc, ..time }))
 }
 
-pub fn arithmetic<'a>(operator: &str, a: &Val<'a>, b: &Val<'a>, budget: &mut Budget) -> Outcome<'a> {
-    let in_range = |time: Option<_>| time.map_or_else(|| fail("timestamp overflow"), |time| Ok(Val::Timestamp(time)));
-    Ok(match (operator, a, b) {
-        (_, Val::Int(a), Val::Int(b)) => Val::Int(fitted(whole(operator, (*a).into(), (*b).into())?)?),
-        (_, Val::Uint(a), Val::Uint(b)) => Val::Uint(fitted(whole(operator, (*a).into(), (*b).into())?)?),
-        ("+", Val::Double(a), Val::Double(b)) => Val::Double(a + b),
-        ("-", Val::Double(a), Val::Double(b)) => Val::Double(a - b),
-        ("*", Val::Double(a), Val::Double(b)) => Val::Double(a * b),
-        ("/", Val::Double(a), Val::Double(b)) => Val::Double(a / b),
-        ("+" | "-", Val::Duration(a), Val::Duration(b)) => {
-            Val::Duration(fitted(whole(operator, (*a).into(), (*b).into())?)?)
-        }
-        ("+", Val::Timestamp(time), Val::Duration(nanos)) | ("+", Val::Duration(nanos), Val::Timestamp(time)) => {
-            in_range(time.checked_add_signed(TimeDelta::nanoseconds(*nanos)))?
-        }
-        ("-", Val::Timestamp(time), Val::Duration(nanos)) => {
-            in_range(time.checked_sub_signed(TimeDelta::nanoseconds(*nanos)))?
-        }
-        ("-", Val::Timestamp(a), Val::Timestamp(b)) => {
-            Val::Duration(fitted((*a - *b).num_nanoseconds().map_or(i128::MAX, i128::from))?)
-        }
-        ("+", Val::String(a), Val::String(b)) => {
-            budget.charge_text(a.len() + b.len()).map(|()| Val::string([&**a, &**b].concat()))?
-        }
-        ("+", Val::Bytes(a), Val::Bytes(b)) => {
-            budget.charge_text(a.len() + b.len()).map(|()| Val::Bytes([&**a, &**b].concat().into()))?
-        }
-        ("+", _, _) => {
-            let is_set = matches!(a, Val::JsonList(_, shape) if *shape.list_kind() == ListKind::Set);
-            let mut items = a.items(budget)?;
-            for item in b.items(budget)? {
-                if !is_set || a.position(&item, budget)?.is_none() {
-                    items.push(item);
-                }
-            }
-            Val::List(items.into())
-        }
+pub fn add<'a>(a: &Val<'a>, b: &Val<'a>) -> Outcome<'a> {
+    Ok(match (a, b) {
+        (Int(a), Int(b)) => Int(signed(a.checked_add(*b))?),
+        (Uint(a), Uint(b)) => Uint(unsigned(a.checked_add(*b))?),
+        (Double(a), Double(b)) => Double(a + b),
+        (Duration(a), Duration(b)) => Duration(signed(a.checked_add(*b))?),
+        (Timestamp(time), Duration(nanos)) | (Duration(nanos), Timestamp(time)) => later(*time, *nanos)?,
         _ => return no_overload(),
     })
 }

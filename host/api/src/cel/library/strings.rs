@@ -1,31 +1,89 @@
-//! Strings, regular expressions and named formats. Positions count characters.
+//! Strings and regular expressions. Positions count characters.
 
 use std::borrow::Cow;
 
-use super::{Answer, convert};
-use crate::cel::value::Text;
-use crate::cel::{Budget, Failure, Val, fail, no_overload};
-use crate::formats::matches_format;
-use crate::names;
-use crate::pattern;
+use super::price;
+use crate::cel::Val::{self, Bool, Int};
+use crate::cel::{Budget, Failure, Outcome, fail, no_overload};
+use crate::go::escape_letter;
+use crate::pattern::{self, Pattern};
 
-pub const NAMED_FORMATS: [&str; 13] = [
-    "dns1123Label",
-    "dns1123Subdomain",
-    "dns1035Label",
-    "qualifiedName",
-    "dns1123LabelPrefix",
-    "dns1123SubdomainPrefix",
-    "dns1035LabelPrefix",
-    "labelValue",
-    "uri",
-    "uuid",
-    "byte",
-    "date",
-    "datetime",
-];
-/// Compiling a pattern that is not a literal costs about this many steps.
-const PATTERN_COST: usize = 1_000;
+/// Compiling a pattern takes about this many steps.
+const COMPILING: usize = 20_000;
+
+definitions! { budget;
+    "contains" "string.(string) bool" Contains {
+        [Val::String(text), Val::String(part)] => Bool(text.contains(&**part)),
+    }
+    "startsWith" "string.(string) bool" Affix {
+        [Val::String(text), Val::String(part)] => Bool(text.starts_with(&**part)),
+    }
+    "endsWith" "string.(string) bool" Affix { [Val::String(text), Val::String(part)] => Bool(text.ends_with(&**part)), }
+    "lowerAscii" "string.() string" Transform {
+        [Val::String(text)] => Val::string(text.to_ascii_lowercase(), budget)?,
+    }
+    "upperAscii" "string.() string" Transform {
+        [Val::String(text)] => Val::string(text.to_ascii_uppercase(), budget)?,
+    }
+    "trim" "string.() string" Transform { [Val::String(text)] => Val::string(text.trim(), budget)?, }
+    "strings.quote" "(string) string" Quote { [Val::String(text)] => Val::string(quote(text), budget)?, }
+    "charAt" "string.(int) string" Unit {
+        [Val::String(text), Int(at)] => {
+            Val::string(text[offset(text, *at)?..].chars().take(1).collect::<String>(), budget)?
+        }
+    }
+    "indexOf" "string.(string) int; string.(string int) int" Traverse {
+        [Val::String(text), Val::String(part)] => position(text, text.find(&**part)),
+        [Val::String(text), Val::String(part), Int(from)] => {
+            search(text, part, *from, |from| text[from..].find(&**part).map(|at| from + at))?
+        }
+    }
+    "lastIndexOf" "string.(string) int; string.(string int) int" Traverse {
+        [Val::String(text), Val::String(part)] => position(text, text.rfind(&**part)),
+        [Val::String(text), Val::String(part), Int(from)] => {
+            search(text, part, *from, |from| crate::shorten(text, from + part.len()).rfind(&**part))?
+        }
+    }
+    "substring" "string.(int) string; string.(int int) string" Transform {
+        [Val::String(text), Int(from)] => Val::string(&text[offset(text, *from)?..], budget)?,
+        [Val::String(_), Int(from), Int(to)] if from > to => {
+            fail(format!("invalid substring range. start: {from}, end: {to}"))?
+        }
+        [Val::String(text), Int(from), Int(to)] => {
+            Val::string(&text[offset(text, *from)?..offset(text, *to)?], budget)?
+        }
+    }
+    "replace" "string.(string string) string; string.(string string int) string" Replace {
+        [Val::String(text), Val::String(old), Val::String(new), count @ ..] => {
+            let count = text.matches(&**old).take(at_most(count)?).count();
+            budget.allocate(count.saturating_mul(new.len()))?;
+            Val::string(text.replacen(&**old, new, count), budget)?
+        }
+    }
+    "split" "string.(string) list<string>; string.(string int) list<string>" Split {
+        [Val::String(text), Val::String(separator), count @ ..] => split(text, separator, at_most(count)?, budget)?,
+    }
+    "join" "list<string>.() string; list<string>.(string) string" Join {
+        [list] if list.is_list() => join(list, "", budget)?,
+        [list, Val::String(separator)] if list.is_list() => join(list, separator, budget)?,
+    }
+    "matches" "string.(string) bool" Matches {
+        [Val::String(text), source] => Bool(regex(source, text, budget)?.is_match(text)),
+    }
+    "matches" "(string string) bool" Unit {
+        [Val::String(text), source] => Bool(regex(source, text, budget)?.is_match(text)),
+    }
+    "find" "string.(string) string" Find {
+        [Val::String(text), source] => {
+            Val::string(regex(source, text, budget)?.find_all(text).next().unwrap_or_default(), budget)?
+        }
+    }
+    "findAll" "string.(string) list<string>; string.(string int) list<string>" Find {
+        [Val::String(text), source, count @ ..] => {
+            Val::strings(regex(source, text, budget)?.find_all(text).take(at_most(count)?), budget)?
+        }
+    }
+}
 
 fn offset(text: &str, position: i64) -> Result<usize, Failure> {
     let mut offsets = text.char_indices().map(|(at, _)| at).chain([text.len()]);
@@ -36,132 +94,64 @@ fn offset(text: &str, position: i64) -> Result<usize, Failure> {
 }
 
 fn position<'a>(text: &str, found: Option<usize>) -> Val<'a> {
-    found.map_or(Val::Int(-1), |at| Val::count(text[..at].chars().count()))
+    found.map_or(Int(-1), |at| Val::count(text[..at].chars().count()))
+}
+
+/// The empty string is found wherever the search starts, and nothing else is found from the end.
+fn search<'a>(text: &str, part: &str, from: i64, find: impl Fn(usize) -> Option<usize>) -> Outcome<'a> {
+    match offset(text, from) {
+        _ if part.is_empty() => Ok(Int(from)),
+        Err(failure) if from < 0 => Err(failure),
+        start => Ok(position(text, start.ok().filter(|start| *start < text.len()).and_then(find))),
+    }
 }
 
 /// An optional count, where a negative one means no limit.
 fn at_most(rest: &[Val<'_>]) -> Result<usize, Failure> {
     match rest {
         [] => Ok(usize::MAX),
-        [Val::Int(count)] => Ok(usize::try_from(*count).unwrap_or(usize::MAX)),
+        [Int(count)] => Ok(usize::try_from(*count).unwrap_or(usize::MAX)),
         _ => no_overload(),
     }
 }
 
-fn list<'a, 't>(parts: impl Iterator<Item = &'t str>, budget: &mut Budget) -> Result<Val<'a>, Failure> {
-    parts.map(|part| budget.charge(1).map(|()| Val::string(part))).collect::<Result<_, _>>().map(Val::List)
+fn split<'a>(text: &str, separator: &str, most: usize, budget: &mut Budget) -> Outcome<'a> {
+    if !separator.is_empty() {
+        return Val::strings(text.splitn(most, separator), budget);
+    }
+    let characters = text.char_indices().take(most).zip(1..);
+    Val::strings(
+        characters.map(|((at, c), nth)| if nth == most { &text[at..] } else { &text[at..at + c.len_utf8()] }),
+        budget,
+    )
 }
 
-fn regex<'a>(source: &Val<'a>, budget: &mut Budget) -> Result<Cow<'a, pattern::Pattern>, Failure> {
+fn join<'a>(list: &Val<'a>, separator: &str, budget: &mut Budget) -> Outcome<'a> {
+    let mut joined = String::new();
+    for (index, item) in list.items().enumerate() {
+        let Val::String(text) = &item else { return fail(format!("join: invalid input of type {}", item.type_name())) };
+        budget.work(1).and(budget.allocate(separator.len() + text.len()))?;
+        joined.extend([if index > 0 { separator } else { "" }, text]);
+    }
+    Val::string(joined, budget)
+}
+
+fn quote(text: &str) -> String {
+    let escaped =
+        text.chars().flat_map(|c| escape_letter(c).map_or([None, Some(c)], |letter| [Some('\\'), Some(letter)]));
+    format!("\"{}\"", escaped.flatten().collect::<String>())
+}
+
+/// A match cannot be interrupted, so one that will cost too much is not begun.
+fn regex<'a>(source: &Val<'a>, text: &str, budget: &mut Budget) -> Result<Cow<'a, Pattern>, Failure> {
+    let cost = price::matching(text.chars().count() as u64, price::actual_size(source));
+    budget.afford(cost)?;
+    budget.work(cost as usize)?;
     match source {
-        Val::Pattern(regex) => Ok(Cow::Borrowed(regex)),
+        Val::Pattern(regex, _) => Ok(Cow::Borrowed(regex)),
         Val::String(source) => {
-            budget.charge(PATTERN_COST).and_then(|()| pattern::compile(source).map(Cow::Owned).or_else(fail))
+            budget.work(COMPILING).and_then(|()| pattern::compile(source).map(Cow::Owned).or_else(fail))
         }
         _ => no_overload(),
     }
-}
-
-pub fn call<'a>(name: &str, arguments: &[Val<'a>], budget: &mut Budget) -> Answer<'a> {
-    let [Val::String(text), rest @ ..] = arguments else { return formats(name, arguments) };
-    Ok(Some(match (name, rest) {
-        ("size", []) => Val::count(text.chars().count()),
-        ("contains", [Val::String(part)]) => Val::Bool(text.contains(&**part)),
-        ("startsWith", [Val::String(part)]) => Val::Bool(text.starts_with(&**part)),
-        ("endsWith", [Val::String(part)]) => Val::Bool(text.ends_with(&**part)),
-        ("lowerAscii", []) => Val::string(text.to_ascii_lowercase()),
-        ("upperAscii", []) => Val::string(text.to_ascii_uppercase()),
-        ("trim", []) => Val::string(text.trim()),
-        ("strings.quote", []) => Val::string(format!("{:?}", &**text)),
-        ("charAt", [Val::Int(at)]) => Val::string(text[offset(text, *at)?..].chars().take(1).collect::<String>()),
-        ("indexOf", [Val::String(part)]) => position(text, text.find(&**part)),
-        ("indexOf", [Val::String(part), Val::Int(from)]) => {
-            let from = offset(text, *from)?;
-            position(text, text[from..].find(&**part).map(|at| from + at))
-        }
-        ("lastIndexOf", [Val::String(part)]) => position(text, text.rfind(&**part)),
-        ("lastIndexOf", [Val::String(part), Val::Int(from)]) => {
-            position(text, text[..text.floor_char_boundary(offset(text, *from)? + part.len())].rfind(&**part))
-        }
-        ("substring", [Val::Int(from)]) => Val::string(&text[offset(text, *from)?..]),
-        ("substring", [Val::Int(from), Val::Int(to)]) => match text.get(offset(text, *from)?..offset(text, *to)?) {
-            Some(part) => Val::string(part),
-            None => return fail(format!("invalid substring range. start: {from}, end: {to}")),
-        },
-        ("replace", [Val::String(old), Val::String(new), count @ ..]) => {
-            budget.charge_text(text.matches(&**old).take(at_most(count)?).count().saturating_mul(new.len()))?;
-            Val::string(text.replacen(&**old, new, at_most(count)?))
-        }
-        ("split", [Val::String(separator)]) if separator.is_empty() => list(text.split_inclusive(|_| true), budget)?,
-        ("split", [Val::String(separator), count @ ..]) => list(text.splitn(at_most(count)?, &**separator), budget)?,
-        ("matches", [source]) => Val::Bool(regex(source, budget)?.is_match(text)),
-        ("find", [source]) => Val::string(regex(source, budget)?.find_all(text).next().unwrap_or_default()),
-        ("findAll", [source, count @ ..]) => list(regex(source, budget)?.find_all(text).take(at_most(count)?), budget)?,
-        ("format", [values]) => Val::string(format(text, &values.items(budget)?, budget)?),
-        ("format.named", []) => Val::optional(NAMED_FORMATS.contains(&&**text).then(|| Val::Format(text.clone()))),
-        _ => return Ok(None),
-    }))
-}
-
-fn format(template: &str, values: &[Val<'_>], budget: &mut Budget) -> Result<String, Failure> {
-    let mut out = String::new();
-    let mut rest = template;
-    let mut values = values.iter();
-    while let Some((before, clause)) = rest.split_once('%') {
-        out += before;
-        let tail = clause.trim_start_matches(|c: char| c == '.' || c.is_ascii_digit());
-        let precision = clause[..clause.len() - tail.len()].trim_start_matches('.').parse().unwrap_or(6_usize).min(100);
-        let verb = tail.chars().next().unwrap_or_default();
-        rest = tail.get(verb.len_utf8()..).unwrap_or_default();
-        out += &match (verb, if verb == '%' { None } else { values.next() }) {
-            ('%', _) => "%".into(),
-            ('s', Some(value)) | ('d', Some(value @ (Val::Int(_) | Val::Uint(_)))) => display(value, budget)?,
-            ('f', Some(Val::Double(value))) => format!("{value:.precision$}"),
-            ('e', Some(Val::Double(value))) => format!("{value:.precision$e}"),
-            ('x', Some(Val::Int(value))) => format!("{value:x}"),
-            ('X', Some(Val::Int(value))) => format!("{value:X}"),
-            ('o', Some(Val::Int(value))) => format!("{value:o}"),
-            ('b', Some(Val::Int(value))) => format!("{value:b}"),
-            _ => return fail(format!("could not format the clause %{verb}")),
-        };
-    }
-    Ok(out + rest)
-}
-
-fn display(value: &Val<'_>, budget: &mut Budget) -> Result<String, Failure> {
-    let mut inner = |value: &Val<'_>| {
-        display(value, budget).map(|shown| if matches!(value, Val::String(_)) { format!("{shown:?}") } else { shown })
-    };
-    let shown = if value.list_len().is_some() {
-        format!("[{}]", value.pairs()?.map(|(_, item)| inner(&item)).collect::<Result<Vec<_>, _>>()?.join(", "))
-    } else if value.map_len().is_some() {
-        let entries = value.pairs()?.map(|(key, item)| Ok(format!("{}:{}", inner(&key)?, inner(&item)?)));
-        format!("{{{}}}", entries.collect::<Result<Vec<_>, _>>()?.join(", "))
-    } else if matches!(value, Val::Null) {
-        "null".into()
-    } else {
-        convert::text(value)?
-    };
-    budget.charge(1 + shown.len() / 10).map(|()| shown)
-}
-
-fn formats<'a>(name: &str, arguments: &[Val<'a>]) -> Answer<'a> {
-    let ("validate", [Val::Format(format), Val::String(text)]) = (name, arguments) else {
-        let known = name.strip_prefix("format.").and_then(|name| NAMED_FORMATS.iter().find(|known| **known == name));
-        return Ok(known.map(|name| Val::Format(Text::Borrowed(name))));
-    };
-    let text = text
-        .strip_suffix('-')
-        .filter(|_| format.ends_with("Prefix"))
-        .map_or((**text).to_owned(), |stem| format!("{stem}a"));
-    let problems = match format.trim_end_matches("Prefix") {
-        "dns1123Label" => names::dns_label(&text),
-        "dns1123Subdomain" => names::dns_subdomain(&text),
-        "dns1035Label" => names::dns_1035_label(&text),
-        "qualifiedName" => names::qualified_name(&text),
-        "labelValue" => names::label_value(&text),
-        other if matches_format(other, &text) => Vec::new(),
-        other => vec![format!("invalid {other}")],
-    };
-    Ok(Some(Val::optional((!problems.is_empty()).then(|| Val::List(problems.iter().map(Val::string).collect())))))
 }

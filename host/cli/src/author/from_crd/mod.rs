@@ -8,9 +8,11 @@ mod types;
 use std::path::Path;
 
 use anyhow::{Result, bail};
+use api::cel::Budget;
 use api::definition::{Definition, Dialect, VersionDefinition};
 use api::encoding::yaml;
 use api::schema::Schema;
+use api::schema::check::Findings;
 use api::schema::generate::Generator;
 use api::{FieldErrors, Json};
 use serde_json::{Value, json};
@@ -33,7 +35,7 @@ pub fn files(path: &Path, language: Language, plugin: &str) -> Result<[(&'static
         Language::Python => python::source(&definitions, plugin),
         Language::Js => js::source(&definitions, plugin),
     };
-    let examples: Vec<(Value, bool)> = definitions.iter().map(example).collect::<Result<_>>()?;
+    let examples: Vec<(Value, bool)> = definitions.iter().map(example).collect();
     let case = |(object, is_valid): &(Value, bool)| {
         let (name, verb) = if *is_valid { ("can be created", "create") } else { ("can be listed", "list") };
         json!({ "name": format!("a {} {name}", object["kind"].text()), "request": { "verb": verb, "object": object } })
@@ -54,8 +56,10 @@ fn read(path: &Path) -> Result<Vec<Definition>> {
     let mut definitions = Vec::new();
     for crd in objects.filter(|object| object["kind"] == "CustomResourceDefinition") {
         let mut definition = Definition::from_spec(&crd["spec"]).map_err(anyhow::Error::msg)?;
-        let mut errors = FieldErrors::default();
-        api::definition::validate("spec", &definition, Dialect::Crd, &mut errors);
+        let mut findings = Findings::forgiving();
+        api::definition::validate("spec", &definition, Dialect::Crd, &mut findings);
+        // `plugin build` reports the lesser findings.
+        let errors = findings.errors;
         if !errors.is_empty() {
             bail!("{:?} is not a valid apiextensions.k8s.io/v1 CRD: {errors}", crd.name());
         }
@@ -81,10 +85,10 @@ fn read(path: &Path) -> Result<Vec<Definition>> {
 }
 
 /// A small object, and whether it is valid.
-fn example(definition: &Definition) -> Result<(Value, bool)> {
+fn example(definition: &Definition) -> (Value, bool) {
     let version = definition.versions.iter().find(|version| version.served).unwrap_or(&definition.versions[0]);
     let source = &version.schema.parse();
-    let schema = Schema::compile(source).map_err(anyhow::Error::msg)?;
+    let schema = Schema::compile(source, Dialect::Plugin);
     let mut generator = Generator::new(source, &[], 1);
     let candidates = (0..EXAMPLE_ATTEMPTS).map(|_| {
         let mut object = generator.object();
@@ -96,7 +100,7 @@ fn example(definition: &Definition) -> Result<(Value, bool)> {
         let mut defaulted = object.clone();
         schema.apply_defaults(&mut defaulted);
         schema.validate(&defaulted, None, &mut errors);
-        schema.validate_rules(&defaulted, None, &mut errors);
+        errors.extend(schema.validate_rules(&defaulted, None, &errors, &mut Budget::default()).errors);
         (object, errors.is_empty())
     });
     let best = candidates
@@ -108,7 +112,7 @@ fn example(definition: &Definition) -> Result<(Value, bool)> {
             definition.names.kind
         ));
     }
-    Ok(best)
+    best
 }
 
 /// A version's type is named after the kind, and after the version too where there are several.

@@ -128,7 +128,7 @@ impl Checker {
 
     async fn warnings(&self, catalog: &Catalog, manifest: &Manifest) -> Result<Vec<String>> {
         let in_parent = self.parent.discover().await?;
-        let mut warnings = Vec::new();
+        let mut warnings: Vec<String> = manifest.schema_warnings().collect();
         for grant in &manifest.grants {
             if catalog.in_group(&grant.group).next().is_none() && !self.parent.may_read(grant).await? {
                 warnings.push(format!(

@@ -1,13 +1,16 @@
 //! The structure that a schema gives to values: their types, fields and list keys. Pruning, merging and CEL all walk it.
 
+mod build;
+mod constraints;
+
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::LazyLock;
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use crate::Json;
+pub(crate) use self::constraints::{Bound, Constraints, Counts};
 use crate::builtin::Type;
+use crate::go;
 
 pub const PRESERVE_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
 pub const EMBEDDED: &str = "x-kubernetes-embedded-resource";
@@ -16,10 +19,12 @@ pub const LIST_TYPE: &str = "x-kubernetes-list-type";
 pub const LIST_KEYS: &str = "x-kubernetes-list-map-keys";
 pub const MAP_TYPE: &str = "x-kubernetes-map-type";
 pub const VALIDATIONS: &str = "x-kubernetes-validations";
+pub const TYPES: [&str; 6] = ["array", "boolean", "integer", "number", "object", "string"];
 pub const REF_PREFIX: &str = "#/definitions/";
 
 /// The shape of a value that no schema describes: maps merge by key, and lists are atomic.
 static UNKNOWN: LazyLock<Shapes> = LazyLock::new(|| Shapes::of(&serde_json::json!({ PRESERVE_UNKNOWN: true })));
+static FIELDLESS: LazyLock<Shapes> = LazyLock::new(|| Shapes::of(&Value::Bool(true)));
 static METADATA: LazyLock<Shapes> = LazyLock::new(|| Shapes::of(&Type::named("ObjectMeta").schema()));
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -27,16 +32,18 @@ pub enum ListKind {
     #[default]
     Atomic,
     Set,
-    /// Items are told apart by these fields.
+    /// Items are told apart by these fields, in the order of their names.
     Map(Vec<String>),
 }
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Node {
-    kind: String,
-    format: String,
+    kind: &'static str,
+    format: Box<str>,
     pub properties: BTreeMap<String, usize>,
     additional: Option<usize>,
+    /// `additionalProperties`, if that is a boolean.
+    pub allows_any_key: Option<bool>,
     pub items: Option<usize>,
     pub default: Option<Value>,
     list: ListKind,
@@ -44,10 +51,16 @@ pub(crate) struct Node {
     merges_in_patches: bool,
     pub nullable: bool,
     preserves_unknown: bool,
+    pub is_int_or_string: bool,
+    constraints: Option<Box<Constraints>>,
+    /// The fewest bytes that a value takes as JSON. None if the schema does not give the type of all of it.
+    pub smallest_json: Option<u64>,
     /// The root, or an embedded resource: it has `apiVersion`, `kind` and `metadata`.
     pub is_resource: bool,
     /// Which of the schema's CEL rules apply here.
-    pub rules: Range<usize>,
+    pub rules: Vec<usize>,
+    /// Whether any do here, or in a part of the value.
+    pub has_rules_within: bool,
 }
 
 /// Every shape of one schema. Nodes refer to each other by index, so it can be recursive. The root is node 0.
@@ -57,25 +70,12 @@ pub(crate) struct Shapes {
 }
 
 impl Shapes {
-    fn of(source: &Value) -> Self {
+    pub fn of(source: &Value) -> Self {
         Self::build(source, &source["definitions"], false).0
     }
 
-    /// Also returns every entry of `x-kubernetes-validations`, in the order that [`Node::rules`] counts them.
-    pub fn build<'a>(source: &'a Value, definitions: &'a Value, is_resource: bool) -> (Self, Vec<&'a Value>) {
-        let mut builder = Builder::default();
-        builder.add(source);
-        builder.nodes[0].is_resource |= is_resource;
-        let mut named: BTreeMap<&str, usize> = BTreeMap::new();
-        while let Some((index, reference)) = builder.references.pop() {
-            let name = reference["$ref"].text().trim_start_matches(REF_PREFIX);
-            let target = *named.entry(name).or_insert_with(|| builder.add(&definitions[name]));
-            let mut node = builder.nodes[target].clone();
-            node.default = builder.nodes[index].default.take().or(node.default);
-            node.nullable |= builder.nodes[index].nullable;
-            builder.nodes[index] = node;
-        }
-        (Self { nodes: builder.nodes }, builder.rules)
+    pub fn all(&self) -> impl Iterator<Item = Shape<'_>> {
+        self.nodes.iter().map(|node| Shape { schema: self, node })
     }
 
     pub fn has_defaults(&self) -> bool {
@@ -96,54 +96,6 @@ impl Shapes {
     }
 }
 
-#[derive(Default)]
-struct Builder<'a> {
-    nodes: Vec<Node>,
-    references: Vec<(usize, &'a Value)>,
-    rules: Vec<&'a Value>,
-}
-
-impl<'a> Builder<'a> {
-    fn add(&mut self, source: &'a Value) -> usize {
-        let index = self.nodes.len();
-        self.nodes.push(Node::default());
-        if source["$ref"].is_string() {
-            self.references.push((index, source));
-        }
-        let first_rule = self.rules.len();
-        self.rules.extend(source[VALIDATIONS].items());
-        let rules = first_rule..self.rules.len();
-        let is_open = source["additionalProperties"].is_true();
-        self.nodes[index] = Node {
-            kind: source["type"].text().into(),
-            format: source["format"].text().into(),
-            properties: source["properties"]
-                .entries()
-                .iter()
-                .map(|(name, child)| (name.clone(), self.add(child)))
-                .collect(),
-            additional: source
-                .get("additionalProperties")
-                .filter(|child| child.is_object() || is_open)
-                .map(|child| self.add(child)),
-            items: source.get("items").map(|child| self.add(child)),
-            default: source.get("default").filter(|default| !default.is_null()).cloned(),
-            list: match source[LIST_TYPE].text() {
-                "set" => ListKind::Set,
-                "map" => ListKind::Map(source[LIST_KEYS].texts().map(String::from).collect()),
-                _ => ListKind::Atomic,
-            },
-            atomic_map: source[MAP_TYPE] == "atomic",
-            merges_in_patches: source["x-kubernetes-patch-strategy"] == "merge",
-            nullable: source["nullable"].is_true() || source.is_boolean(),
-            preserves_unknown: source[PRESERVE_UNKNOWN].is_true(),
-            is_resource: source[EMBEDDED].is_true(),
-            rules,
-        };
-        index
-    }
-}
-
 /// A place in a schema.
 #[derive(Debug, Clone, Copy)]
 pub struct Shape<'a> {
@@ -156,9 +108,18 @@ impl<'a> Shape<'a> {
         UNKNOWN.root()
     }
 
+    /// Of any value but one with fields.
+    pub(crate) fn fieldless() -> Self {
+        FIELDLESS.root()
+    }
+
+    pub(crate) fn is_outer_resource(self) -> bool {
+        self.node.is_resource && std::ptr::eq(self.node, self.schema.root().node)
+    }
+
     /// `object`, `string` and so on. Empty where any type will do.
-    pub fn kind(self) -> &'a str {
-        &self.node.kind
+    pub fn kind(self) -> &'static str {
+        self.node.kind
     }
 
     pub fn format(self) -> &'a str {
@@ -170,8 +131,22 @@ impl<'a> Shape<'a> {
         match name {
             "metadata" if self.node.is_resource => Some(METADATA.root()),
             "apiVersion" | "kind" if self.node.is_resource => METADATA.root().property("name"),
-            _ => self.node.properties.get(name).map(|index| self.schema.shape(*index)),
+            _ => self.own_property(name),
         }
+    }
+
+    /// As the schema itself describes it, even for a resource's `metadata`.
+    pub(crate) fn own_property(self, name: &str) -> Option<Self> {
+        self.node.properties.get(name).map(|index| self.schema.shape(*index))
+    }
+
+    pub(crate) fn own_child(self, name: &str) -> Option<Self> {
+        self.own_property(name).or_else(|| self.values())
+    }
+
+    pub(crate) fn constraints(self) -> &'a Constraints {
+        static NONE: LazyLock<Constraints> = LazyLock::new(Constraints::default);
+        self.node.constraints.as_deref().unwrap_or_else(|| &NONE)
     }
 
     /// The shape of a map's values, if this is a map.
@@ -215,18 +190,28 @@ impl<'a> Shape<'a> {
 
     /// What tells an item of this list from the others, as `managedFields` spells it.
     pub fn item_key(self, item: &Value) -> Option<String> {
+        let mut key = String::new();
         match &self.node.list {
-            ListKind::Atomic => None,
-            ListKind::Set => Some(format!("v:{item}")),
+            ListKind::Atomic => return None,
+            ListKind::Set => {
+                key += "v:";
+                go::json::write(&mut key, item);
+            }
             ListKind::Map(_) => {
-                Some(self.key_fields(item)).filter(|key| !key.is_empty()).map(|key| format!("k:{}", Value::Object(key)))
+                key += "k:";
+                go::json::write_object(&mut key, self.key_fields(item));
             }
         }
+        (key != "k:{}").then_some(key)
     }
 
-    pub(crate) fn key_fields(self, item: &Value) -> Map<String, Value> {
-        let ListKind::Map(keys) = &self.node.list else { return Map::new() };
-        let value = |key: &String| item.get(key).or(self.items().child(key).node.default.as_ref()).cloned();
-        keys.iter().filter_map(|key| Some((key.clone(), value(key)?))).collect()
+    /// In the order of their names. One that the item lacks has its default.
+    pub(crate) fn key_fields<'v>(self, item: &'v Value) -> impl Iterator<Item = (&'v str, &'v Value)>
+    where
+        'a: 'v,
+    {
+        let names = if let ListKind::Map(names) = &self.node.list { &names[..] } else { &[] };
+        let value = move |name: &str| item.get(name).or_else(|| self.items().child(name).node.default.as_ref());
+        names.iter().filter_map(move |name| Some((name.as_str(), value(name)?)))
     }
 }
