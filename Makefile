@@ -1,7 +1,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help run run-aggregated build server served-plugins check e2e test lint test-clients test-long long-etcd long-faults long-wit long-install fuzz bench dist debug-plugins
+.PHONY: help run run-aggregated build server served-plugins check e2e test lint test-clients test-oracles long-oracles test-long long-etcd long-faults long-wit long-install fuzz bench dist debug-plugins
 
 SERVED_PLUGINS := plugins/wardle plugins/ban-flunder
 PLUGINS := $(SERVED_PLUGINS) plugins/liens plugins/certificates
@@ -54,14 +54,21 @@ e2e: debug-plugins ## Test with real kubectl, etcd and kube-apiserver (or only T
 
 test: check e2e ## Both of the above
 
-test-clients: debug-plugins ## Lint and test with Go, Python, Node.js, Helm and nginx
+test-oracles: ## Compare our rules with Kubernetes' Go packages, on generated inputs (or only TEST=name)
+	$(WITH_PROTOC) && cargo build $(EVERYTHING) --example oracle
+	cd tests/oracle && go vet . && go test -count=1 -timeout 30m -v -run '$(TEST)' .
+
+test-clients: debug-plugins test-oracles ## Lint and test with Go, Python, Node.js, Helm and nginx
 	$(WITH_PROTOC) && tests/clients/run
 
-test-long: long-etcd long-faults long-wit long-install fuzz ## Run all that is too slow for CI, about an hour
+test-long: long-oracles long-etcd long-faults long-wit long-install fuzz ## Run all that is too slow for CI, about an hour
 
 long-etcd: debug-plugins ## Run the end-to-end tests again on etcd 3.6, with longer generated runs
 	@scripts/tool etcd-3.6 >/dev/null
 	$(WITH_PROTOC) && TEST_STORE=etcd TEST_ETCD=etcd-3.6 TEST_ROUNDS=20 cargo test $(EVERYTHING) --test e2e -- --skip authoring $(TEST)
+
+long-oracles: ## Compare 100,000 expressions, 10,000 schemas and 10,000 sequences of applies
+	TEST_ROUNDS=10 $(MAKE) test-oracles
 
 long-faults: debug-plugins ## Check linearizability through 120 faults and 11 restores
 	cd tests/clients/go && TEST_ROUNDS=10 go test -count=1 -timeout 60m -v -run Linearizable .
