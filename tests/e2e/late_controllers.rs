@@ -43,8 +43,9 @@ fn deletes_of(webhook: &Webhook, prefix: &str) -> usize {
     webhook.requests().iter().filter(is_meant).count()
 }
 
-/// A webhook holds up the deletion of `container`, which an admin then forces, and makes again.
-fn a_late_answer_spares_what_is_in_the_new(container: &str, force: fn(&Api), create: fn(&Api)) {
+/// A webhook holds up the deletion of a namespace, which an admin then forces, and makes again.
+#[test]
+fn a_late_webhook_answer_deletes_nothing_in_a_namespace_that_was_made_again() {
     let server = Server::start("");
     create_team(&server);
     create_crd(&server);
@@ -58,50 +59,62 @@ fn a_late_answer_spares_what_is_in_the_new(container: &str, force: fn(&Api), cre
     });
     webhook.register(&server, "Validating", "operations: [DELETE], resources: [widgets]");
     ["name: kept", "name: replaced"].iter().for_each(|name| drop(widget(&server, name)));
-    server.delete(container).is(200);
+    server.delete(TEAM).is(200);
     eventually("the deletes to be held up", || deletes_of(&webhook, "") == 2);
 
     server.delete(&format!("{WIDGETS}/replaced")).is(200);
-    force(&server);
-    server.gone(container);
-    // A CRD is established by the same reconcile, which must end first.
-    std::thread::scope(|scope| {
-        let creating = scope.spawn(|| create(&server));
-        eventually("the new container", || server.get(container).code == 200);
-        if container == TEAM {
-            widget(&server, "name: replaced");
-        }
-        first.open();
-        creating.join().unwrap();
-    });
+    let mut namespace = server.get(TEAM).is(200);
+    namespace.unset("spec");
+    server.send("PUT", &format!("{TEAM}/finalize"), &namespace).is(200);
+    server.gone(TEAM);
+    create_team(&server);
+    widget(&server, "name: replaced");
+    first.open();
 
     // The next deletion begins only once the late one has ended, and is held up at its first batch.
     (0..16).for_each(|index| drop(widget(&server, &format!("name: a-marker-{index}"))));
-    server.delete(container).is(200);
+    server.delete(TEAM).is(200);
     eventually("the next deletion", || deletes_of(&webhook, "a-marker") == 16);
     server.get(&format!("{WIDGETS}/kept")).is(200);
-    server.get(&format!("{WIDGETS}/replaced")).is(if container == TEAM { 200 } else { 404 });
+    server.get(&format!("{WIDGETS}/replaced")).is(200);
     second.open();
-    server.gone(container);
+    server.gone(TEAM);
 }
 
-#[test]
-fn a_late_webhook_answer_deletes_nothing_in_a_namespace_that_was_made_again() {
-    let finalize = |api: &Api| {
-        let mut namespace = api.get(TEAM).is(200);
-        namespace.unset("spec");
-        api.send("PUT", &format!("{TEAM}/finalize"), &namespace).is(200);
-    };
-    a_late_answer_spares_what_is_in_the_new(TEAM, finalize, create_team);
-}
-
+/// Admission does not see these deletes, so a conversion webhook holds them up.
 #[test]
 fn a_late_webhook_answer_deletes_nothing_of_a_crd_that_was_made_again() {
-    a_late_answer_spares_what_is_in_the_new(
-        CRD,
-        |api| drop(api.merge(CRD, "metadata: {finalizers: null}").is(200)),
-        create_crd,
-    );
+    let server = Server::start("");
+    create_team(&server);
+    create_crd(&server);
+    widget(&server, "name: kept");
+    let gate = Gate::default();
+    let held = gate.clone();
+    let webhook = Webhook::start(move |request| {
+        held.wait();
+        let mut objects = request["objects"].items().to_vec();
+        objects.iter_mut().for_each(|object| object.set("apiVersion", request["desiredAPIVersion"].clone()));
+        serde_json::json!({"result": {"status": "Success"}, "convertedObjects": objects})
+    });
+    let version = |name, is_stored| {
+        format!("{{name: {name}, served: true, storage: {is_stored}, schema: {{openAPIV3Schema: {{type: object}}}}}}")
+    };
+    let conversion =
+        format!("{{strategy: Webhook, webhook: {{conversionReviewVersions: [v1], clientConfig: {}}}}}", webhook.config);
+    let versions = [version("v1", false), version("v2", true)].join(", ");
+    server.merge(CRD, &format!("spec: {{versions: [{versions}], conversion: {conversion}}}")).is(200);
+    server.delete(CRD).is(200);
+    eventually("the delete to be held up", || !webhook.requests().is_empty());
+
+    server.merge(CRD, "metadata: {finalizers: null}").is(200);
+    server.gone(CRD);
+    // The new CRD is established only once the late reconcile has ended.
+    std::thread::scope(|scope| {
+        scope.spawn(|| create_crd(&server));
+        eventually("the new CRD", || server.get(CRD).code == 200);
+        gate.open();
+    });
+    server.get(&format!("{WIDGETS}/kept")).is(200);
 }
 
 #[test]

@@ -117,3 +117,40 @@ fn a_match_condition_can_ask_the_authorizer() {
     assert_eq!(seen.len(), 1);
     says(seen[0].to_string(), "hers");
 }
+
+#[test]
+fn a_policy_against_deletes_does_not_hold_up_a_crds_deletion() {
+    let server = Server::start("");
+    let crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+    let versions = "[{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]";
+    let spec = format!("{{group: example.com, scope: Cluster, names: {{plural: xs, kind: X}}, versions: {versions}}}");
+    server.post(crds, &format!("{{metadata: {{name: xs.example.com}}, spec: {spec}}}")).is(201);
+    server.post("/apis/example.com/v1/xs", "{apiVersion: example.com/v1, kind: X, metadata: {name: a}}").is(201);
+    policy(&server, "xs", "validations: [{expression: 'false'}]").is(201);
+    bind(&server, "validationActions: [Deny]").is(201);
+    server.delete("/apis/example.com/v1/xs/a").is(422);
+    server.delete(&format!("{crds}/xs.example.com")).is(200);
+    server.gone(&format!("{crds}/xs.example.com"));
+}
+
+#[test]
+fn a_policys_variables_are_limited_in_number_depth_and_memory() {
+    let server = Server::start("");
+    let create = |first: &str, next: &str, count: usize| {
+        let variable = |at: usize| {
+            let source = if at == 0 { first.into() } else { next.replace("LAST", &format!("variables.v{}", at - 1)) };
+            format!("{{name: v{at}, expression: \"{source}\"}}")
+        };
+        let validation = |at| format!("{{expression: 'size(variables.v{at}) > 0'}}");
+        let variables = (0..count).map(variable).collect::<Vec<_>>().join(", ");
+        let validations = (0..count).map(validation).collect::<Vec<_>>().join(", ");
+        server.delete(&format!("{ADMISSION}/validatingadmissionpolicies/a"));
+        policy(&server, "configmaps", &format!("variables: [{variables}], validations: [{validations}]"))
+    };
+    bind(&server, "validationActions: [Deny]").is(201);
+    create("[1]", "[1]", 1001).refused(422, "at most 1000 items");
+    create("[1]", &format!("dyn({}LAST{})", "[".repeat(100), "]".repeat(100)), 5).is(201);
+    server.post(MAPS, "metadata: {name: a}").refused(422, "limit of 250 levels");
+    create(&format!("'{}'", "x".repeat(5000)), "variables.v0.replace('x', variables.v0)", 8).is(201);
+    server.post(MAPS, "metadata: {name: a}").refused(422, "memory exceeds limit");
+}

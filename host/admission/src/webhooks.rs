@@ -225,7 +225,16 @@ impl Webhook {
         if self.conditions.is_empty() {
             return Ok(true);
         }
-        match inputs.evaluate(write, &*self.authorizer, &self.conditions[..], conditions_hold).await? {
+        match inputs
+            .evaluate(
+                write,
+                &*self.authorizer,
+                &self.conditions[..],
+                &mut std::time::Duration::default(),
+                conditions_hold,
+            )
+            .await?
+        {
             Err(problem) if self.source["failurePolicy"] != "Ignore" => Err(write.target.subject().forbidden(problem)),
             outcome => Ok(outcome.unwrap_or(false)),
         }

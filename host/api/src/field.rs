@@ -101,6 +101,11 @@ pub fn child(parent: &str, name: &str) -> String {
     if parent.is_empty() { name.into() } else { format!("{parent}.{name}") }
 }
 
+pub(crate) fn supported_values(choices: &[impl AsRef<str>]) -> String {
+    let quoted: Vec<String> = choices.iter().map(|choice| crate::go::quote(choice.as_ref())).collect();
+    format!("supported values: {}", quoted.join(", "))
+}
+
 fn counted(count: impl Display, unit: &str) -> String {
     let count = count.to_string();
     format!("{count} {unit}{}", if count == "1" { "" } else { "s" })
@@ -112,8 +117,10 @@ pub struct FieldErrors(pub Vec<FieldError>);
 
 impl FieldErrors {
     pub fn add(&mut self, reason: Reason, field: impl Display, value: Option<Value>, detail: impl Display) {
+        let cut =
+            |text: &dyn Display| crate::shorten(&text.to_string(), crate::limits::FIELD_ERROR_TEXT_BYTES).to_owned();
         if self.0.len() < crate::limits::FIELD_ERRORS {
-            self.0.push(FieldError { reason, field: field.to_string(), value, detail: detail.to_string() });
+            self.0.push(FieldError { reason, field: cut(&field), value, detail: cut(&detail) });
         }
     }
 
@@ -142,8 +149,7 @@ impl FieldErrors {
     }
 
     pub fn unsupported(&mut self, field: impl Display, value: impl Into<Value>, supported: &[&str]) {
-        let quoted: Vec<String> = supported.iter().map(|choice| crate::go::quote(choice)).collect();
-        self.add(Reason::NotSupported, field, Some(value.into()), format!("supported values: {}", quoted.join(", ")));
+        self.add(Reason::NotSupported, field, Some(value.into()), supported_values(supported));
     }
 
     /// Refuses a value that is not among `supported`.

@@ -13,6 +13,13 @@ pub const NESTING: usize = 256;
 pub const JSON_PATCH_OPERATIONS: usize = 10_000;
 /// What the `copy` operations of one JSON Patch may add.
 pub const JSON_PATCH_COPY_BYTES: usize = 3 * MIB;
+/// What the anchors and aliases of one YAML text may copy.
+pub const YAML_COPIED_VALUES: usize = 200_000;
+/// The path and the explanation of one field error. The rest is cut.
+pub const FIELD_ERROR_TEXT_BYTES: usize = 16 << 10;
+/// Of lists, maps and optionals in a value that an expression makes and gives a name to.
+pub const CEL_VALUE_NESTING: usize = 250;
+pub const POLICY_VARIABLES: usize = 1_000;
 /// What one CEL expression may cost as it runs, in Kubernetes' units, and all those of one object.
 pub const CEL_RULE_COST: u64 = 1_000_000;
 pub const CEL_OBJECT_COST: u64 = 10_000_000;
@@ -28,7 +35,9 @@ pub const CEL_MEMORY_BYTES: usize = 128 * MIB;
 /// A backstop, for steps that cost far more than they are charged. It is the CPU time of the thread.
 pub const CEL_CPU_TIME: Duration = Duration::from_secs(2);
 /// The compiled size of one regular expression.
-pub const PATTERN_BYTES: usize = 4 * MIB;
+pub const PATTERN_BYTES: usize = 16 * MIB;
+/// All the patterns of one definition or policy, with those in its expressions.
+pub const ALL_PATTERNS_BYTES: usize = 128 * MIB;
 pub const PATTERN_SOURCE_BYTES: usize = MIB / 4;
 pub const PATTERN_UNICODE_CLASSES: usize = 1_000;
 /// Field errors reported for one object.

@@ -63,6 +63,7 @@ impl Reconciler for NamespaceDeleter {
                     collection.clone().change_in(Scope { namespace: stored.name().into(), ..Scope::default() }, before),
                 );
                 let (group, plural) = collection.name.split_once('/').unwrap_or_default();
+                let group = if group == "core" { "" } else { group };
                 remaining.push(format!("{plural}.{group} has {count} resource instances"));
             }
         }

@@ -56,7 +56,7 @@ pub fn wants_yaml(accept: &str) -> bool {
 
 pub fn add_warnings(response: &mut Response, warnings: &[String]) {
     let quoted = warnings.iter().map(|text| format!("299 - \"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"")));
-    for value in quoted.filter_map(|text| HeaderValue::try_from(text).ok()) {
+    for value in quoted.filter_map(|text| HeaderValue::try_from(text.into_bytes()).ok()) {
         response.headers_mut().append("warning", value);
     }
 }

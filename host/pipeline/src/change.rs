@@ -71,6 +71,7 @@ impl Change<'_> {
                 // A body with a kind of its own is what the request creates, and so is what admission judges.
                 if let Some(body) = body.as_mut().filter(|body| body.is_object() && target.body_kind().is_some()) {
                     let create = Attributes { operation: Operation::Create, old: None, ..*write };
+                    target.served.strategy().default_body(body);
                     admission.mutate(&create, body).await?;
                     admission.validate(&create, body).await?;
                 }

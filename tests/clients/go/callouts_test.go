@@ -103,7 +103,13 @@ func TestAConversionWebhookServesACRDSentAsProtobuf(t *testing.T) {
 	schema := "served: true, schema: {openAPIV3Schema: {type: object, properties: {note: {type: string}, sizes: {type: array, default: [1], items: {type: integer, maximum: 5}}}}}"
 	crd := parse[extensions.CustomResourceDefinition]("{metadata: {name: xs.example.com}, spec: {group: example.com, scope: Cluster, names: {plural: xs, kind: X}, versions: [{name: v1, storage: true, %s}, {name: v2, %[1]s}], conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: %s}}}}", schema, convert)
 	s.config.ContentType = "application/vnd.kubernetes.protobuf"
-	must(clientset.NewForConfigOrDie(s.config).ApiextensionsV1().CustomResourceDefinitions().Create(t.Context(), crd, meta.CreateOptions{}))
+	crds := clientset.NewForConfigOrDie(s.config).ApiextensionsV1().CustomResourceDefinitions()
+	tuple := crd.DeepCopy()
+	items := tuple.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["sizes"].Items
+	*items = extensions.JSONSchemaPropsOrArray{JSONSchemas: []extensions.JSONSchemaProps{*items.Schema}}
+	_, err := crds.Create(t.Context(), tuple, meta.CreateOptions{})
+	says(t, fmt.Sprint(err), "items must be a schema object and not an array")
+	must(crds.Create(t.Context(), crd, meta.CreateOptions{}))
 	says(t, s.kubectl("create -f -", "{apiVersion: example.com/v1, kind: X, metadata: {name: a}, sizes: [6]}"), "less than or equal to 5")
 	s.kubectl("create -f -", "{apiVersion: example.com/v1, kind: X, metadata: {name: a}}")
 	says(t, s.kubectl("get xs.v2.example.com a -o jsonpath={.note}{.sizes}", ""), "converted[1]")

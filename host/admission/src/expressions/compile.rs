@@ -1,6 +1,9 @@
 //! Checks expressions against the variables that admission gives them.
 
+use std::cell::Cell;
+
 use api::cel::{Declarations, Program, Strictness, Type};
+use api::pattern::Allowance;
 
 /// What an expression is for, which decides the type that it must have.
 #[derive(Clone, Copy, PartialEq)]
@@ -17,16 +20,18 @@ pub struct Expression(pub(super) Result<Program, String>);
 pub struct Compiler {
     has_params: bool,
     /// None where there can be none, as in a match condition.
-    variables: Option<Vec<(String, Type<'static>)>>,
+    variables: Option<Type<'static>>,
+    declared: Vec<(String, Type<'static>)>,
+    patterns: Cell<Allowance>,
 }
 
 impl Compiler {
     pub fn new(has_params: bool) -> Self {
-        Self { has_params, variables: None }
+        Self { has_params, ..Self::default() }
     }
 
     pub fn with_variables(self) -> Self {
-        Self { variables: Some(Vec::new()), ..self }
+        Self { variables: Some(variables(&[])), ..self }
     }
 
     /// For an expression that is already stored. One that fails the checks is run all the same, since an earlier
@@ -43,7 +48,8 @@ impl Compiler {
     /// Makes `variables.NAME` known to the expressions that follow.
     pub fn declare(&mut self, name: &str, source: &str) -> Expression {
         let (expression, found) = self.compile(source, Purpose::Variable, Strictness::Stored);
-        self.variables.get_or_insert_default().push((name.into(), found.unwrap_or(Type::Dyn)));
+        self.declared.push((name.into(), found.unwrap_or(Type::Dyn)));
+        self.variables = Some(variables(&self.declared));
         expression
     }
 
@@ -53,7 +59,9 @@ impl Compiler {
         purpose: Purpose,
         strictness: Strictness,
     ) -> (Expression, Result<Type<'static>, String>) {
-        let mut program = Program::parse(source).map_err(|refusal| refusal.to_string());
+        let mut patterns = self.patterns.get();
+        let mut program = Program::parse_within(source, &mut patterns).map_err(|refusal| refusal.to_string());
+        self.patterns.set(patterns);
         let declarations = Declarations { variables: self.scope(purpose), strictness, sizes: None };
         let found = program.as_mut().map_err(|problem| problem.clone()).and_then(|program| {
             let found = program.check(&declarations).map_err(|refusal| refusal.to_string())?.result;
@@ -78,9 +86,13 @@ impl Compiler {
         ];
         scope.extend(self.has_params.then_some(("params", Type::Dyn)));
         scope.extend((purpose != Purpose::Message).then_some(("authorizer", Type::AUTHORIZER)));
-        scope.extend(self.variables.clone().map(|all| ("variables", Type::object("kubernetes.variables", all))));
+        scope.extend(self.variables.clone().map(|all| ("variables", all)));
         scope
     }
+}
+
+fn variables(declared: &[(String, Type<'static>)]) -> Type<'static> {
+    Type::object("kubernetes.variables", declared.to_vec())
 }
 
 /// `texts` names the fields that are strings.

@@ -1,6 +1,8 @@
 //! Runs expressions on a write. Evaluation never waits: when an expression asks the authorizer, it is given up, and
 //! run again with the answer. A check costs 350,000, so that happens at most a few dozen times.
 
+use std::time::Duration;
+
 use api::cel::{AccessCheck, Activation, Budget, Decision, Failure, Limit, Val};
 use api::request::{Action, User};
 use api::schema::Shape;
@@ -9,6 +11,8 @@ use model::{Attributes, Authorizer};
 use serde_json::Value;
 
 use super::Expression;
+
+const ON_THE_EXECUTOR: Duration = Duration::from_millis(2);
 
 #[derive(Clone, Copy)]
 pub struct Inputs<'a> {
@@ -39,32 +43,37 @@ impl<'a> Inputs<'a> {
     }
 
     /// What `judge` makes of `subject`, once all that it asks the authorizer has been answered.
+    /// `spent` is the CPU time that `subject` has had for this write.
     pub async fn evaluate<S: Sync + ?Sized, T: Send>(
         self,
         write: &Attributes<'_>,
         authorizer: &dyn Authorizer,
         subject: &S,
+        spent: &mut Duration,
         judge: for<'e> fn(&'e S, &mut Evaluation<'e>) -> T,
     ) -> Result<T> {
         let mut decisions = Vec::new();
         let mut is_long = false;
         loop {
             let attempt = |budget| {
+                let began = limits::thread_cpu_time();
                 let mut evaluation = Evaluation { activation: self.activation(&decisions), budget, undecided: None };
                 let outcome = judge(subject, &mut evaluation);
-                (outcome, evaluation.undecided, evaluation.budget.was_too_brief())
+                let took = limits::thread_cpu_time().saturating_sub(began);
+                (outcome, evaluation.undecided, evaluation.budget.was_too_brief(), took)
             };
-            let attempted = if is_long {
-                let offloaded = fairness::offload(write.context.tenant, || attempt(Budget::default())).await;
+            let (outcome, question, was_too_brief, took) = if is_long || *spent > ON_THE_EXECUTOR {
+                let budget = Budget::after(*spent);
+                let offloaded = fairness::offload(write.context.tenant, || attempt(budget)).await;
                 offloaded
                     .map_err(|error| Status::try_later(format!("no thread is free to run expressions: {error}")))?
             } else {
                 attempt(Budget::brief())
             };
-            let question = match attempted {
-                (outcome, None, false) => return Ok(outcome),
-                (_, question, _) => question,
-            };
+            *spent += took;
+            if question.is_none() && !was_too_brief {
+                return Ok(outcome);
+            }
             write.context.release_held();
             match question {
                 Some(check) => {

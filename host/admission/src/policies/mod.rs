@@ -6,6 +6,7 @@ mod policy;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use api::manifest::WEBHOOK_GROUP;
 use api::{Json, Result, Status};
@@ -34,7 +35,7 @@ pub struct PolicySources {
 }
 
 /// Each policy with its bindings, in the order of their names.
-type Bound = Arc<[(Policy, Vec<Binding>)]>;
+type Bound = Arc<[(Arc<Policy>, Vec<Binding>)]>;
 
 pub struct Policies {
     sources: PolicySources,
@@ -50,6 +51,8 @@ struct Hearing<'a> {
     /// Only the first is reported, but the others still warn and annotate.
     denial: Option<Status>,
     audited: Vec<Value>,
+    /// The CPU time of the policy that is being heard, over all its bindings and parameters.
+    spent: Duration,
     annotations: BTreeMap<String, Vec<String>>,
 }
 
@@ -76,9 +79,15 @@ impl Policies {
             let binding = Binding::new(read(stored)?, namespaces.cached());
             by_policy.entry(binding.policy_name().into()).or_default().push(binding);
         }
-        let bound = by_policy.into_iter().filter_map(|(name, bindings)| {
-            Some(read(&*policies.get(&name)?).map(|source| (Policy::new(source, namespaces.cached()), bindings)))
-        });
+        // One that has not changed need not be compiled again.
+        let load = |source: Value| {
+            let earlier = known.1.binary_search_by(|(policy, _)| policy.name().cmp(source.name())).ok();
+            let kept = earlier.map(|at| known.1[at].0.clone()).filter(|policy| policy.source["spec"] == source["spec"]);
+            kept.unwrap_or_else(|| Arc::new(Policy::new(source, namespaces.cached())))
+        };
+        let bound = by_policy
+            .into_iter()
+            .filter_map(|(name, bindings)| Some(read(&*policies.get(&name)?).map(|source| (load(source), bindings))));
         let bound: Bound = bound.collect::<Result<_>>()?;
         self.known.store(Arc::new((changed_at, bound.clone())));
         Ok(bound)
@@ -105,6 +114,7 @@ impl Admission for Policies {
             object,
             denial: None,
             audited: Vec::new(),
+            spent: Duration::ZERO,
             annotations: BTreeMap::new(),
         };
         Box::pin(hearing.hold(self.bound()?)).await
@@ -116,6 +126,7 @@ impl Hearing<'_> {
         let Self { write, object, .. } = self;
         for (policy, bindings) in bound.iter() {
             let Some(served) = policy.matcher.version(write, object) else { continue };
+            self.spent = Duration::ZERO;
             match policy.param_resource(write, &*self.sources.parent).await {
                 Ok(params) => {
                     for binding in bindings.iter().filter(|binding| binding.matcher.version(write, object).is_some()) {
@@ -180,7 +191,7 @@ impl Hearing<'_> {
                 variables: &compiled.variables,
                 ..Inputs::new(&request, &object, &old)
             };
-            let verdict = inputs.evaluate(write, &*sources.authorizer, policy, Policy::judge).await?;
+            let verdict = inputs.evaluate(write, &*sources.authorizer, policy, &mut self.spent, Policy::judge).await?;
             verdict.violations.iter().for_each(|violation| self.enforce(policy, binding, violation));
             verdict
                 .annotation_errors

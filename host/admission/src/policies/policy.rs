@@ -13,7 +13,7 @@ use super::matcher::Matcher;
 use crate::expressions::{Compiler, Evaluation, Expression, Purpose, Trouble, conditions_hold};
 
 pub struct Policy {
-    source: Value,
+    pub source: Value,
     pub matcher: Matcher,
     /// Compiled when the policy first matches. When aggregated, most of a cluster's never do.
     compiled: OnceLock<Compiled>,

@@ -129,9 +129,12 @@ impl Kind {
                 None => Value::Null,
             },
             Self::Strings => fields(wire.bytes)?.into_iter().map(|(_, item)| text(Some(item))).collect(),
-            Self::SchemaOrList => {
-                pair(wire.bytes)?[0].map_or(Ok(Value::Array(Vec::new())), |schema| SCHEMA.decode(schema, depth))?
-            }
+            Self::SchemaOrList => match pair(wire.bytes)? {
+                // A list of schemas is refused whatever it holds, so one of them will do.
+                [_, Some(last)] => Value::Array(vec![SCHEMA.decode(last, depth)?]),
+                [Some(schema), None] => SCHEMA.decode(schema, depth)?,
+                [None, None] => Value::Array(Vec::new()),
+            },
             Self::SchemaOrBool => match pair(wire.bytes)? {
                 [_, Some(schema)] => SCHEMA.decode(schema, depth)?,
                 [allows, None] => Self::Bool.decode(allows.unwrap_or_default(), depth)?,

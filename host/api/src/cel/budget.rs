@@ -12,6 +12,8 @@ use crate::limits;
 /// A millisecond's worth, or less.
 const STEPS_BETWEEN_CLOCK_CHECKS: u64 = 20_000;
 const BYTES_IN_A_STEP: usize = 32;
+/// How many times the usual cost a lenient rule may begin in one operation.
+const LENIENCE: u64 = 10;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Limit {
@@ -41,11 +43,15 @@ pub struct Budget {
     /// Of the expression that is running.
     pub(super) expression_cost: u64,
     pub(super) bytes: usize,
+    /// Whether the running rule is a plugin's, or a stored one that kube-apiserver would refuse. Those were written
+    /// without its prices or its accidents in mind, so each operation costs one.
+    pub(crate) is_lenient: bool,
     is_brief: bool,
     steps: u64,
     next_check: u64,
     /// The thread's CPU time at the first look at the clock.
     began: Option<Duration>,
+    time_allowed: Duration,
 }
 
 impl Default for Budget {
@@ -55,10 +61,12 @@ impl Default for Budget {
             cost: 0,
             expression_cost: 0,
             bytes: 0,
+            is_lenient: false,
             is_brief: false,
             steps: 0,
             next_check: STEPS_BETWEEN_CLOCK_CHECKS,
             began: None,
+            time_allowed: limits::CEL_CPU_TIME,
         }
     }
 }
@@ -67,6 +75,11 @@ impl Budget {
     /// Stops after a millisecond or so, for work that is first tried on the executor.
     pub fn brief() -> Self {
         Self { is_brief: true, ..Self::default() }
+    }
+
+    /// For expressions that share their time with others, which have already taken `spent`.
+    pub fn after(spent: Duration) -> Self {
+        Self { time_allowed: limits::CEL_CPU_TIME.saturating_sub(spent), next_check: 0, ..Self::default() }
     }
 
     /// Whether a brief budget was too short, so that the work must be done again with a whole one.
@@ -85,6 +98,10 @@ impl Budget {
 
     /// Fails now if a charge of `cost` would.
     pub(super) fn afford(&self, cost: u64) -> Result<(), Failure> {
+        self.has_room(if self.is_lenient { cost.div_ceil(LENIENCE) } else { cost })
+    }
+
+    fn has_room(&self, cost: u64) -> Result<(), Failure> {
         if self.expression_cost.saturating_add(cost) > limits::CEL_RULE_COST {
             Err(Failure::OverBudget(Limit::ExpressionCost))
         } else if self.cost.saturating_add(cost) > self.most_cost {
@@ -95,7 +112,8 @@ impl Budget {
     }
 
     pub(super) fn charge(&mut self, cost: u64) -> Result<(), Failure> {
-        self.afford(cost)?;
+        let cost = if self.is_lenient { cost.min(1) } else { cost };
+        self.has_room(cost)?;
         self.expression_cost += cost;
         self.cost += cost;
         self.work(1)
@@ -111,7 +129,7 @@ impl Budget {
             return Err(Failure::OverBudget(Limit::Brevity));
         }
         let now = limits::thread_cpu_time();
-        if now.saturating_sub(*self.began.get_or_insert(now)) > limits::CEL_CPU_TIME {
+        if now.saturating_sub(*self.began.get_or_insert(now)) >= self.time_allowed {
             return Err(Failure::OverBudget(Limit::CpuTime));
         }
         self.next_check = self.steps.saturating_add(STEPS_BETWEEN_CLOCK_CHECKS);

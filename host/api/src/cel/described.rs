@@ -88,7 +88,7 @@ pub fn largest_size(shape: Shape<'_>) -> u64 {
         ("string", "duration" | "date-time") => 32,
         ("string", "date") => 12,
         ("string", _) => {
-            let longest_choice = constraints.choices.iter().map(|choice| choice.as_str().map_or(0, str::len)).max();
+            let longest_choice = constraints.choices.all.iter().map(|choice| choice.as_str().map_or(0, str::len)).max();
             utf8_bytes.or(longest_choice.map(|bytes| bytes as u64)).unwrap_or(room)
         }
         _ => 0,

@@ -158,7 +158,7 @@ impl<'a> Val<'a> {
     }
 }
 
-/// Fields that the schema does not declare are compared as they are, where both objects have them.
+/// Fields that the schema does not declare are compared as they are. kube-apiserver skips those that one object lacks.
 fn same_fields<'a>(
     (own, shape): (&'a Map<String, Value>, Shape<'a>),
     (theirs, their_shape): (&'a Map<String, Value>, Shape<'a>),
@@ -168,7 +168,7 @@ fn same_fields<'a>(
         let is_same = match (Val::member(own, shape, key, false)?, Val::member(theirs, their_shape, key, false)?) {
             (Some(own), Some(theirs)) => own.equals(&theirs, budget)?,
             (None, None) if described::property(shape, key).is_some() => true,
-            (None, None) => theirs.get(key).map_or(Ok(true), |theirs| {
+            (None, None) => theirs.get(key).map_or(Ok(!budget.is_lenient), |theirs| {
                 Val::from_json(value, Shape::unknown()).equals(&Val::from_json(theirs, Shape::unknown()), budget)
             })?,
             _ => false,

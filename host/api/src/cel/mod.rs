@@ -22,6 +22,7 @@ pub use self::library::quantity::whole_quantity;
 use self::syntax::Tree;
 pub use self::types::Type;
 pub use self::value::Val;
+use crate::pattern::Allowance;
 use crate::shape::Shape;
 
 /// Why an expression has no value. Only an `Error` is ever absorbed by `||`, `&&` or a macro.
@@ -118,8 +119,13 @@ pub struct Program {
 
 impl Program {
     pub fn parse(source: &str) -> Result<Self, Refusal> {
-        let tree =
-            syntax::parse(source).map_err(|issue| Refusal::Compilation(syntax::describe(source, vec![issue])))?;
+        Self::parse_within(source, &mut Allowance::default())
+    }
+
+    /// For one of several expressions whose patterns share a limit.
+    pub fn parse_within(source: &str, patterns: &mut Allowance) -> Result<Self, Refusal> {
+        let tree = syntax::parse(source, patterns)
+            .map_err(|issue| Refusal::Compilation(syntax::describe(source, vec![issue])))?;
         Ok(Self { source: source.into(), tree, overloads: Vec::new(), is_lenient: true })
     }
 
@@ -198,6 +204,13 @@ mod tests {
         ] {
             assert!(Program::parse(&source).unwrap_err().to_string().contains("limit"));
         }
+    }
+
+    #[test]
+    fn values_cannot_be_nested_until_they_overflow_the_stack() {
+        let wrap = format!(".map(x, dyn({}x{}))", "[".repeat(100), "]".repeat(100));
+        let outcome = run(&format!("[1]{}.all(x, x == x)", wrap.repeat(100)), &mut Budget::default());
+        assert!(outcome.unwrap_err().to_string().contains("limit of 250 levels"));
     }
 
     #[test]

@@ -96,7 +96,7 @@ impl<'a> Type<'a> {
             ("string", ..) => Self::STRING,
             ("array", ..) => Self::list(Self::of(shape.items(), &format!("{name}.@idx"))),
             ("object", _, Some(values)) => Self::map(Self::STRING, Self::of(values, &format!("{name}.@elem"))),
-            ("object", ..) => Self::Object(Arc::new(Object { name: name.into(), fields: Fields::Described(shape) })),
+            ("object", ..) => Self::Object(Arc::new(Object { name: abridged(name), fields: Fields::Described(shape) })),
             _ => Self::Dyn,
         }
     }
@@ -134,13 +134,22 @@ impl<'a> Type<'a> {
     }
 }
 
+/// A name is a path of the schema's keys, which may be huge. It must still tell one place from another.
+fn abridged(name: &str) -> String {
+    const LONGEST: usize = 128;
+    let tail = &name[name.ceil_char_boundary(name.len().saturating_sub(LONGEST))..];
+    if name.len() <= 2 * LONGEST { name.into() } else { format!("{}..{tail}", crate::sha256(name.as_bytes())) }
+}
+
 impl<'a> Object<'a> {
     /// A lenient look also finds all of `metadata`, and fields of no stated type.
     pub(super) fn field(&self, name: &str, is_lenient: bool) -> Option<Type<'a>> {
         let name = if RESERVED.contains(&name) { &described::escape(name) } else { name };
         let shape = match &self.fields {
             Fields::Listed(fields) => {
-                let found = fields.iter().rfind(|(own, _)| own == name || described::escape(own) == name);
+                let found = fields
+                    .iter()
+                    .rfind(|(own, _)| own == name || (name.contains("__") && described::escape(own) == name));
                 return found.map(|(_, found)| found.clone());
             }
             Fields::Described(shape) if is_lenient => shape.declared(&described::unescape(name)),

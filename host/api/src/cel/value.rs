@@ -205,6 +205,20 @@ impl<'a> Val<'a> {
         if let Self::Invalid(problem) = &self { fail(&**problem) } else { Ok(self) }
     }
 
+    /// Values nest further than one expression does only through variables, so it is they that are checked.
+    pub(super) fn check_nesting(&self, levels: usize, budget: &mut Budget) -> Result<(), Failure> {
+        let mut check = |part: &Self| match levels.checked_sub(1) {
+            Some(levels) => budget.work(1).and_then(|()| part.check_nesting(levels, budget)),
+            None => fail(format!("a value exceeds the limit of {} levels", crate::limits::CEL_VALUE_NESTING)),
+        };
+        match self {
+            Self::List(items) | Self::MergedList(items, _) => items.iter().try_for_each(check),
+            Self::Map(map) => map.values().try_for_each(|(_, value)| check(value)),
+            Self::Optional(Some(inner)) => check(inner),
+            _ => Ok(()),
+        }
+    }
+
     pub(super) fn check_index(&self) -> Result<(), Failure> {
         let is_index = matches!(self, Self::String(_) | Self::Int(_) | Self::Uint(_) | Self::Double(_) | Self::Bool(_));
         if is_index { Ok(()) } else { fail(format!("invalid qualifier type: {}", self.type_name())) }

@@ -7,6 +7,9 @@ use super::split_digits;
 
 const MOST_REPEATS: usize = 1000;
 const DEEPEST: usize = 100;
+const ALL_CHARACTERS: u32 = 0x11_0000;
+/// To ignore case in a class, the `regex` crate visits each of its characters.
+const MOST_FOLDED: u32 = 30 * ALL_CHARACTERS;
 const NOTHING: &str = r"[^\x00-\x{10FFFF}]";
 const POSIX_CLASSES: &str = "alnum alpha ascii blank cntrl digit graph lower print punct space upper word xdigit";
 const CATEGORIES: &str =
@@ -21,9 +24,13 @@ pub struct Translation {
 }
 
 pub fn translate(source: &str) -> Result<Translation, String> {
-    let mut translator = Translator { source, rest: source, ..Translator::default() };
+    let mut translator =
+        Translator { source, rest: source, last_posix_end: source.rfind(":]"), ..Translator::default() };
     while !translator.rest.is_empty() {
         translator.step()?;
+        if translator.folded > MOST_FOLDED {
+            return Err(problem("the wide classes that ignore case exceed the limit of 30", source));
+        }
     }
     if !translator.outer.is_empty() {
         return Err(problem("missing closing )", source));
@@ -53,6 +60,8 @@ struct Flags {
     multi_line: bool,
     dot_matches_newline: bool,
     is_ungreedy: bool,
+    /// Rust's `x`, which stored patterns may have.
+    ignores_space: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -82,6 +91,10 @@ struct Translator<'a> {
     operand: Option<Operand>,
     /// The repetition just read, and all that follows it.
     last_repetition: Option<&'a str>,
+    /// How many repetitions have been applied to another.
+    stacked: usize,
+    folded: u32,
+    last_posix_end: Option<usize>,
     objection: Option<String>,
 }
 
@@ -112,7 +125,24 @@ impl<'a> Translator<'a> {
         }
     }
 
+    fn count_folded(&mut self, characters: u32) {
+        self.folded = self.folded.saturating_add(if self.group.flags.ignores_case { characters } else { 0 });
+    }
+
+    /// Whether there was a space or a comment to skip.
+    fn skip_space(&mut self) -> bool {
+        let before = self.rest.len();
+        if self.group.flags.ignores_space {
+            let comment = self.rest.strip_prefix('#').map(|rest| rest.split_once('\n').unwrap_or_default().1);
+            self.rest = comment.unwrap_or(self.rest).trim_start();
+        }
+        self.rest.len() < before
+    }
+
     fn step(&mut self) -> Result<(), String> {
+        if self.skip_space() {
+            return Ok(());
+        }
         let from = self.rest;
         let previous = self.last_repetition.take();
         if let Some(bounds) = self.repetition() {
@@ -180,6 +210,10 @@ impl<'a> Translator<'a> {
             self.object("invalid repeat count", from);
         }
         if operand.is_repeated {
+            self.stacked += 1;
+            if self.stacked > DEEPEST {
+                return Err(problem(&format!("repetitions of repetitions exceed the limit of {DEEPEST}"), self.source));
+            }
             self.out.insert_str(operand.start, "(?:");
             self.out.push(')');
         }
@@ -208,6 +242,10 @@ impl<'a> Translator<'a> {
                     Some('m') => flags.multi_line = is_on,
                     Some('s') => flags.dot_matches_newline = is_on,
                     Some('U') => flags.is_ungreedy = is_on,
+                    Some(flag @ ('x' | 'u')) => {
+                        self.object("invalid or unsupported Perl syntax", from);
+                        flags.ignores_space = if flag == 'x' { is_on } else { flags.ignores_space };
+                    }
                     Some('-') if is_on => is_on = false,
                     Some(':') if !is_after_minus => break,
                     Some(')') if !is_after_minus => {
@@ -241,15 +279,21 @@ impl<'a> Translator<'a> {
         let mut out = String::from(if self.eat("^") { "[^" } else { "[" });
         loop {
             let item = self.rest;
+            let may_be_posix = self.last_posix_end.is_some_and(|end| end + item.len() >= self.source.len() + 2);
             if item.is_empty() {
                 return Err(problem("missing closing ]", from));
-            } else if let Some((name, rest)) = item.strip_prefix("[:").and_then(|rest| rest.split_once(":]")) {
+            } else if self.skip_space() {
+            } else if let Some((name, rest)) =
+                item.strip_prefix("[:").filter(|_| may_be_posix).and_then(|rest| rest.split_once(":]"))
+            {
                 self.rest = rest;
                 if !is_among(POSIX_CLASSES, name.strip_prefix('^').unwrap_or(name)) {
                     return Err(problem("invalid character class range", self.since(item)));
                 }
+                self.count_folded(if name.starts_with('^') { ALL_CHARACTERS } else { 0 });
                 out += self.since(item);
             } else if let Some(class) = self.escaped_class()? {
+                self.count_folded(if class.starts_with("[^") { ALL_CHARACTERS } else { 0 });
                 out += &class;
             } else {
                 let low = self.character()?;
@@ -258,6 +302,7 @@ impl<'a> Translator<'a> {
                 if high < low {
                     return Err(problem("invalid character class range", self.since(item)));
                 }
+                self.count_folded(high - low);
                 // No text has surrogates, and a Rust range may not end in one.
                 let outside = |code, instead| if char::from_u32(code).is_some() { code } else { instead };
                 let (low, high) = (outside(low, 0xE000), outside(high, 0xD7FF));
@@ -289,6 +334,7 @@ impl<'a> Translator<'a> {
                     None => self.rest.split_at(first),
                 };
                 is_negated ^= name.starts_with('^');
+                self.count_folded(ALL_CHARACTERS / 4);
                 self.unicode_class(name.strip_prefix('^').unwrap_or(name), from)?
             }
         };

@@ -52,6 +52,8 @@ pub(super) struct Rule {
     program: Result<Program, Refusal>,
     message_program: Option<Program>,
     is_transition: bool,
+    /// Whether kube-apiserver would refuse it in a new CRD.
+    is_objectionable: bool,
     /// Where a failure is reported, from the rule's own place.
     field: String,
 }
@@ -59,17 +61,23 @@ pub(super) struct Rule {
 impl Rule {
     /// An expression that fails the checks still runs as far as it can. It was accepted once, with a warning or without.
     pub fn compile(source: &RuleSource, shape: Shape<'_>) -> Self {
-        let compile = |text: &str| {
+        let mut is_objectionable = false;
+        let mut compile = |text: &str| {
             let mut program = Program::parse(text)?;
-            let mut check = |strictness| program.check(&source.declarations(shape, strictness)).map(drop);
-            let _ = check(Strictness::Stored).or_else(|_| check(Strictness::Lenient));
+            let mut check = |strictness| program.check(&source.declarations(shape, strictness)).map(|found| found.cost);
+            if !check(Strictness::New).is_ok_and(|cost| cost <= limits::CEL_RULE_ESTIMATE) {
+                is_objectionable = true;
+                let _ = check(Strictness::Stored).or_else(|_| check(Strictness::Lenient));
+            }
             Ok(program)
         };
         let program = compile(&source.rule);
+        let message_program = compile(&source.message_expression).ok();
         Self {
             is_transition: program.as_ref().is_ok_and(|program| program.mentions("oldSelf")),
             program,
-            message_program: compile(&source.message_expression).ok(),
+            message_program,
+            is_objectionable,
             field: field_path::resolve(&source.field_path, shape, true).map(|(field, _)| field).unwrap_or_default(),
             source: source.clone(),
         }
@@ -155,6 +163,7 @@ impl Checker<'_> {
             if rule.source.has_optional_old { Some(Val::optional(old)) } else { old }.map(|old| ("oldSelf", old)),
         );
         let mut activation = Activation::new(scope);
+        self.budget.is_lenient = rule.is_objectionable || self.dialect == Dialect::Plugin;
         let name = rule.source.name();
         let failure = match rule.program.as_ref().map(|program| activation.evaluate(program, self.budget)) {
             Ok(Ok(Val::Bool(true))) => return Ok(()),

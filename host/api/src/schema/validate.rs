@@ -10,8 +10,8 @@ use crate::field::Reason;
 use crate::go::number::{LARGEST_EXACT, general, is_exactly_whole};
 use crate::go::quote;
 use crate::object::type_name;
-use crate::shape::{Bound, Constraints, Counts};
-use crate::{FieldErrors, Json, go, names};
+use crate::shape::{Bound, Choices, Constraints, Counts};
+use crate::{FieldErrors, Json, names};
 
 /// A value that has not changed since `old` passes even if it breaks the schema.
 pub(super) fn check(value: &Value, shape: Shape<'_>, old: Option<Old<'_>>, dialect: Dialect) -> FieldErrors {
@@ -63,26 +63,20 @@ impl Validator {
             Value::Array(items) => self.list(items, shape, old, path),
             Value::Object(_) => self.object(value, shape, old, path),
         };
-        if !constraints.choices.is_empty() && !constraints.choices.iter().any(|choice| self.is_choice(choice, value)) {
-            let spelled = |choice: &Value| match choice {
-                Value::String(text) => text.clone(),
-                other => go::json::to_string(other).replace("e-0", "e-"),
-            };
-            let choices: Vec<String> = constraints.choices.iter().map(spelled).collect();
-            self.errors.unsupported(path, value.clone(), &choices.iter().map(String::as_str).collect::<Vec<_>>());
+        if !constraints.choices.all.is_empty() && !self.is_choice(&constraints.choices, value) {
+            self.errors.add(Reason::NotSupported, path, Some(value.clone()), constraints.choices.description());
         }
         typed + branches + own
     }
 
-    fn is_choice(&self, choice: &Value, value: &Value) -> bool {
-        match (choice, value) {
-            (Value::Null, _) => self.dialect == Dialect::Plugin && value.is_null(),
-            (Value::Number(choice), Value::Number(number)) if number.is_f64() || choice.is_f64() => {
-                let truncates = self.dialect == Dialect::Crd && !choice.is_f64();
-                choice.as_f64() == number.as_f64().map(|number| if truncates { number.trunc() } else { number })
-            }
-            _ => choice == value,
-        }
+    /// kube-apiserver compares a whole choice with the whole part of a number.
+    fn is_choice(&self, choices: &Choices, value: &Value) -> bool {
+        let is_same_number = |number: f64| {
+            let is_whole = value.is_f64() && (self.dialect == Dialect::Crd || number.fract() == 0.0);
+            choices.has(&number.into()) || (is_whole && choices.has(&(number as i64).into()))
+        };
+        (!value.is_null() || self.dialect == Dialect::Plugin)
+            && (choices.has(value) || value.as_f64().is_some_and(is_same_number))
     }
 
     fn should(&mut self, path: &Trail<'_>, value: impl Into<Value>, rule: std::fmt::Arguments<'_>) {

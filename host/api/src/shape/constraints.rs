@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
+use super::Choices;
 use crate::pattern::{self, Pattern};
 use crate::{Json, formats};
 
@@ -17,7 +18,7 @@ pub struct Constraints {
     pub multiple_of: Option<f64>,
     pub pattern: Option<LazyPattern>,
     pub format: Option<formats::Check>,
-    pub choices: Vec<Value>,
+    pub choices: Choices,
     pub required: Vec<String>,
     /// These four are nodes of the same schema.
     pub all_of: Vec<usize>,
@@ -77,7 +78,7 @@ impl Constraints {
             multiple_of: source["multipleOf"].as_f64(),
             pattern: pattern.map(|source| LazyPattern { source: source.into(), compiled: Arc::default() }),
             format,
-            choices: source["enum"].items().to_vec(),
+            choices: Choices::new(source["enum"].items()),
             required: source["required"].texts().map(String::from).collect(),
             all_of,
             any_of,

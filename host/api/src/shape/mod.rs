@@ -1,6 +1,7 @@
 //! The structure that a schema gives to values: their types, fields and list keys. Pruning, merging and CEL all walk it.
 
 mod build;
+mod choices;
 mod constraints;
 
 use std::collections::BTreeMap;
@@ -8,6 +9,7 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
+pub(crate) use self::choices::Choices;
 pub(crate) use self::constraints::{Bound, Constraints, Counts};
 use crate::builtin::Type;
 use crate::go;

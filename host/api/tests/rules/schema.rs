@@ -119,3 +119,30 @@ fn a_schema_that_is_not_structural_is_refused() {
         assert_eq!(errors.is_empty(), is_structural, "{spec}: {errors}");
     }
 }
+
+#[test]
+fn rules_that_kube_apiserver_never_judged_keep_their_meaning_and_limits() {
+    let fails = |dialect, spec: Value, new: Value, old: Option<Value>| {
+        let schema = wasm_apiserver_api::schema::Schema::compile(
+            &json!({"type": "object", "properties": {"spec": spec}}),
+            dialect,
+        );
+        let [new, old] = [Some(new), old].map(|spec| spec.map(|spec| json!({ "spec": spec })));
+        let verdict = schema.validate_rules(&new.unwrap(), old.as_ref(), &Default::default(), &mut Default::default());
+        !verdict.errors.is_empty()
+    };
+    let with = |kind: &str, rule: &str| {
+        json!({"type": kind, "maxLength": if rule.ends_with("(self)") { 20 } else { 1_000_000 }, "items": {"type": "integer"}, "x-kubernetes-preserve-unknown-fields": true,
+            "x-kubernetes-validations": [{"rule": rule}]})
+    };
+    let long = Value::from("a".repeat(800_000));
+    let pattern = format!("self.matches('^(a|{})*$')", "b".repeat(50));
+    let changed = [json!({"a": 1}), json!({"b": 2})];
+    for (dialect, is_kubes) in [(Dialect::Crd, true), (Dialect::Plugin, false)] {
+        assert!(!fails(dialect, with("array", "self.sort() == self"), (0..2000).collect(), None));
+        assert_eq!(fails(dialect, with("string", &pattern), long.clone(), None), is_kubes);
+        assert_eq!(fails(dialect, with("string", "'a'.matches(self)"), "^a{1,2000}$".into(), None), is_kubes);
+        let [new, old] = changed.clone();
+        assert_eq!(fails(dialect, with("object", "self == oldSelf"), new, Some(old)), !is_kubes);
+    }
+}

@@ -12,8 +12,8 @@ use serde_json::Value;
 
 use super::{Catalog, Target};
 
-/// All of a reply's warnings together stay near this, so that proxies accept the headers.
 const ANNOTATION_BYTES: usize = 10 << 10;
+/// All of a reply's warnings together stay near this, so that proxies accept the headers.
 const WARNING_BYTES: usize = 4 << 10;
 
 /// What a request gathers on its way, for its reply's headers and the audit log.

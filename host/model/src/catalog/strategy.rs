@@ -109,6 +109,9 @@ pub trait Strategy: Send + Sync {
         vec![Ok(Vec::new()); objects.len()]
     }
 
+    /// Fills in the body of a request to a custom subresource, before admission sees it.
+    fn default_body(&self, _body: &mut Value) {}
+
     async fn subresource(
         &self,
         _write: &Attributes<'_>,

@@ -28,6 +28,8 @@ pub trait Handler: Send + Sync {
         Ok(())
     }
 
+    fn default_body(&self, _body: &mut Value) {}
+
     /// Serves the kind's custom subresource.
     fn subresource(&self, _write: &Attributes<'_>, _object: &Value, _body: Value) -> Result<SubresourceResult> {
         Err(Status::no_route())
@@ -190,6 +192,10 @@ impl Strategy for Kind {
 
     async fn cells(&self, objects: &[Value]) -> Vec<HookResult<Value>> {
         objects.iter().map(|object| Ok((self.cells)(object))).collect()
+    }
+
+    fn default_body(&self, body: &mut Value) {
+        self.handler.default_body(body);
     }
 
     async fn subresource(

@@ -10,6 +10,8 @@ use model::{Attributes, StrategyOptions, SubresourceResult};
 use serde_json::{Value, json};
 use std::sync::Arc;
 
+const DEFAULT_SECONDS: i64 = 3600;
+
 pub fn kind(service_accounts: &Arc<ServiceAccounts>) -> Kind {
     let token = CustomSubresource {
         name: "token".into(),
@@ -31,13 +33,22 @@ pub fn kind(service_accounts: &Arc<ServiceAccounts>) -> Kind {
 struct TokenRequests(Arc<ServiceAccounts>);
 
 impl Handler for TokenRequests {
+    fn default_body(&self, request: &mut Value) {
+        if let Some(spec) = Some(request.at("spec")).filter(|spec| spec.is_object() || spec.is_null()) {
+            spec.set_default("expirationSeconds", DEFAULT_SECONDS);
+            if spec["audiences"].is_null() || spec["audiences"] == json!([]) {
+                spec.set("audiences", self.0.audiences.clone());
+            }
+        }
+    }
+
     fn subresource(&self, write: &Attributes<'_>, account: &Value, mut request: Value) -> Result<SubresourceResult> {
         Type::named("TokenRequest").normalize(&mut request).map_err(|problem| {
             Status::bad_request(format!("the body cannot be handled as a TokenRequest: {problem}"))
         })?;
         let mut spec = request.unset("spec");
         let mut errors = FieldErrors::default();
-        let asked = spec["expirationSeconds"].as_i64().unwrap_or(3600);
+        let asked = spec["expirationSeconds"].as_i64().unwrap_or(DEFAULT_SECONDS);
         if !(600..=1 << 32).contains(&asked) {
             errors.invalid(
                 "spec.expirationSeconds",

@@ -92,7 +92,9 @@ impl CrdController {
     }
 
     async fn finalize(&self, target: &Target, crd: &Value) -> Result<Requeue> {
-        let context = RequestContext::controller(self.pipeline.catalog(), "crd-finalizer", Verb::Delete);
+        let mut context = RequestContext::controller(self.pipeline.catalog(), "crd-finalizer", Verb::Delete);
+        // As on kube-apiserver, admission has judged the CRD's deletion, and does not judge that of each object.
+        context.is_internal = true;
         let resource = context.catalog.resource(crd["spec"]["group"].text(), crd["spec"]["names"]["plural"].text());
         // A CRD that was never established has no objects. Those at its path are someone else's.
         if let Some(resource) = resource

@@ -49,7 +49,9 @@ impl<'e, 'a> Checker<'e, 'a> {
     }
 
     fn no_overload(&mut self, at: usize, name: &str, is_method: bool, arguments: &[Type<'a>]) -> Type<'a> {
-        let mut names: Vec<String> = arguments.iter().map(|given| self.inference.settle(given).to_string()).collect();
+        const MOST_SHOWN: usize = 16;
+        let mut names: Vec<String> =
+            arguments.iter().take(MOST_SHOWN).map(|given| self.inference.settle(given).to_string()).collect();
         let receiver = if is_method { names.remove(0) + "." } else { String::new() };
         self.report(
             at,

@@ -8,6 +8,7 @@ use crate::cel::library::sorted;
 use crate::cel::syntax::{Macro, MacroKind};
 use crate::cel::value::{self, Entries};
 use crate::cel::{Failure, Outcome, Val, fail, no_overload};
+use crate::limits::CEL_VALUE_NESTING;
 
 /// An index and an item, or a key and a value.
 type Step<'a> = (Val<'a>, Val<'a>);
@@ -15,6 +16,7 @@ type Step<'a> = (Val<'a>, Val<'a>);
 impl<'a> Evaluator<'a, '_> {
     pub(super) fn expand(&mut self, inner: &'a Macro) -> Outcome<'a> {
         let range = self.eval(&inner.range)?;
+        range.check_nesting(CEL_VALUE_NESTING, self.budget)?;
         let body = |this: &mut Self, value: &Val<'a>| {
             this.with(inner, (Val::Null, value.clone()), |this| this.eval(&inner.body))
         };

@@ -18,6 +18,8 @@ pub struct Activation<'a> {
     scope: Vec<(&'a str, Val<'a>)>,
     decisions: &'a [(AccessCheck, Decision)],
     composed: Vec<Composed<'a>>,
+    /// What their values may take, which outlive the expression that first used them.
+    kept_bytes: usize,
     depth: usize,
 }
 
@@ -30,7 +32,7 @@ struct Composed<'a> {
 
 impl<'a> Activation<'a> {
     pub fn new(scope: Vec<(&'a str, Val<'a>)>) -> Self {
-        Self { scope, decisions: &[], composed: Vec::new(), depth: 0 }
+        Self { scope, decisions: &[], composed: Vec::new(), kept_bytes: 0, depth: 0 }
     }
 
     /// What the authorizer has answered so far.
@@ -46,7 +48,7 @@ impl<'a> Activation<'a> {
     }
 
     pub fn evaluate(&mut self, program: &'a Program, budget: &mut Budget) -> Outcome<'a> {
-        budget.bytes = 0;
+        budget.bytes = self.kept_bytes;
         self.run(program, budget)
     }
 
@@ -69,12 +71,18 @@ impl<'a> Activation<'a> {
         Evaluator { globals, locals: Vec::new(), overloads: &[], is_lenient: false, budget }.eval(expr)
     }
 
+    fn keep(&mut self, program: &'a Program, budget: &mut Budget) -> Outcome<'a> {
+        let value = self.run(program, budget)?;
+        self.kept_bytes = budget.bytes;
+        value.check_nesting(crate::limits::CEL_VALUE_NESTING, budget).map(|()| value)
+    }
+
     fn variable(&mut self, name: &str, budget: &mut Budget) -> Result<Option<Val<'a>>, Failure> {
         let Some(at) = self.composed.iter().rposition(|variable| variable.name == name) else { return Ok(None) };
         let outcome = match (&self.composed[at].outcome, self.composed[at].program) {
             (Some(known), _) => known.clone(),
             (None, Err(problem)) => fail(format!("composited variable {name:?} fails to compile: {problem}")),
-            (None, Ok(program)) => self.run(program, budget).map_err(|failure| match failure {
+            (None, Ok(program)) => self.keep(program, budget).map_err(|failure| match failure {
                 Failure::Error(why) => Failure::Error(format!("composited variable {name:?} fails to evaluate: {why}")),
                 other => other,
             }),

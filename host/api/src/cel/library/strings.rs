@@ -80,7 +80,7 @@ definitions! { budget;
     }
     "findAll" "string.(string) list<string>; string.(string int) list<string>" Find {
         [Val::String(text), source, count @ ..] => {
-            Val::strings(regex(source, text, budget)?.find_all(text).take(at_most(count)?), budget)?
+            find_all(&*regex(source, text, budget)?, text, at_most(count)?, budget)?
         }
     }
 }
@@ -136,6 +136,12 @@ fn join<'a>(list: &Val<'a>, separator: &str, budget: &mut Budget) -> Outcome<'a>
     Val::string(joined, budget)
 }
 
+/// To find each match, the engine may read all the rest of the text.
+fn find_all<'a>(regex: &Pattern, text: &str, most: usize, budget: &mut Budget) -> Outcome<'a> {
+    let keep = |found| budget.work(text.len()).and(budget.allocate_values(1)).and_then(|()| Val::string(found, budget));
+    regex.find_all(text).take(most).map(keep).collect::<Result<_, _>>().map(Val::List)
+}
+
 fn quote(text: &str) -> String {
     let escaped =
         text.chars().flat_map(|c| escape_letter(c).map_or([None, Some(c)], |letter| [Some('\\'), Some(letter)]));
@@ -150,7 +156,8 @@ fn regex<'a>(source: &Val<'a>, text: &str, budget: &mut Budget) -> Result<Cow<'a
     match source {
         Val::Pattern(regex, _) => Ok(Cow::Borrowed(regex)),
         Val::String(source) => {
-            budget.work(COMPILING).and_then(|()| pattern::compile(source).map(Cow::Owned).or_else(fail))
+            let compile = if budget.is_lenient { pattern::compile_leniently } else { pattern::compile };
+            budget.work(COMPILING).and_then(|()| compile(source).map(Cow::Owned).or_else(fail))
         }
         _ => no_overload(),
     }

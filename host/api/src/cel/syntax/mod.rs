@@ -193,22 +193,23 @@ pub struct Issue {
     pub message: String,
 }
 
+const LONGEST_LINE: usize = 1024;
+
 impl Issue {
     pub fn new(at: usize, message: impl Into<String>) -> Self {
-        Self { at, message: message.into() }
+        Self { at, message: crate::shorten(&message.into(), LONGEST_LINE).into() }
     }
 }
 
 /// Each issue with its line, and a mark under the place.
 pub fn describe(source: &str, mut issues: Vec<Issue>) -> String {
     const MOST_ISSUES: usize = 10;
-    const LONGEST_LINE: usize = 1024;
     issues.sort_by_key(|issue| issue.at);
     let describe = |issue: &Issue| {
         let before = crate::shorten(source, issue.at);
         let start = before.rfind('\n').map_or(0, |at| at + 1);
         let (row, column) = (before.matches('\n').count() + 1, before[start..].chars().count());
-        let heading = format!("ERROR: <input>:{row}:{}: {}", column + 1, crate::shorten(&issue.message, LONGEST_LINE));
+        let heading = format!("ERROR: <input>:{row}:{}: {}", column + 1, issue.message);
         match source[start..].split('\n').next().filter(|line| (1..LONGEST_LINE).contains(&line.len())) {
             Some(line) => format!("{heading}\n | {}\n | {}^", line.replace('\t', " "), ".".repeat(column)),
             None => heading,

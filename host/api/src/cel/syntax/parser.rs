@@ -5,20 +5,21 @@ use crate::cel::{described, library, types};
 const LONGEST_SOURCE: usize = 100_000;
 /// The height of the tree, which bounds the stack that checking and evaluating need.
 const DEEPEST: usize = 250;
+use crate::pattern::Allowance;
 
 const PRECEDENCE: [&[&str]; 5] =
     [&["||"], &["&&"], &["==", "!=", "<", "<=", ">", ">=", "in"], &["+", "-"], &["*", "/", "%"]];
 const CONVERSIONS: [&str; 10] =
     ["bool", "bytes", "double", "duration", "dyn", "int", "string", "timestamp", "type", "uint"];
 
-pub fn parse(source: &str) -> Result<Tree, Issue> {
+pub fn parse(source: &str, patterns: &mut Allowance) -> Result<Tree, Issue> {
     if source.chars().count() > LONGEST_SOURCE {
         return Err(Issue::new(0, format!("the expression exceeds the limit of {LONGEST_SOURCE} characters")));
     }
     let mut objections = Vec::new();
     let mut tokens = tokenize(source, &mut objections)?;
     tokens.reverse();
-    let mut parser = Parser { source, tokens, depth: 0, size: 0, objections };
+    let mut parser = Parser { source, tokens, depth: 0, size: 0, objections, patterns };
     let root = parser.expression()?;
     if *parser.peek(0) != Token::End {
         return Err(parser.unexpected("<EOF>"));
@@ -34,6 +35,7 @@ pub(super) struct Parser<'a> {
     depth: usize,
     size: usize,
     pub objections: Vec<Issue>,
+    patterns: &'a mut Allowance,
 }
 
 pub(super) type Parsed = Result<Expr, Issue>;
@@ -107,7 +109,8 @@ impl<'a> Parser<'a> {
     pub fn call(&mut self, at: usize, name: &str, is_method: bool, arguments: Vec<Expr>) -> Parsed {
         let takes_pattern = ["matches", "find", "findAll"].contains(&name);
         let source = arguments.get(1).filter(|_| takes_pattern).and_then(Expr::literal_text);
-        let pattern = source.map(crate::pattern::compile_leniently);
+        let pattern = source.map(|source| self.patterns.compile(source));
+        self.patterns.check().map_err(|problem| Issue::new(at, problem))?;
         let call = Call { name: name.into(), function: library::find(name), is_method, arguments, pattern };
         self.node(at, Kind::Call(Box::new(call)))
     }

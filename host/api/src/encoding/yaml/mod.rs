@@ -11,10 +11,10 @@ use super::{Parsed, json};
 
 /// Every document in a file, less the empty ones.
 pub fn parse_all(bytes: &[u8]) -> Result<Vec<Parsed>, String> {
-    documents(bytes, Precedence::Written)
+    documents(bytes, Precedence::Written, usize::MAX)
 }
 
-fn documents(bytes: &[u8], precedence: Precedence) -> Result<Vec<Parsed>, String> {
+fn documents(bytes: &[u8], precedence: Precedence, most: usize) -> Result<Vec<Parsed>, String> {
     let bytes = super::strip_bom(bytes);
     // Clients send JSON as YAML all the time, and the JSON parser is far quicker.
     if bytes.trim_ascii_start().starts_with(b"{")
@@ -23,7 +23,7 @@ fn documents(bytes: &[u8], precedence: Precedence) -> Result<Vec<Parsed>, String
         return Ok(vec![parsed]);
     }
     let text = std::str::from_utf8(bytes).map_err(|error| format!("the text is not UTF-8: {error}"))?;
-    Ok(read::documents(text, precedence)?.into_iter().filter(|parsed| !parsed.value.is_null()).collect())
+    read::documents(text, precedence, most)
 }
 
 /// The first document of a file, or null if there is none.
@@ -33,7 +33,7 @@ pub fn parse(bytes: &[u8]) -> Result<Parsed, String> {
 
 /// As [`parse`], but `<<` replaces the keys before it, as it does on kube-apiserver.
 pub fn parse_body(bytes: &[u8]) -> Result<Parsed, String> {
-    documents(bytes, Precedence::Later).map(first)
+    documents(bytes, Precedence::Later, 1).map(first)
 }
 
 fn first(documents: Vec<Parsed>) -> Parsed {
@@ -71,6 +71,13 @@ mod tests {
         let (file, body) = (parse(text).unwrap(), parse_body(text).unwrap());
         assert_eq!([&file.value["own"], &body.value["own"]], [&json!({"a": 2, "b": 2}), &json!({"a": 1, "b": 2})]);
         assert!(file.duplicates.is_empty() && body.duplicates.is_empty());
+    }
+
+    #[test]
+    fn aliases_are_limited_in_the_whole_text_and_a_body_is_read_no_further_than_its_first_document() {
+        let text = format!("a: &a [{}]\nb: [{}]\n---\n", "{a: 1}, ".repeat(1000), "*a, ".repeat(40)).repeat(2);
+        assert!(parse_all(text.as_bytes()).err().unwrap().contains("aliases expand past the limit"));
+        assert!(parse_body(text.as_bytes()).is_ok());
     }
 
     #[test]

@@ -19,7 +19,8 @@ pub enum Precedence {
     Written,
 }
 
-pub fn documents(text: &str, precedence: Precedence) -> Result<Vec<Parsed>, String> {
+/// The first `most` documents that are not empty.
+pub fn documents(text: &str, precedence: Precedence, most: usize) -> Result<Vec<Parsed>, String> {
     let mut options = Options::default();
     options.emit_comments = false;
     options.flow_nesting_limit = limits::NESTING + 8;
@@ -32,22 +33,24 @@ pub fn documents(text: &str, precedence: Precedence) -> Result<Vec<Parsed>, Stri
         line: 1,
         is_at_end: false,
         anchors: HashMap::new(),
-        room: 0,
+        made: Size::default(),
+        copied: Size::default(),
         path: Vec::new(),
         duplicates: Vec::new(),
     };
     let mut documents = Vec::new();
-    loop {
+    while documents.len() < most {
         match reader.next()? {
-            Event::StreamEnd { .. } => return Ok(documents),
-            Event::StreamStart { .. } | Event::DocumentEnd { .. } => {}
-            Event::DocumentStart { .. } => reader.room = 2 * limits::BODY_BYTES,
+            Event::StreamEnd { .. } => break,
+            Event::StreamStart { .. } | Event::DocumentStart { .. } | Event::DocumentEnd { .. } => {}
             first => {
                 let value = reader.node(first).and_then(Node::into_value).map_err(|problem| reader.locate(problem))?;
-                documents.push(Parsed { value, duplicates: std::mem::take(&mut reader.duplicates) });
+                let duplicates = std::mem::take(&mut reader.duplicates);
+                documents.extend((!value.is_null()).then_some(Parsed { value, duplicates }));
             }
         }
     }
+    Ok(documents)
 }
 
 #[derive(Clone)]
@@ -68,6 +71,19 @@ impl Node {
     }
 }
 
+#[derive(Clone, Copy, Default)]
+struct Size {
+    values: usize,
+    bytes: usize,
+}
+
+impl Size {
+    fn add(&mut self, more: Self) {
+        self.values += more.values;
+        self.bytes += more.bytes;
+    }
+}
+
 struct Reader<'t> {
     parser: Parser<'t, StrInput<'t>>,
     text: &'t str,
@@ -75,10 +91,10 @@ struct Reader<'t> {
     line: usize,
     /// Whether the last event reaches the end of the text.
     is_at_end: bool,
-    /// Each with the room that a copy takes.
-    anchors: HashMap<usize, (Node, usize)>,
-    /// About how many more bytes of JSON the document may make, which stops aliases from exploding.
-    room: usize,
+    anchors: HashMap<usize, (Node, Size)>,
+    made: Size,
+    /// For anchors and aliases, in the whole text.
+    copied: Size,
     /// The key or the index of each collection that is open.
     path: Vec<Result<String, usize>>,
     duplicates: Vec<String>,
@@ -101,15 +117,18 @@ impl<'t> Reader<'t> {
         if problem.contains(" line ") { problem } else { format!("{problem} at line {}", self.line) }
     }
 
-    fn spend(&mut self, bytes: usize) -> Result<(), String> {
-        let refusal = || format!("aliases expand past the limit of {} bytes", limits::BODY_BYTES);
-        self.room = self.room.checked_sub(bytes).ok_or_else(refusal)?;
+    fn copy(&mut self, size: Size) -> Result<(), String> {
+        let (values, bytes) = (limits::YAML_COPIED_VALUES, limits::BODY_BYTES);
+        self.copied.add(size);
+        if self.copied.values > values || self.copied.bytes > bytes {
+            return Err(format!("aliases expand past the limit of {bytes} bytes or {values} values"));
+        }
         Ok(())
     }
 
     fn node(&mut self, first: Event<'t>) -> Result<Node, String> {
-        let before = self.room;
-        self.spend(2 + first.scalar().map_or(0, |(text, _)| text.len()))?;
+        let before = self.made;
+        self.made.add(Size { values: 1, bytes: first.scalar().map_or(0, |(text, _)| text.len()) });
         let node = match (&first, first.scalar(), first.tag().map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:")))
         {
             (Event::Alias { anchor_id, .. }, ..) => return self.alias(*anchor_id),
@@ -123,8 +142,8 @@ impl<'t> Reader<'t> {
             _ => Node::Collection(self.mapping()?.into()),
         };
         if let Some(anchor) = first.anchor_id() {
-            let size = before - self.room;
-            self.spend(size)?;
+            let size = Size { values: self.made.values - before.values, bytes: self.made.bytes - before.bytes };
+            self.copy(size)?;
             self.anchors.insert(anchor, (node.clone(), size));
         }
         Ok(node)
@@ -139,7 +158,8 @@ impl<'t> Reader<'t> {
 
     fn alias(&mut self, anchor: usize) -> Result<Node, String> {
         let size = self.anchors.get(&anchor).ok_or("an anchor's value contains itself")?.1;
-        self.spend(size)?;
+        self.copy(size)?;
+        self.made.add(size);
         match &self.anchors[&anchor].0 {
             Node::Collection(value) if nests_deeper(value, limits::NESTING - self.path.len()) => Err(too_deep()),
             Node::Merge => Ok(Node::Scalar(Scalar::String("<<".into()))),
@@ -190,7 +210,7 @@ impl<'t> Reader<'t> {
     fn insert(&mut self, map: &mut Map<String, Value>, key: String, value: Value) {
         if map.contains_key(&key) && self.duplicates.len() < REPORTED_DUPLICATES {
             let parent = self.path.iter().fold(String::new(), |path, step| match step {
-                Ok(key) => field::child(&path, key),
+                Ok(key) => field::child(&path, crate::shorten(key, 256)),
                 Err(index) => format!("{path}[{index}]"),
             });
             self.duplicates.push(field::child(&parent, &key));

@@ -82,7 +82,11 @@ fn number(text: &str) -> Option<Scalar> {
     if !text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) {
         return None;
     }
-    let plain = if text.starts_with('.') { text.into() } else { text.replace('_', "") };
+    // After a leading dot, an underscore must stand between digits.
+    let is_between_digits =
+        |(at, _): (usize, &str)| text[..at].ends_with(char::is_numeric) && text[at + 1..].starts_with(char::is_numeric);
+    let drops_underscores = !text.starts_with('.') || text.match_indices('_').all(is_between_digits);
+    let plain = if drops_underscores { text.replace('_', "") } else { text.into() };
     let is_decimal = plain.bytes().all(|byte| byte.is_ascii_digit() || b"+-.eE".contains(&byte));
     whole(&plain).map(Scalar::Int).or_else(|| parse_float(&plain).filter(|_| is_decimal).map(Scalar::Float))
 }

@@ -10,6 +10,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::{Dialect, REF_PREFIX, Schema};
+use crate::pattern::Allowance;
 use crate::{FieldError, FieldErrors, Json};
 
 /// What is wrong with a definition, by what follows from it.
@@ -23,6 +24,7 @@ pub struct Findings {
     pub objections: FieldErrors,
     /// Whether only `errors` keep the later checks from running. kube-apiserver stops at any finding.
     pub is_forgiving: bool,
+    patterns: Allowance,
 }
 
 impl Findings {
@@ -75,7 +77,10 @@ pub fn check(path: &str, schema: &Value, dialect: Dialect, findings: &mut Findin
     // Defaults can only be tried against a schema that is otherwise sound, and so can rules.
     let is_structural = is_readable && findings.blocking() == before;
     let compile = |part, is_root| Schema::build(part, definitions, is_root, Some(dialect));
-    for ((path, part), is_root) in parts.iter().filter(|_| is_structural) {
+    // Trying a default compiles every rule, so their patterns must be known to fit first.
+    let fits = |part| rules::patterns_fit(part, findings.patterns);
+    let can_be_tried = is_structural && parts.iter().all(|((_, part), _)| fits(part));
+    for ((path, part), is_root) in parts.iter().filter(|_| can_be_tried) {
         defaults::check(path, part, &compile(part, *is_root), findings);
     }
     let is_sound = is_readable && findings.blocking() == before;

@@ -4,17 +4,22 @@ use serde_json::Value;
 
 use super::Findings;
 use super::keywords::Surroundings;
-use crate::cel::{Program, Strictness, Type};
+use crate::cel::{Program, Refusal, Strictness, Type};
 use crate::field::Reason;
+use crate::pattern::Allowance;
 use crate::schema::rules::RuleSource;
 use crate::schema::{Shape, VALIDATIONS, field_path};
 use crate::{FieldErrors, Json, limits};
 
 const REASONS: [&str; 4] = ["FieldValueDuplicate", "FieldValueForbidden", "FieldValueInvalid", "FieldValueRequired"];
 
-/// The estimated cost of each expression of a schema, with its path.
+/// The estimated cost of a schema's expressions.
 #[derive(Default)]
-pub struct Costs(Vec<(u64, String)>);
+pub struct Costs {
+    total: u64,
+    /// The few that cost most, with their paths.
+    largest: Vec<(u64, String)>,
+}
 
 impl Costs {
     fn add(&mut self, field: String, name: &str, cost: u64, findings: &mut Findings) {
@@ -23,16 +28,19 @@ impl Costs {
                 .objections
                 .forbidden(&field, excess(&format!("estimated {name} cost"), cost, limits::CEL_RULE_ESTIMATE));
         }
-        self.0.push((cost, field));
+        self.total = self.total.saturating_add(cost);
+        if cost >= limits::CEL_SCHEMA_ESTIMATE / 100 {
+            self.largest.insert(self.largest.partition_point(|(other, _)| *other >= cost), (cost, field));
+            self.largest.truncate(4);
+        }
     }
 
-    pub fn check_total(mut self, path: &str, findings: &mut Findings) {
-        let total = self.0.iter().map(|(cost, _)| *cost).fold(0, u64::saturating_add);
+    pub fn check_total(self, path: &str, findings: &mut Findings) {
+        let total = self.total;
         if total <= limits::CEL_SCHEMA_ESTIMATE {
             return;
         }
-        self.0.sort_by_key(|(cost, _)| std::cmp::Reverse(*cost));
-        for (_, field) in self.0.iter().take(4).filter(|(cost, _)| *cost >= limits::CEL_SCHEMA_ESTIMATE / 100) {
+        for (_, field) in &self.largest {
             let detail = "contributed to estimated rule cost total exceeding cost limit for entire OpenAPIv3 schema";
             findings.objections.forbidden(field, detail);
         }
@@ -50,6 +58,16 @@ fn excess(name: &str, cost: u64, limit: u64) -> String {
     format!(
         "{name} exceeds budget by factor of {factor}x (try simplifying the rule, or adding maxItems, maxProperties, and maxLength where arrays, maps, and strings are declared)"
     )
+}
+
+pub fn patterns_fit(schema: &Value, mut patterns: Allowance) -> bool {
+    !super::any(schema, &mut |node| {
+        let texts = node[VALIDATIONS].items().iter().flat_map(|entry| [&entry["rule"], &entry["messageExpression"]]);
+        for text in texts.map(Json::text).filter(|text| text.contains("matches") || text.contains("find")) {
+            let _ = Program::parse_within(text, &mut patterns);
+        }
+        patterns.check().is_err()
+    })
 }
 
 /// Everything of a schema's rules but their expressions.
@@ -125,6 +143,7 @@ pub fn check_expressions(
             costs.add(message.field, "messageExpression", cost, findings);
         }
         let is_transition = (cost.is_some() || findings.is_forgiving)
+            && findings.patterns.check().is_ok()
             && Program::parse(&source.rule).is_ok_and(|rule| rule.mentions("oldSelf"));
         check_old_self(&field, entry, is_transition, around, &mut findings.errors);
     }
@@ -157,27 +176,37 @@ struct Expression<'a> {
 impl Expression<'_> {
     /// Its estimated cost, if kube-apiserver would take it.
     fn check(&self, findings: &mut Findings) -> Option<u64> {
-        let (found, problem) = match self.compile(Strictness::New) {
+        let mut program = match Program::parse_within(self.text, &mut findings.patterns) {
+            Ok(program) => program,
+            Err(refusal) => {
+                findings.errors.invalid(&self.field, self.text, self.explain(&refusal));
+                return None;
+            }
+        };
+        let (found, problem) = match self.compile(&mut program, Strictness::New) {
             Ok(cost) => return Some(cost),
-            Err(problem) if Program::parse(self.text).is_err() => (&mut findings.errors, problem),
-            Err(problem) if self.compile(Strictness::Lenient).is_err() => (&mut findings.mistakes, problem),
+            Err(problem) if self.compile(&mut program, Strictness::Lenient).is_err() => {
+                (&mut findings.mistakes, problem)
+            }
             Err(problem) => (&mut findings.objections, problem),
         };
         found.invalid(&self.field, self.text, problem);
         None
     }
 
-    fn compile(&self, strictness: Strictness) -> Result<u64, String> {
+    fn explain(&self, refusal: &Refusal) -> String {
+        let text = refusal.to_string();
+        if self.is_message { format!("messageExpression {}", text.trim_start_matches("program ")) } else { text }
+    }
+
+    fn compile(&self, program: &mut Program, strictness: Strictness) -> Result<u64, String> {
         let (wanted, name) =
             if self.is_message { (Type::STRING, "messageExpression") } else { (Type::BOOL, "cel expression") };
         let declarations = self.source.declarations(self.shape, strictness);
-        match Program::parse(self.text).and_then(|mut program| program.check(&declarations)) {
+        match program.check(&declarations) {
             Ok(checked) if checked.gives(&wanted, strictness) => Ok(checked.cost),
             Ok(_) => Err(format!("{name} must evaluate to a {wanted}")),
-            Err(refusal) if self.is_message => {
-                Err(format!("{name} {}", refusal.to_string().trim_start_matches("program ")))
-            }
-            Err(refusal) => Err(refusal.to_string()),
+            Err(refusal) => Err(self.explain(&refusal)),
         }
     }
 }

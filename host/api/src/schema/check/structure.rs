@@ -118,7 +118,7 @@ impl Checker<'_> {
     /// The tests that a schema makes of values. Beside an int-or-string, what is wrong in a branch does no harm.
     fn values(&mut self, path: &str, node: &Value, is_harmless: bool) {
         if let Some(source) = node["pattern"].as_str() {
-            let (found, problem) = match pattern::compile_leniently(source) {
+            let (found, problem) = match self.findings.patterns.compile(source) {
                 Ok(_) => (&mut self.findings.objections, pattern::objection(source)),
                 Err(problem) => (&mut self.findings.errors, Some(problem)),
             };

@@ -36,6 +36,11 @@ pub fn policy(write: &Attributes<'_>, policy: &Value, errors: &mut FieldErrors) 
             }
         }
     }
+    let variables = spec["variables"].items().len();
+    if variables > api::limits::POLICY_VARIABLES {
+        errors.too_many("spec.variables", variables, api::limits::POLICY_VARIABLES);
+        return Ok(());
+    }
     let compiler = Compiler::new(!spec["paramKind"].is_null());
     let accepted = Accepted::of(write.old);
     fairness::blocking(|| {
