@@ -80,7 +80,10 @@ impl Installer {
         retry_while_unavailable(|| self.pipeline.create_if_absent(&context, &target, json!({ "spec": spec }))).await?;
         retry_while_unavailable(|| self.pipeline.edit(&context, &target, |plugin| plugin.set("spec", json!(spec))))
             .await?;
-        await_verdict(&target).await.map(|()| name)
+        await_verdict(&target).await?;
+        // The loader takes up the accepted plugin only as the catalog is rebuilt.
+        self.pipeline.catalog();
+        Ok(name)
     }
 }
 
