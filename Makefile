@@ -1,10 +1,10 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help run run-aggregated build server served-plugins check e2e test lint test-clients test-oracles long-oracles test-long long-etcd long-faults long-wit long-install fuzz bench dist debug-plugins
+.PHONY: help run run-aggregated build server served-plugins check e2e test lint test-clients test-oracles long-oracles test-long long-etcd long-faults long-wit long-authoring long-install fuzz bench dist debug-plugins
 
 SERVED_PLUGINS := plugins/wardle plugins/ban-flunder
-PLUGINS := $(SERVED_PLUGINS) plugins/liens plugins/certificates
+PLUGINS := $(SERVED_PLUGINS) plugins/liens plugins/certificates plugins/databases
 # The etcd client's build needs protoc. Where that cannot be had, `make run` does without etcd.
 WITH_PROTOC := PROTOC=$$(scripts/tool protoc) && export PROTOC
 EVERYTHING := --locked --workspace --all-features
@@ -61,7 +61,7 @@ test-oracles: ## Compare our rules with Kubernetes' Go packages, on generated in
 test-clients: debug-plugins test-oracles ## Lint and test with Go, Python, Node.js, Helm and nginx
 	$(WITH_PROTOC) && tests/clients/run
 
-test-long: long-oracles long-etcd long-faults long-wit long-install fuzz ## Run all that is too slow for CI, about an hour
+test-long: long-oracles long-etcd long-faults long-wit long-authoring long-install fuzz ## Run all that is too slow for CI, about an hour
 
 long-etcd: debug-plugins ## Run the end-to-end tests again on etcd 3.6, with longer generated runs
 	@scripts/tool etcd-3.6 >/dev/null
@@ -75,6 +75,9 @@ long-faults: debug-plugins ## Check linearizability through 120 faults and 11 re
 
 long-wit: debug-plugins ## Load the first WIT's component in a host whose WIT has grown
 	$(WITH_PROTOC) && tests/long/grown-wit
+
+long-authoring: debug-plugins ## Build with k8s-openapi, in two home directories, and from CRDs in every language
+	tests/long/authoring
 
 long-install: dist ## Follow the tutorial with the binaries from `cargo install` and from the archive
 	tests/long/install

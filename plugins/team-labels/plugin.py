@@ -12,7 +12,7 @@ class Config(TypedDict):
 plugin = Plugin("team-labels", "0.1.0", config=Config)
 plugin.reads("", "namespaces")
 namespaces = Objects[Object]("", "v1", "namespaces")
-policy = plugin.admit(Object, Rule("", "configmaps"), Rule("", "pods"), Rule("apps", "deployments"))
+policy = plugin.enforce(Object, Rule("", "configmaps"), Rule("", "pods"), Rule("apps", "deployments"))
 
 
 @policy.mutate

@@ -45,6 +45,22 @@ export class Invalid extends Error {
   constructor(readonly errors: Errors) {
     super(errors.fields().join(", "));
   }
+
+  /** About one field. From a conversion, it says that the other version has no form for the value. */
+  static at(field: string, value: unknown, detail: string): Invalid {
+    const errors = new Errors();
+    errors.invalid(field, value, detail);
+    return new Invalid(errors);
+  }
+}
+
+/** A field that its type cannot hold. */
+export class Unreadable extends Invalid {
+  constructor(field: string, value: unknown, detail: string) {
+    super(new Errors());
+    this.errors.found.push({ field, reason: "Unreadable", detail, value: stringify(value) });
+    this.message = `${field}: ${stringify(value)}: ${detail}`;
+  }
 }
 
 /** A refusal, with an HTTP status from 400 to 499. */

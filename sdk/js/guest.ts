@@ -1,10 +1,13 @@
 // The SDK's side of the WIT contract.
 
+import "./bindings.ts";
 import { Denied, Errors, Invalid } from "./errors.ts";
 import { log } from "./host.ts";
 import { parse, stringify } from "./json.ts";
-import type { Plugin } from "./plugin.ts";
+import type { Plugin, Policy } from "./plugin.ts";
+import { requestOf } from "./request.ts";
 import type { KubeObject, Request, Version } from "./resource.ts";
+import type { Schema } from "./schema.ts";
 
 interface Context {
   facts(): string;
@@ -13,7 +16,16 @@ interface Context {
 
 type Result<T> = { tag: "ok"; val: T } | { tag: "err"; val: string };
 
-const optional = (text?: string) => (text === undefined ? undefined : parse<KubeObject>(text));
+/** A version or a policy. */
+type Owner = { schema?: Schema<unknown> };
+
+function read({ schema }: Owner, text: string): KubeObject {
+  const object = parse<KubeObject>(text);
+  schema?.read?.(object, "");
+  return object;
+}
+
+const optional = (owner: Owner, text?: string) => (text === undefined ? undefined : read(owner, text));
 
 /** A promise would settle after the host has taken the answer, and so a refusal would be lost. */
 function finished<T>(result: T): T {
@@ -41,8 +53,8 @@ function explain(error: unknown): string {
 }
 
 /** Runs a hook. Returns its result, and the object if the hook changed it. */
-function edit<T>(text: string, hook: (object: KubeObject) => T): { result: T; changed?: string } {
-  const object = parse<KubeObject>(text);
+function edit<T>(owner: Owner, text: string, hook: (object: KubeObject) => T): { result: T; changed?: string } {
+  const object = read(owner, text);
   const before = stringify(object);
   const result = finished(hook(object));
   const after = stringify(object);
@@ -55,37 +67,68 @@ function failure(error: unknown): unknown {
   return { tag: "broken", val: explain(error) };
 }
 
-function serve<T>(context: Context, run: (request: Request) => T): T {
-  const request: Request = {
-    ...JSON.parse(context.facts()),
-    warn: (message) => context.warn(String(message)),
-  };
+/** `run` is also told which policy is being asked. */
+function serve<T>(context: Context, run: (request: Request, policy: number) => T): T {
+  const facts = JSON.parse(context.facts());
   try {
-    return finished(run(request));
+    return finished(
+      run(
+        requestOf(facts, (message) => context.warn(message)),
+        facts.policy,
+      ),
+    );
   } catch (error) {
     throw { payload: failure(error) };
   }
 }
 
 /** The component's exported interfaces. */
-export function exportsOf(plugin: Plugin<unknown>) {
-  const manifest = stringify(plugin.manifest());
+export function exportsOf(unconfigured: Plugin<unknown>) {
+  // This finds mistakes during the build.
+  const manifest = stringify(unconfigured.manifest());
+  const isFixed = unconfigured.definers.length === 0;
+
+  /** With the parts that depend on its config. */
+  function plugin(): Plugin<unknown> {
+    for (const define of unconfigured.definers.splice(0)) finished(define(unconfigured.config()));
+    return unconfigured;
+  }
+
+  function describe(): string {
+    try {
+      return isFixed ? manifest : stringify(plugin().manifest());
+    } catch (error) {
+      throw { payload: explain(error) };
+    }
+  }
 
   function find({ apiVersion, kind }: Omit<KubeObject, "metadata">): Version {
-    const versions = plugin.apis.flatMap(({ names, versions }) =>
+    const versions = plugin().apis.flatMap(({ names, versions }) =>
       versions.filter(({ version }) => names.kind === kind && `${names.group}/${version}` === apiVersion),
     );
     if (!versions[0]) throw new Error(`the plugin does not serve ${apiVersion} ${kind}`);
     return versions[0];
   }
 
+  function serveOwn<T>(context: Context, run: (version: Version, request: Request) => T): T {
+    return serve(context, (request) =>
+      run(find({ apiVersion: `${request.group}/${request.version}`, kind: request.kind }), request),
+    );
+  }
+
+  function servePolicy<T>(context: Context, run: (policy: Policy, request: Request) => T): T {
+    return serve(context, (request, index) => run(plugin().policies[index]!.policy, request));
+  }
+
   function each<T>(texts: string[], run: (version: Version, object: KubeObject, text: string) => T): Result<T>[] {
     return texts.map((text) => {
       try {
         const object = parse<KubeObject>(text);
-        return { tag: "ok", val: run(find(object), object, text) };
+        const version = find(object);
+        version.schema.read?.(object, "");
+        return { tag: "ok", val: run(version, object, text) };
       } catch (error) {
-        return { tag: "err", val: explain(error) };
+        return { tag: "err", val: error instanceof Invalid ? stringify(error.errors.found) : explain(error) };
       }
     });
   }
@@ -96,9 +139,9 @@ export function exportsOf(plugin: Plugin<unknown>) {
     return stringify({ metadata: hub.metadata, ...converted(find(identity).fromHub, hub), ...identity });
   }
 
-  function validate(object: KubeObject, old: KubeObject | undefined, request: Request): void {
+  function validate(version: Version, text: string, old: string | undefined, request: Request): void {
     const errors = new Errors();
-    silent(find(object).validate?.(object, old, request, errors));
+    silent(version.validate?.(read(version, text), optional(version, old), request, errors));
     if (errors.found.length > 0) throw new Invalid(errors);
   }
 
@@ -117,45 +160,43 @@ export function exportsOf(plugin: Plugin<unknown>) {
   }
 
   return {
-    manifest: { describe: () => manifest },
+    manifest: { describe },
     defaults: {
       apply: (texts: string[]) =>
-        each(texts, (version, _, text) => edit(text, (own) => silent(version.defaults?.(own))).changed),
+        each(texts, (version, _, text) => edit(version, text, (own) => silent(version.defaults?.(own))).changed),
     },
     strategy: {
       prepare: (context: Context, text: string, old?: string) =>
-        serve(
-          context,
-          (request) => edit(text, (own) => silent(find(own).prepare?.(own, optional(old), request))).changed,
-        ),
+        serveOwn(context, (version, request) => {
+          return edit(version, text, (own) => silent(version.prepare?.(own, optional(version, old), request))).changed;
+        }),
       validate: (context: Context, text: string, old?: string) =>
-        serve(context, (request) => validate(parse(text), optional(old), request)),
+        serveOwn(context, (version, request) => validate(version, text, old, request)),
       validateDelete: (context: Context, text: string) =>
-        serve(context, (request) => void edit(text, (own) => silent(find(own).validateDelete?.(own, request)))),
+        serveOwn(context, (version, request) => silent(version.validateDelete?.(read(version, text), request))),
     },
     conversion: {
       convert: (texts: string[], apiVersion: string) => each(texts, (from, own) => convert(from, own, apiVersion)),
     },
     admission: {
       mutate: (context: Context, text: string, old?: string) =>
-        serve(
-          context,
-          (request) => edit(text, (own) => silent(plugin.policy?.mutate?.(own, optional(old), request))).changed,
-        ),
+        servePolicy(context, (policy, request) => {
+          return edit(policy, text, (own) => silent(policy.mutate?.(own, optional(policy, old), request))).changed;
+        }),
       validate: (context: Context, text?: string, old?: string) =>
-        serve(context, (request) =>
+        servePolicy(context, (policy, request) =>
           silent(
             text === undefined
-              ? plugin.policy?.validateDelete?.(parse(old ?? "{}"), request)
-              : plugin.policy?.validate?.(parse(text), optional(old), request),
+              ? policy.validateDelete?.(read(policy, old ?? "{}"), request)
+              : policy.validate?.(read(policy, text), optional(policy, old), request),
           ),
         ),
     },
     subresources: {
       handle: (context: Context, text: string, body?: string) =>
-        serve(context, (request) => {
-          const { result, changed } = edit(text, (own) =>
-            find(own).subresources?.[request.subresource]?.handle(own, optional(body), request),
+        serveOwn(context, (version, request) => {
+          const { result, changed } = edit(version, text, (own) =>
+            version.subresources?.[request.subresource]?.handle(own, optional({}, body), request),
           );
           return { reply: stringify(result), object: changed };
         }),

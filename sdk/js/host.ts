@@ -1,15 +1,10 @@
 // Calls to the host.
 
-import * as hostLog from "wasm-apiserver:plugin/log@1.0.0";
-import * as objects from "wasm-apiserver:plugin/objects@1.0.0";
-import { ReadError } from "./errors.ts";
+import { ReadError, Unreadable } from "./errors.ts";
+import { fake } from "./fake.ts";
 import { parse } from "./json.ts";
 import type { KubeObject } from "./resource.ts";
-
-/** Writes a line to the server's log. So does `console.log`. */
-export function log(message: string, level: "debug" | "info" | "warn" | "error" = "info"): void {
-  hostLog.write(level, message);
-}
+import type { Schema } from "./schema.ts";
 
 /** Which objects to find. The default is all of them. */
 export interface Query {
@@ -20,43 +15,81 @@ export interface Query {
   fields?: Record<string, string>;
 }
 
-function read<T>(call: () => T): T {
+export interface Source {
+  group: string;
+  version: string;
+  plural: string;
+}
+
+/** The real host, or outside a component, the fake. Objects are JSON. */
+export interface Host {
+  config(): string;
+  log(level: string, message: string): void;
+  guard(name: string): void;
+  namespaced(): Source[];
+  get(source: Source, namespace: string, name: string): string | undefined;
+  /** A `pageSize` of 0 leaves it to the host. */
+  find(source: Source, query: Query, pageSize: number): Iterable<string>;
+}
+
+export let host: Host = fake;
+
+export function connect(real: Host): void {
+  host = real;
+}
+
+/** Writes a line to the server's log. So does `console.log`. */
+export function log(message: string, level: "debug" | "info" | "warn" | "error" = "info"): void {
+  host.log(level, message);
+}
+
+export function typed<T>(object: KubeObject, schema?: Schema<T>): T {
   try {
-    return call();
+    return (schema?.read?.(object, "") ?? object) as T;
   } catch (error) {
-    const { payload } = error as { payload?: { tag: ReadError["problem"]; val: string } };
-    throw payload ? new ReadError(payload.tag, payload.val) : error;
+    if (!(error instanceof Unreadable)) throw error;
+    throw new ReadError("invalid", `the object "${object.metadata.name}" does not fit its type: ${error.message}`);
   }
 }
 
-/** A resource to read other objects from. The core group is `""`. */
+/** A resource to read other objects from. The core group is `""`. With a schema, quantities and times are read. */
 export class Objects<T = KubeObject> {
   constructor(
     readonly group: string,
     readonly version: string,
     readonly plural: string,
+    private readonly schema?: Schema<T>,
   ) {}
 
   /** The namespaced resources that the plugin may read. */
   static namespaced(): Objects[] {
-    const served = read(objects.readable).filter((resource) => resource.namespaced);
-    return served.map(({ name }) => new Objects(name.group, name.version, name.plural));
+    return host.namespaced().map(({ group, version, plural }) => new Objects(group, version, plural));
   }
 
-  /** One object, if there is one of that name. */
+  /** One object, if there is one of that name. A cluster-scoped one's namespace is ignored. */
+  getIn(namespace: string, name: string): T | undefined {
+    const text = host.get(this, namespace, name);
+    return text === undefined ? undefined : typed(parse(text), this.schema);
+  }
+
+  /** As {@link getIn}, with the name first. */
   get(name: string, namespace = ""): T | undefined {
-    const text = read(() => objects.get(this, namespace, name));
-    return text === undefined ? undefined : parse<T>(text);
+    return this.getIn(namespace, name);
   }
 
   /** The objects that match. It reads in pages. */
-  *find({ namespace = "", labels = "", fields = {} }: Query = {}): Generator<T> {
-    const terms = Object.entries(fields).map(([name, value]) => `${name}=${value.replace(/[\\,=]/g, "\\$&")}`);
-    const query = { namespace, labelSelector: labels, fieldSelector: terms.join(","), limit: 0, after: "" };
-    do {
-      const page = read(() => objects.list(this, query));
-      yield* page.items.map((text) => parse<T>(text));
-      query.after = page.next;
-    } while (query.after !== "");
+  *find(query: Query = {}): Generator<T> {
+    for (const text of host.find(this, query, 0)) yield typed(parse(text), this.schema);
+  }
+
+  /** The first object that matches. */
+  first(query: Query = {}): T | undefined {
+    const [text] = host.find(this, query, 1);
+    return text === undefined ? undefined : typed(parse(text), this.schema);
+  }
+
+  /** Every object that matches. */
+  list(query: Query = {}): T[] {
+    return [...this.find(query)];
   }
 }

@@ -1,19 +1,23 @@
 // The host's side of the WIT contract, as ComponentizeJS presents it.
 
-declare module "wasm-apiserver:plugin/config@1.0.0" {
+declare module "wasm-apiserver:plugin/config@1.1.0" {
   export function get(): string;
 }
 
-declare module "wasm-apiserver:plugin/log@1.0.0" {
+declare module "wasm-apiserver:plugin/log@1.1.0" {
   export function write(level: string, message: string): void;
 }
 
-declare module "wasm-apiserver:plugin/objects@1.0.0" {
+declare module "wasm-apiserver:plugin/objects@1.1.0" {
   type Name = { group: string; version: string; plural: string };
   type Query = { namespace: string; labelSelector: string; fieldSelector: string; limit: number; after: string };
   export function get(source: Name, namespace: string, name: string): string | undefined;
   export function list(source: Name, query: Query): { items: string[]; next: string };
   export function readable(): { name: Name; kind: string; namespaced: boolean }[];
+}
+
+declare module "wasm-apiserver:plugin/guards@1.1.0" {
+  export function guard(name: string): void;
 }
 
 declare const console: Record<"log" | "info" | "warn" | "error" | "debug", (...parts: unknown[]) => void>;

@@ -6,8 +6,10 @@
  */
 export { Denied, Errors, Invalid, ReadError } from "./errors.ts";
 export { log, Objects, type Query } from "./host.ts";
+export * as k8s from "./k8s/index.ts";
 export { Plugin, type Policy, type Rule } from "./plugin.ts";
 export type { Column, KubeObject, Metadata, ObjectOf, Request, Subresource, VersionOptions } from "./resource.ts";
 export { Api } from "./resource.ts";
 export * as s from "./schema.ts";
 export type { Infer } from "./schema.ts";
+export * as testing from "./testing.ts";

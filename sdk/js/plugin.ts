@@ -1,5 +1,5 @@
-import * as config from "wasm-apiserver:plugin/config@1.0.0";
-import { parse } from "./json.ts";
+import { host } from "./host.ts";
+import { parse, stringify } from "./json.ts";
 import { Api, type KubeObject, type Names, type Request, type VersionOptions } from "./resource.ts";
 import type { Keywords, Schema } from "./schema.ts";
 
@@ -11,11 +11,15 @@ export interface Rule {
   operations?: ("CREATE" | "UPDATE" | "DELETE")[];
   /** The host converts objects to this version, whichever the client wrote in. */
   version?: string;
+  /** Does not count a write to `/scale` as an update of its object. */
+  withoutScale?: boolean;
 }
 
 /** Admission for any resource. A hook refuses by throwing `Denied` or `Invalid`. */
 export interface Policy<T = KubeObject> {
   rules: Rule[];
+  /** The part of the objects that the hooks need. Its quantities, times and durations reach them as such. */
+  schema?: Schema<Omit<T, keyof KubeObject>>;
   /** May change or refuse a create or an update. There is no `old` on a create. */
   mutate?(object: T, old: T | undefined, request: Request): undefined;
   /** May refuse a create or an update, which nothing will change afterwards. */
@@ -29,7 +33,9 @@ export class Plugin<Config = Record<string, never>> {
   /** @internal */
   readonly apis: Api<object>[] = [];
   /** @internal */
-  policy?: Policy;
+  readonly policies: { policy: Policy; includesScale?: boolean }[] = [];
+  /** @internal */
+  readonly definers: ((config: Config) => void)[] = [];
   private readonly grants: { group: string; resource: string }[] = [];
 
   constructor(
@@ -40,7 +46,16 @@ export class Plugin<Config = Record<string, never>> {
 
   /** The operator's settings, with the defaults of their fields. Call it in a hook, not as the module loads. */
   config(): Config {
-    return withDefaults(this.configSchema.json, parse(config.get())) as Config;
+    const settings = withDefaults(parse(stringify(this.configSchema.json)), parse(host.config()));
+    return (this.configSchema.read?.(settings, "") ?? settings) as Config;
+  }
+
+  /**
+   * Takes a function of the config, which adds the kinds, policies and grants that depend on it.
+   * It runs again for each request, so keep it short. In a test, call it yourself.
+   */
+  configure(define: (config: Config) => void): void {
+    this.definers.push(define);
   }
 
   /** Serves a kind. Add more versions to what it returns. */
@@ -50,10 +65,17 @@ export class Plugin<Config = Record<string, never>> {
     return api;
   }
 
-  /** Judges writes. `T` is the part of the objects that the hooks need. */
+  /**
+   * Judges writes. `T` is the part of the objects that the hooks need. A write to `/scale` counts as an update, and the
+   * policy sees the object that it yields. Several policies run in the order in which they were added.
+   */
+  enforce<T = KubeObject>(policy: Policy<T>): void {
+    this.policies.push({ policy: policy as unknown as Policy, includesScale: true });
+  }
+
+  /** As {@link enforce}, but a write to `/scale` is seen only by a rule on `plural/scale`, and as a Scale. */
   admit<T = KubeObject>(policy: Policy<T>): void {
-    if (this.policy) throw new Error("a plugin has at most one policy");
-    this.policy = policy as unknown as Policy;
+    this.policies.push({ policy: policy as unknown as Policy });
   }
 
   /** Asks the operator for leave to read a resource. `*` stands for all. A plugin can always read its own. */
@@ -63,7 +85,7 @@ export class Plugin<Config = Record<string, never>> {
 
   /** What the host is told. */
   manifest(): unknown {
-    const { name, version, grants, policy } = this;
+    const { name, version, grants } = this;
     const resources = this.apis.map((api) => api.manifest());
     return {
       name,
@@ -71,7 +93,7 @@ export class Plugin<Config = Record<string, never>> {
       grants,
       resources,
       configSchema: this.configSchema.json,
-      admission: policy && rules(policy),
+      admission: this.policies.flatMap(({ policy, includesScale }, index) => rules(policy, index, includesScale)),
     };
   }
 }
@@ -89,7 +111,7 @@ function withDefaults(schema: Keywords | undefined, value: unknown): unknown {
   );
 }
 
-function rules(policy: Policy): unknown[] {
+function rules(policy: Policy, index: number, includesScale?: boolean): unknown[] {
   const uses = [
     { phase: "mutate", hook: policy.mutate, handled: ["CREATE", "UPDATE"] },
     { phase: "validate", hook: policy.validate, handled: ["CREATE", "UPDATE"] },
@@ -99,12 +121,14 @@ function rules(policy: Policy): unknown[] {
   const missing = named.find((operation) => !uses.some(({ hook, handled }) => hook && handled.includes(operation)));
   if (missing) throw new Error(`a rule names ${missing}, and the policy has no hook for that`);
   const all = uses.flatMap(({ phase, hook, handled }) =>
-    (hook ? policy.rules : []).map(({ group, resource, version = "*", operations }) => ({
+    (hook ? policy.rules : []).map(({ group, resource, version = "*", operations, withoutScale }) => ({
       phase,
       operations: (operations ?? handled).filter((operation) => handled.includes(operation)),
       apiGroups: [group],
       apiVersions: [version],
       resources: [resource],
+      policy: index,
+      includesScale: withoutScale ? false : includesScale,
     })),
   );
   return all.filter((rule) => rule.operations.length > 0);

@@ -1,7 +1,11 @@
 // A kind's versions, and their hooks.
 
 import type { Errors } from "./errors.ts";
+import type { OwnerReference } from "./k8s/index.ts";
+import type { Request } from "./request.ts";
 import type { Infer, Schema } from "./schema.ts";
+
+export type { Request };
 
 export interface Metadata {
   name: string;
@@ -13,6 +17,10 @@ export interface Metadata {
   labels?: Record<string, string>;
   annotations?: Record<string, string>;
   finalizers?: string[];
+  generateName?: string;
+  resourceVersion?: string;
+  deletionGracePeriodSeconds?: number;
+  ownerReferences?: OwnerReference[];
 }
 
 /** An object of any kind. */
@@ -24,29 +32,6 @@ export interface KubeObject {
 
 /** The objects that a schema describes. */
 export type ObjectOf<S> = Infer<S> & KubeObject;
-
-/** The request that a hook is serving. */
-export interface Request {
-  user: string;
-  userUid: string;
-  groups: string[];
-  extra: Record<string, string[]>;
-  /** The verb that was authorized, such as `patch`. */
-  verb: string;
-  operation: "CREATE" | "UPDATE" | "DELETE" | "CONNECT";
-  group: string;
-  version: string;
-  plural: string;
-  kind: string;
-  subresource: string;
-  namespace: string;
-  name: string;
-  dryRun: boolean;
-  /** When the request arrived, in RFC 3339. */
-  time: string;
-  /** Sends the client a warning, whether or not the request succeeds. */
-  warn(message: string): void;
-}
 
 /** A column of `kubectl get`. `cell` is a JSONPath, such as `.spec.size`, or computes the cell. */
 export interface Column<T> {
@@ -107,7 +92,7 @@ export interface Conversion<Body, Hub> {
   stored?: boolean;
 }
 
-export type Version = VersionOptions<object> & Partial<Conversion<object, object>>;
+export type Version = VersionOptions<object> & Partial<Conversion<object, object>> & { hooksFrom?: string };
 
 /** A kind in all its versions. The first is the hub, which the others convert to and from. */
 export class Api<Hub extends object> {
@@ -118,7 +103,19 @@ export class Api<Hub extends object> {
     this.versions = [names as unknown as Version];
   }
 
-  /** Serves another version. */
+  /**
+   * Serves another version. A write through it must pass the hub's schema and hooks as well as its own, unless
+   * `hubRules` is false.
+   */
+  spoke<Body extends object>(
+    options: VersionOptions<Body> & Conversion<NoInfer<Body>, Hub> & { hubRules?: boolean },
+  ): this {
+    const hooksFrom = options.hubRules === false ? options.version : this.names.version;
+    this.versions.push({ ...(options as unknown as Version), hooksFrom });
+    return this;
+  }
+
+  /** Serves another version that has only its own hooks. Prefer {@link spoke}. */
   version<Body extends object>(options: VersionOptions<Body> & Conversion<NoInfer<Body>, Hub>): this {
     this.versions.push(options as unknown as Version);
     return this;
@@ -169,5 +166,7 @@ function describe(own: Version, storage: boolean): unknown {
       typeof field === "string" ? { jsonPath: field } : { name: field.name },
     ),
     hooks: Object.entries(hooks).flatMap(([name, hook]) => (hook ? [name] : [])),
+    hooksFrom: own.hooksFrom,
+    checksType: own.schema.read !== undefined,
   };
 }

@@ -3,62 +3,17 @@
 use std::process::Command;
 
 use api::Json;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::harness::{BINARY, Process, Server, component, eventually, output, root, says, tool, yaml};
-
-/// A folder in which a plugin called `name` has been made. Each test has its own name, since builds share a target.
-struct Workshop(Server, &'static str);
-
-impl Workshop {
-    fn new(name: &'static str, flags: &str) -> Self {
-        let workshop = Self(Server::prepare(""), name);
-        workshop.run(&format!("new {name} {flags}")).unwrap();
-        workshop
-    }
-
-    fn command(&self, words: &str) -> Command {
-        let mut command = author_command(words);
-        command.current_dir(&self.0.dir);
-        command
-    }
-
-    fn run(&self, words: &str) -> Result<String, String> {
-        output(&mut self.command(words))
-    }
-
-    fn edit(&self, file: &str, from: &str, to: &str) {
-        let path = format!("{}/{file}", self.1);
-        says(self.0.read(&path), from);
-        self.0.write(&path, self.0.read(&path).replace(from, to));
-    }
-
-    /// What `words` says while the source has this mistake.
-    fn with_mistake(&self, from: &str, to: &str, words: &str) -> String {
-        let path = format!("{}/src/lib.rs", self.1);
-        let sound = self.0.read(&path);
-        self.edit("src/lib.rs", from, to);
-        let complaint = self.run(&format!("{words} {}", self.1)).unwrap_err();
-        self.0.write(&path, sound);
-        complaint
-    }
-}
-
-fn author_command(words: &str) -> Command {
-    let mut command = Command::new(BINARY);
-    command.arg("plugin").args(words.split_whitespace()).current_dir(root());
-    command
-        .env("WASM_APISERVER_CACHE", env!("CARGO_TARGET_TMPDIR"))
-        .env("RUSTC", tool("wasm-rustc"))
-        .env("CARGO_TARGET_DIR", root().join("target/guest"));
-    command
-}
+use crate::harness::workshop::{Workshop, author_command};
+use crate::harness::{Process, Server, component, eventually, output, root, says, yaml};
 
 #[test]
 fn the_examples_pass_their_own_cases() {
     for (name, more) in [
         ("wardle", String::new()),
         ("certificates", String::new()),
+        ("databases", String::new()),
         ("ban-flunder", format!("--with {}", component("wardle"))),
     ] {
         says(
@@ -123,7 +78,13 @@ fn mistakes_are_reported_before_any_server_sees_them() {
             "build",
             "would refuse good objects",
         ),
-        (served, &lossy, "test", "a round trip through mistakes.example.com/v2 changes spec.size"),
+        (served, &lossy, "test", "a round trip through mistakes.example.com/v2 changes spec.size from 23 to 9"),
+        (
+            "    size: u32,",
+            r#"#[schemars(extend("contains" = {}))] size: u32,"#,
+            "build",
+            "contains: Forbidden: Kubernetes has no such keyword",
+        ),
         (
             "    fn validate(",
             "fn defaults(&mut self) { self.spec.size /= 2; } fn validate(",
@@ -139,17 +100,6 @@ fn mistakes_are_reported_before_any_server_sees_them() {
     ];
     cases.iter().for_each(|(from, to, words, complaint)| says(workshop.with_mistake(from, to, words), complaint));
     says(output(workshop.command("build mistakes").env("RUSTC", "no-such-rustc")).unwrap_err(), "install one from");
-}
-
-/// Integers and numbers gain a format, and `required` may be in another order.
-fn comparable(value: &Value) -> Value {
-    let Value::Object(map) = value else {
-        return value.as_array().map_or(value.clone(), |items| items.iter().map(comparable).collect());
-    };
-    let kept = map.iter().filter(|(key, inner)| *key != "format" || !["int64", "double"].contains(&inner.text()));
-    let mut value = Value::Object(kept.map(|(key, inner)| (key.clone(), comparable(inner))).collect());
-    value.items_at("required").sort_by_key(Value::to_string);
-    value
 }
 
 #[test]
@@ -168,9 +118,91 @@ fn a_plugin_made_from_crds_serves_the_same_api() {
     for document in
         ["/apis/ports.example.com/v1", "/apis/ports.example.com/v1beta1", "/openapi/v3/apis/ports.example.com/v1"]
     {
-        let [ours, theirs] = [&*ported, &original].map(|server| comparable(&server.get(document).is(200)));
-        assert_eq!(api::object::differences(&ours, &theirs), [""; 0]);
+        let [ours, theirs] = [&*ported, &original].map(|server| server.get(document).is(200));
+        assert_eq!(api::object::changes(&theirs, &ours), [""; 0]);
     }
+
+    let source = workshop.0.read("ported/src/lib.rs");
+    assert_eq!(
+        ["pub enum HarbourType", "pub struct HarbourSpec"].map(|name| source.matches(name).count()),
+        [1, 1],
+        "{source}"
+    );
+    workshop.0.write("again.yaml", workshop.run("inspect ported/ported.wasm --crds").unwrap());
+    assert_eq!(schemas(&workshop.0.read("again.yaml")), schemas(&std::fs::read_to_string(path).unwrap()));
+    original.kubectl(&format!("replace -f {}", workshop.0.path("again.yaml").display())).unwrap();
+}
+
+/// Each version's, by name, less the fields that `--crds` adds if they are missing.
+fn schemas(crds: &str) -> Value {
+    let mut all = Value::Null;
+    for crd in api::encoding::yaml::parse_all(crds.as_bytes()).unwrap() {
+        for version in crd.value["spec"]["versions"].items() {
+            let mut schema = version["schema"]["openAPIV3Schema"].clone();
+            schema.at("properties").entries_mut().retain(|_, field| field.entries().len() > 1);
+            all.at(crd.value.name()).set(version["name"].text(), schema);
+        }
+    }
+    all
+}
+
+#[test]
+fn a_large_api_is_split_into_modules_and_gets_a_valid_example() {
+    let workshop = Workshop::new("sprawl", "");
+    let text = yaml("{type: string, pattern: '^[A-F]{3}-[0-9]+$', description: A code.}");
+    let object = |fields: Value| json!({"type": "object", "required": fields.entries().keys().collect::<Vec<_>>(), "properties": fields});
+    let part = |name: &str| {
+        let own = (0..60).map(|index| (format!("{name}{index}"), text.clone()));
+        object(own.chain([("secretRef".into(), object(json!({"name": text})))]).collect())
+    };
+    let mut crd = yaml(
+        "{kind: CustomResourceDefinition, spec: {group: a.example.com, scope: Cluster, names: {kind: Town, plural: towns}}}",
+    );
+    let schema = object(json!({"spec": object(json!({"north": part("n"), "south": part("s")}))}));
+    crd["spec"]["versions"] =
+        json!([{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}]);
+    workshop.0.write("crd.json", crd.to_string());
+    workshop.run("new towns --from-crd crd.json").unwrap();
+    assert_eq!(
+        workshop.0.read("towns/src/types/mod.rs"),
+        "pub mod north;\npub mod shared;\npub mod south;\npub mod town_spec;\n"
+    );
+    says(workshop.run("test towns").unwrap(), "ok   a Town can be created");
+}
+
+#[test]
+fn a_value_that_the_type_cannot_read_is_refused_with_its_path() {
+    let workshop = Workshop::new("mixed", "");
+    workshop.edit("src/lib.rs", "    size: u32,\n}", "size: u32, sources: Option<Vec<Source>> }\n#[derive(Serialize, Deserialize, JsonSchema)] enum Source { Empty, Git { url: String } }");
+    let case = |sources: &str, expect: &str| {
+        format!(
+            "- {{name: c, request: {{object: {{apiVersion: mixed.example.com/v1, kind: Widget, metadata: {{name: w}}, spec: {{size: 1, sources: {sources}}}}}}}, expect: {{{expect}}}}}\n"
+        )
+    };
+    let cases = [
+        case("[Empty, {Git: {url: u}}]", ""),
+        case("[Empty, Full]", "error: {code: 422, fields: ['spec.sources[1]'], message: Full}"),
+        case("[{Git: {url: 7}}]", "error: {code: 422, fields: ['spec.sources[0].Git.url']}"),
+    ];
+    workshop.0.write("mixed/tests/cases.yaml", cases.concat());
+    workshop.run("test mixed").unwrap();
+}
+
+#[test]
+fn a_component_holds_no_path_of_its_builder() {
+    let built = std::fs::read(component("databases")).unwrap();
+    let checkout = root().canonicalize().unwrap();
+    for component in [&built[..], include_bytes!("../fixtures/wardle-1.0.0.wasm")] {
+        let text = String::from_utf8_lossy(component);
+        for path in [&*checkout.to_string_lossy(), "/.cargo/", "/registry/src/"] {
+            assert!(!text.contains(path), "{path}");
+        }
+    }
+}
+
+#[test]
+fn the_rust_sdk_passes_the_cases_that_all_sdks_share() {
+    says(output(&mut author_command("test tests/plugins/sites/rust")).unwrap(), "passed.");
 }
 
 #[test]

@@ -52,6 +52,12 @@ pub fn names_write(rule: &AdmissionRule, write: &Attributes<'_>, group: &str) ->
     let subresource = &write.target.subresource;
     let names =
         |subresource| rule.matches(write.operation, group, (served.plural(), subresource), served.is_namespaced());
+    if *subresource == Subresource::Scale && served.resource.origin != Origin::Foreign {
+        return match rule.includes_scale {
+            Some(true) => write.is_scaled_object() && (names(subresource) || names(&Subresource::None)),
+            _ => !write.is_scaled_object() && names(subresource),
+        };
+    }
     // A plugin's subresource can change any part of the object, so the rules about the object itself hold for it too.
     let is_custom = matches!(served.resource.origin, Origin::Plugin(_)) && subresource.is_custom();
     names(subresource) || (is_custom && names(&Subresource::None))
@@ -84,7 +90,8 @@ pub fn version<'r>(
 
 /// A subresource's own kind has no other versions, and the parent cluster converts its objects itself.
 fn has_one_form(write: &Attributes<'_>) -> bool {
-    write.target.body_kind().is_some() || write.target.served.resource.origin == Origin::Foreign
+    (write.target.body_kind().is_some() && !write.is_scaled_object())
+        || write.target.served.resource.origin == Origin::Foreign
 }
 
 /// The object as a hook on `served` is to see it.

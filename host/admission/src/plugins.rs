@@ -23,6 +23,10 @@ impl Admission for PluginAdmissions {
         "Plugins"
     }
 
+    fn sees_scaled_objects(&self) -> bool {
+        true
+    }
+
     async fn mutate(&self, write: &Attributes<'_>, object: &mut Value) -> Result<bool> {
         require_running(write)?;
         let mut is_changed = false;

@@ -190,19 +190,46 @@ pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
     object["status"]["conditions"].items().iter().find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
 }
 
+/// A value, short enough for a message.
+pub fn brief(value: &Value) -> String {
+    const BYTES: usize = 120;
+    match value.to_string() {
+        _ if value.is_null() => "nothing".into(),
+        text if text.len() > BYTES => format!("{}...", crate::shorten(&text, BYTES)),
+        text => text,
+    }
+}
+
 /// The paths at which two objects differ.
 pub fn differences(left: &Value, right: &Value) -> Vec<String> {
-    fn walk(path: &str, left: &Value, right: &Value, found: &mut Vec<String>) {
-        let is_map = |value: &Value| value.is_object() || value.is_null();
-        if is_map(left) && is_map(right) {
-            let keys: std::collections::BTreeSet<&String> =
-                left.entries().keys().chain(right.entries().keys()).collect();
-            keys.into_iter().for_each(|key| walk(&crate::field::child(path, key), &left[key], &right[key], found));
-        } else if left != right {
-            found.push(path.into());
-        }
+    let mut found = Vec::new();
+    compare("", left, right, &mut |path, _, _| found.push(path.into()));
+    found
+}
+
+/// Each difference with both its values, such as `spec.ports[0].name from "a" to nothing`.
+pub fn changes(before: &Value, after: &Value) -> Vec<String> {
+    fn describe(path: &str, before: &Value, after: &Value, found: &mut Vec<String>) {
+        compare(path, before, after, &mut |path, before, after| match (before, after) {
+            (Value::Array(before), Value::Array(after)) if before.len() == after.len() => {
+                for (index, (before, after)) in before.iter().zip(after).enumerate() {
+                    describe(&format!("{path}[{index}]"), before, after, found);
+                }
+            }
+            _ => found.push(format!("{path} from {} to {}", brief(before), brief(after))),
+        });
     }
     let mut found = Vec::new();
-    walk("", left, right, &mut found);
+    describe("", before, after, &mut found);
     found
+}
+
+fn compare(path: &str, left: &Value, right: &Value, report: &mut dyn FnMut(&str, &Value, &Value)) {
+    let is_map = |value: &Value| value.is_object() || value.is_null();
+    if is_map(left) && is_map(right) {
+        let keys: std::collections::BTreeSet<&String> = left.entries().keys().chain(right.entries().keys()).collect();
+        keys.into_iter().for_each(|key| compare(&crate::field::child(path, key), &left[key], &right[key], report));
+    } else if left != right {
+        report(path, left, right);
+    }
 }

@@ -88,6 +88,11 @@ pub fn compile_leniently(pattern: &str) -> Result<Pattern, String> {
     }
 }
 
+/// What a pattern is made of, for making up strings that match it.
+pub(crate) fn syntax(pattern: &str) -> Option<Hir> {
+    regex_syntax::parse(&translate(pattern).ok()?.pattern).ok()
+}
+
 fn translate(pattern: &str) -> Result<regexp::Translation, String> {
     if pattern.len() > limits::PATTERN_SOURCE_BYTES {
         return Err(format!("the pattern exceeds the limit of {} bytes", limits::PATTERN_SOURCE_BYTES));

@@ -20,6 +20,10 @@ impl<K: Hash + Eq> KeyedLock<K> {
         self.lock_for(key).lock_owned().await
     }
 
+    pub fn try_lock(&self, key: K) -> Option<OwnedMutexGuard<()>> {
+        self.lock_for(key).try_lock_owned().ok()
+    }
+
     fn lock_for(&self, key: K) -> Arc<tokio::sync::Mutex<()>> {
         let mut locks = self.0.lock();
         // Unused locks are cleared out when the table would grow, which keeps the cost of each constant.

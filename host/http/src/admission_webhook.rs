@@ -93,7 +93,7 @@ impl AdmissionWebhook {
             .with_subresource(request["subResource"].text().into());
         let old = request.get("oldObject").filter(|old| !old.is_null());
         let write =
-            Attributes { context: &context, target: &target, operation, old, dry_run: request["dryRun"].is_true() };
+            Attributes { old, dry_run: request["dryRun"].is_true(), ..Attributes::new(&context, &target, operation) };
         let verdict = match catalog.admission_plugins.iter().find(|policy| policy.name() == plugin) {
             Some(policy) => run(&**policy, phase, &write, &request["object"]).await,
             // The parent may still call a plugin that has just been removed.

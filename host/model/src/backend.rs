@@ -6,8 +6,8 @@ use std::time::Duration;
 use api::{Result, Status};
 use async_trait::async_trait;
 use bytes::Bytes;
-use store::Revision;
 use store::cache::Collection;
+use store::{Guards, Revision, Write};
 
 use crate::storage::{Storage, to_status};
 
@@ -28,10 +28,11 @@ pub trait Backend: Send + Sync {
         object: Bytes,
         expected: Revision,
         ttl: Option<Duration>,
+        guards: Guards,
     ) -> Result<Option<Revision>>;
 
     /// Returns false if another write got in first.
-    async fn delete(&self, key: &str, expected: Revision) -> Result<bool>;
+    async fn delete(&self, key: &str, expected: Revision, guards: Guards) -> Result<bool>;
 
     /// Whether writing an object back unchanged would still change what is stored, as after a key rotation.
     async fn needs_rewrite(&self, key: &str) -> Result<bool>;
@@ -65,14 +66,14 @@ impl Backend for StoreBackend {
         object: Bytes,
         expected: Revision,
         ttl: Option<Duration>,
+        guards: Guards,
     ) -> Result<Option<Revision>> {
-        self.storage
-            .commit(store::Write { ttl, ..store::Write::put(self.collection.store_key(key), object, expected) })
-            .await
+        self.storage.commit(Write { ttl, guards, ..Write::put(self.collection.store_key(key), object, expected) }).await
     }
 
-    async fn delete(&self, key: &str, expected: Revision) -> Result<bool> {
-        Ok(self.storage.commit(store::Write::delete(self.collection.store_key(key), expected)).await?.is_some())
+    async fn delete(&self, key: &str, expected: Revision, guards: Guards) -> Result<bool> {
+        let write = Write { guards, ..Write::delete(self.collection.store_key(key), expected) };
+        Ok(self.storage.commit(write).await?.is_some())
     }
 
     async fn needs_rewrite(&self, key: &str) -> Result<bool> {
@@ -96,11 +97,11 @@ impl Backend for ReadOnlyBackend {
         Err(Status::wrong_method())
     }
 
-    async fn put(&self, _: &str, _: Bytes, _: Revision, _: Option<Duration>) -> Result<Option<Revision>> {
+    async fn put(&self, _: &str, _: Bytes, _: Revision, _: Option<Duration>, _: Guards) -> Result<Option<Revision>> {
         Err(Status::wrong_method())
     }
 
-    async fn delete(&self, _: &str, _: Revision) -> Result<bool> {
+    async fn delete(&self, _: &str, _: Revision, _: Guards) -> Result<bool> {
         Err(Status::wrong_method())
     }
 

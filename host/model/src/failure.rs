@@ -14,13 +14,16 @@ pub enum HookFailure {
     Denied(Status),
     /// It crashed or ran past a limit, or its input or its answer was malformed. This is the cause.
     Broken(String),
+    /// It did not run, since its type cannot hold a field of one of its objects.
+    Unreadable(Status),
     /// It has too many calls in progress, and the client may try again.
     Busy(String),
 }
 
 impl HookFailure {
+    /// Whether it could not judge the objects that it was given.
     pub fn is_broken(&self) -> bool {
-        matches!(self, Self::Broken(_))
+        matches!(self, Self::Broken(_) | Self::Unreadable(_))
     }
 
     /// Whether the hook ran to its end, and decided against the request.
@@ -32,7 +35,7 @@ impl HookFailure {
 impl From<HookFailure> for Status {
     fn from(failure: HookFailure) -> Self {
         match failure {
-            HookFailure::Invalid(status) | HookFailure::Denied(status) => status,
+            HookFailure::Invalid(status) | HookFailure::Denied(status) | HookFailure::Unreadable(status) => status,
             HookFailure::Broken(cause) => Self::internal(cause),
             HookFailure::Busy(message) => Self::try_later(message),
         }

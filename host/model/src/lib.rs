@@ -6,6 +6,7 @@ mod catalog;
 mod cluster;
 mod failure;
 mod fence;
+mod guards;
 mod lifecycle;
 mod outage;
 mod runtime_config;
@@ -21,6 +22,7 @@ pub use catalog::{
 pub use cluster::{ActivationHook, Discovered, Namespaces, ObjectKind, Objects, ParentResources, Secrets};
 pub use failure::{HookFailure, HookResult};
 pub use fence::{Fence, Fences, fenced};
+pub use guards::{GuardQueues, Guards};
 pub use lifecycle::{Controller, Lifecycle};
 pub use outage::Outage;
 pub use runtime_config::RuntimeConfig;

@@ -143,13 +143,8 @@ impl Storage {
             let mut new = old.clone();
             edit(&mut new);
             let value = (!new.is_null()).then(|| new.to_string().into());
-            let write = Write {
-                key: records.store_key(name),
-                value,
-                expected: stored.map_or(0, |stored| stored.revision),
-                ttl: None,
-                preconditions: Vec::new(),
-            };
+            let expected = stored.map_or(0, |stored| stored.revision);
+            let write = Write { value, ..Write::delete(records.store_key(name), expected) };
             if new == old || self.commit(write).await?.is_some() {
                 return Ok(new);
             }

@@ -11,8 +11,11 @@ pub struct AdmissionChain(pub Vec<Arc<dyn Admission>>);
 
 impl AdmissionChain {
     /// No step sees the server's own writes, or any change to a Plugin, so a bad plugin can always be removed.
-    fn steps(&self, write: &Attributes<'_>) -> &[Arc<dyn Admission>] {
-        if write.context.is_internal || write.target.served.group() == HOST_GROUP { &[] } else { &self.0 }
+    fn steps(&self, write: &Attributes<'_>) -> Vec<&Arc<dyn Admission>> {
+        if write.context.is_internal || write.target.served.group() == HOST_GROUP {
+            return Vec::new();
+        }
+        self.0.iter().filter(|step| !write.is_scaled_object() || step.sees_scaled_objects()).collect()
     }
 
     /// Returns whether the object was changed.

@@ -8,14 +8,9 @@ use serde_json::Value;
 use crate::admission_chain::AdmissionChain;
 use crate::{conform, scale};
 
-/// For `/scale`, admission has already run on the Scale object, so it does not run again on its parent.
-fn needs_admission(write: &Attributes<'_>) -> bool {
-    write.target.subresource != Subresource::Scale
-}
-
 /// Takes a pruned and defaulted object through mutating admission.
 pub async fn mutate(admission: &AdmissionChain, write: &Attributes<'_>, object: &mut Value) -> Result<()> {
-    if needs_admission(write) && admission.mutate(write, object).await? {
+    if admission.mutate(write, object).await? {
         conform::apply_defaults(write.context, &write.target.served, object).await?;
     }
     Ok(())
@@ -32,10 +27,7 @@ pub async fn admit(admission: &AdmissionChain, write: &Attributes<'_>, object: &
     if matches!(served.resource.origin, Origin::Crd { .. }) {
         metadata::finalizer_warnings(object, write.old).for_each(|warning| write.context.warn(&warning));
     }
-    if needs_admission(write) {
-        admission.validate(write, object).await?;
-    }
-    Ok(())
+    admission.validate(write, object).await
 }
 
 /// Sets the metadata that the host owns, and keeps each endpoint to its own part of the object.

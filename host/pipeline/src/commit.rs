@@ -69,7 +69,9 @@ pub async fn commit(
         return Ok(preview.as_ref().map(View::of));
     }
     let bytes = bytes::Bytes::from(bytes);
-    let Some(revision) = resource.backend.put(&key, bytes.clone(), expected, resource.options.ttl).await? else {
+    let Some(guards) = write.guards_for_commit().await else { return Ok(None) };
+    let Some(revision) = resource.backend.put(&key, bytes.clone(), expected, resource.options.ttl, guards).await?
+    else {
         return Ok(None);
     };
     if let Some(mut reply) = reply {

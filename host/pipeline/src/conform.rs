@@ -126,11 +126,7 @@ pub async fn apply_defaults(context: &RequestContext, served: &Served, object: &
         )));
     }
     let outcome = served.strategy().default(context, served, object).await;
-    // A hook may break on an object that does not fit its schema. That is left for validation to report, unless
-    // admission mends the object, which is then defaulted again.
-    outcome.or_else(|failure| {
-        let mut errors = FieldErrors::default();
-        served.schema().validate(object, None, &mut errors);
-        if failure.is_broken() && !errors.is_empty() { Ok(()) } else { Err(failure.into()) }
-    })
+    // A hook may break on an object that does not fit its schema or its type. That is left for validation to report,
+    // unless admission mends the object, which is then defaulted again.
+    outcome.or_else(|failure| if served.blames_object(&failure, object) { Ok(()) } else { Err(failure.into()) })
 }

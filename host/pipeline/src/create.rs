@@ -3,7 +3,7 @@ use api::options::{FieldValidation, WriteOptions, parse_revision};
 use api::{Json, Operation, Result, Status, names};
 use serde_json::Value;
 
-use model::{Attributes, Origin, RequestContext, Served, Target, View};
+use model::{Attributes, Guards, Origin, RequestContext, Served, Target, View};
 
 use crate::admit::{admit, mutate};
 use crate::commit::{Written, commit};
@@ -41,8 +41,7 @@ impl Pipeline {
         ["deletionTimestamp", "deletionGracePeriodSeconds"].iter().for_each(|key| object.set_meta(key, Value::Null));
         ownership::record(target, options, None, &mut object).await;
         if !target.served.resource.is_stored() {
-            let write =
-                Attributes { context, target, operation: Operation::Create, old: None, dry_run: options.dry_run };
+            let write = Attributes { dry_run: options.dry_run, ..Attributes::new(context, target, Operation::Create) };
             return Ok(Written {
                 view: View::of(&target.served.strategy().answer(&write, object).await?),
                 created: true,
@@ -92,7 +91,23 @@ impl Pipeline {
                 ..target.subject().forbidden("")
             });
         }
-        let write = Attributes { context, target, operation: Operation::Create, old: None, dry_run };
+        let guards = Guards::new(&self.guard_queues);
+        let write =
+            Attributes { dry_run, guards: Some(&guards), ..Attributes::new(context, target, Operation::Create) };
+        let may_guard = target.served.strategy().may_guard()
+            || context.catalog.admission_plugins.iter().any(|plugin| plugin.may_guard());
+        loop {
+            guards.begin_attempt(target.served.resource.collection.cache_revision());
+            let candidate = if may_guard { object.clone() } else { object.take() };
+            let written = self.mutate_and_store(write, candidate).await?;
+            if written.is_some() || !guards.may_have_conflicted() {
+                return Ok(written);
+            }
+        }
+    }
+
+    async fn mutate_and_store(&self, write: Attributes<'_>, mut object: Value) -> Result<Option<Written>> {
+        let target = write.target;
         mutate(&self.admission, &write, &mut object).await?;
         if object.name() == target.name {
             return self.admit_and_store(write, object).await;
@@ -100,7 +115,10 @@ impl Pipeline {
         // A webhook has chosen the name, so trying again would only get the same one.
         let target = &Target::new(target.served.clone(), &target.namespace, object.name());
         let written = Box::pin(self.admit_and_store(Attributes { target, ..write }, object)).await?;
-        written.map(Some).ok_or_else(|| already_exists(target))
+        if written.is_none() && !write.guards.is_some_and(Guards::may_have_conflicted) {
+            return Err(already_exists(target));
+        }
+        Ok(written)
     }
 
     async fn admit_and_store(&self, write: Attributes<'_>, mut object: Value) -> Result<Option<Written>> {
@@ -138,7 +156,7 @@ impl Pipeline {
             Ok(()) => return Ok(()),
         };
         let revision = parse_revision(created.parse()?.meta("resourceVersion").text()).unwrap_or_default();
-        match target.served.resource.backend.delete(&target.key(), revision).await {
+        match target.served.resource.backend.delete(&target.key(), revision, store::Guards::default()).await {
             Ok(true) => Err(refusal),
             // Someone has seen the object and acted on it, so the create has happened.
             Ok(false) => Ok(()),
@@ -168,6 +186,6 @@ pub async fn store_unchecked(context: &RequestContext, target: &Target, mut obje
     metadata.set_default("uid", uuid::Uuid::new_v4().to_string());
     metadata.set_default("creationTimestamp", api::time::seconds(context.time));
     metadata.set_default("generation", target.served.resource.options.tracks_generation.then_some(1));
-    let write = Attributes { context, target, operation: Operation::Create, old: None, dry_run: false };
+    let write = Attributes::new(context, target, Operation::Create);
     commit(&write, object, target.stored().as_ref()).await.map(drop)
 }

@@ -6,7 +6,7 @@ use api::{Json, Operation, Result};
 use serde_json::Value;
 use store::cache::Object;
 
-use model::{Attributes, Fences, RequestContext, Served, Target, View};
+use model::{Attributes, Fences, Guards, RequestContext, Served, Target, View};
 
 use crate::Pipeline;
 use crate::commit::commit;
@@ -34,9 +34,10 @@ impl Pipeline {
         options: &DeleteOptions,
         is_meant: impl Fn(&Object) -> bool,
     ) -> Result<Option<Deleted>> {
+        let guards = Guards::new(&self.guard_queues);
         while let Some(stored) = target.stored().filter(|stored| is_meant(stored)) {
             let (target, old) = readable(target, &stored).await?;
-            if let Some(deleted) = self.attempt_delete(context, &target, &stored, &old, options).await? {
+            if let Some(deleted) = self.attempt_delete(context, &target, &stored, &old, options, &guards).await? {
                 return Ok(Some(deleted));
             }
         }
@@ -50,8 +51,10 @@ impl Pipeline {
         stored: &Arc<Object>,
         old: &Value,
         options: &DeleteOptions,
+        guards: &Guards<'_>,
     ) -> Result<Option<Deleted>> {
         let served = &target.served;
+        guards.begin_attempt(served.resource.collection.cache_revision());
         for (what, wanted, key, hint) in [
             ("UID", &options.uid, "uid", "deleted and then recreated"),
             ("ResourceVersion", &options.resource_version, "resourceVersion", "modified"),
@@ -64,8 +67,14 @@ impl Pipeline {
                 return Err(served.invalid_subject(&target.name).conflict(why));
             }
         }
-        let write =
-            Attributes { context, target, operation: Operation::Delete, old: Some(old), dry_run: options.dry_run };
+        let write = Attributes {
+            context,
+            target,
+            operation: Operation::Delete,
+            old: Some(old),
+            dry_run: options.dry_run,
+            guards: Some(guards),
+        };
         self.admission.mutate(&write, &mut Value::Null).await?;
         served.strategy().validate_delete(&write, old).await?;
         self.admission.validate(&write, &Value::Null).await?;
@@ -154,7 +163,11 @@ pub(super) fn has_finalizers(served: &Served, object: &Value) -> bool {
 /// Removes the object from the store. False if another write got in first.
 pub(super) async fn remove(write: &Attributes<'_>, stored: &Object) -> Result<bool> {
     write.context.release_held();
-    Ok(write.dry_run || write.target.served.resource.backend.delete(&stored.key, stored.revision).await?)
+    if write.dry_run {
+        return Ok(true);
+    }
+    let Some(guards) = write.guards_for_commit().await else { return Ok(false) };
+    write.target.served.resource.backend.delete(&stored.key, stored.revision, guards).await
 }
 
 /// An object that its plugin cannot convert or default must still be deletable, so it is then taken as it is stored.

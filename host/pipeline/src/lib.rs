@@ -2,7 +2,8 @@
 //!
 //! A create or an update takes these steps, each in a file of its own:
 //!
-//! 1. `create.rs` or `update.rs` reads the stored object, and starts again if another write gets in first.
+//! 1. `create.rs` or `update.rs` reads the stored object, and starts again if another write gets in first, to the
+//!    object or to one of its guards.
 //! 2. `change.rs` applies an update's patch, `conform.rs` prunes and defaults, and `ownership.rs` records field managers.
 //! 3. `admit.rs` runs mutating admission, the strategy's `prepare`, validation, and validating admission.
 //! 4. `commit.rs` converts the object to its storage version, and hands it to the resource's backend.
@@ -24,7 +25,7 @@ mod watch;
 
 use std::sync::Arc;
 
-use model::{Admission, Authorizer, Catalog, CatalogSource, RequestContext};
+use model::{Admission, Authorizer, Catalog, CatalogSource, GuardQueues, RequestContext};
 
 use self::admission_chain::AdmissionChain;
 pub use self::change::Change;
@@ -41,6 +42,7 @@ pub struct Pipeline {
     admission: AdmissionChain,
     /// An update that turns out to create its object needs that permission too.
     authorizer: Arc<dyn Authorizer>,
+    guard_queues: GuardQueues,
 }
 
 impl Pipeline {
@@ -50,7 +52,7 @@ impl Pipeline {
         admission: Vec<Arc<dyn Admission>>,
         authorizer: Arc<dyn Authorizer>,
     ) -> Self {
-        Self { catalogs, admission: AdmissionChain(admission), authorizer }
+        Self { catalogs, admission: AdmissionChain(admission), authorizer, guard_queues: GuardQueues::default() }
     }
 
     /// What is served now.

@@ -54,7 +54,7 @@ pub async fn get(context: &RequestContext, target: &Target, revision: Option<Rev
         Subresource::None | Subresource::Status => Ok(view),
         Subresource::Scale => Ok(View::of(&scale::read(served, &view.parse()?)?)),
         Subresource::Custom(_) => {
-            let write = Attributes { context, target, operation: Operation::Connect, old: None, dry_run: false };
+            let write = Attributes::new(context, target, Operation::Connect);
             let reply = served.strategy().subresource(&write, &view.parse()?, None).await?.reply;
             Ok(reply.map_or(view, |reply| View(reply.to_string().into()).into()))
         }

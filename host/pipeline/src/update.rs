@@ -6,7 +6,7 @@ use api::{FieldErrors, Json, Operation, Result, Verb};
 use serde_json::Value;
 use store::cache::Object;
 
-use model::{Attributes, RequestContext, SubresourceResult, Target, View};
+use model::{Attributes, Guards, RequestContext, SubresourceResult, Target, View};
 
 use crate::admit::{admit, mutate};
 use crate::commit::{Written, commit};
@@ -22,10 +22,15 @@ impl Pipeline {
         change: &Change<'_>,
         options: &WriteOptions,
     ) -> Result<Written> {
+        let mut guards = Guards::new(&self.guard_queues);
         loop {
             let written = match target.stored() {
-                Some(stored) => self.attempt_update(context, target, &stored, change, options).await?,
-                None => Box::pin(self.create_on_update(context, target, change, options)).await?,
+                Some(stored) => self.attempt_update(context, target, &stored, change, options, &guards).await?,
+                None => {
+                    // The create has guards of its own, and would queue behind these.
+                    guards = Guards::new(&self.guard_queues);
+                    Box::pin(self.create_on_update(context, target, change, options)).await?
+                }
             };
             if let Some(written) = written {
                 return Ok(written);
@@ -61,7 +66,7 @@ impl Pipeline {
         }
         let action = Action::on(Verb::Create, served.group(), served.plural(), &target.namespace, &target.name);
         self.authorizer.require(&context.user, &action).await?;
-        let write = Attributes { context, target, operation: Operation::Create, old: None, dry_run: options.dry_run };
+        let write = Attributes { dry_run: options.dry_run, ..Attributes::new(context, target, Operation::Create) };
         let mut object = change.propose(&self.admission, &write, options).await?.object.unwrap_or_default();
         if !object.uid().is_empty() {
             return Err(target.subject().conflict(format!(
@@ -80,10 +85,18 @@ impl Pipeline {
         stored: &Arc<Object>,
         change: &Change<'_>,
         options: &WriteOptions,
+        guards: &Guards<'_>,
     ) -> Result<Option<Written>> {
+        guards.begin_attempt(target.served.resource.collection.cache_revision());
         let old = target.served.read(stored).await?;
-        let write =
-            Attributes { context, target, operation: Operation::Update, old: Some(&old), dry_run: options.dry_run };
+        let write = Attributes {
+            context,
+            target,
+            operation: Operation::Update,
+            old: Some(&old),
+            dry_run: options.dry_run,
+            guards: Some(guards),
+        };
         let SubresourceResult { reply, object } = change.propose(&self.admission, &write, options).await?;
         let answer = |view| Written {
             view: reply.as_ref().map_or(view, |reply| Arc::new(View(reply.to_string().into()))),
@@ -102,7 +115,7 @@ impl Pipeline {
 
 /// Writes an object back unchanged, so that it is stored in the present storage version. A newer write wins.
 pub async fn rewrite(context: &RequestContext, target: Target, stored: &Arc<Object>) -> Result<()> {
-    let write = Attributes { context, target: &target, operation: Operation::Update, old: None, dry_run: false };
+    let write = Attributes::new(context, &target, Operation::Update);
     commit(&write, target.served.read(stored).await?, Some(stored)).await.map(drop)
 }
 

@@ -22,6 +22,7 @@ pub struct Component {
     pub(crate) admission: Option<admission::GuestIndices>,
     pub(crate) subresources: Option<subresources::GuestIndices>,
     pub(crate) columns: Option<columns::GuestIndices>,
+    pub imports_guards: bool,
 }
 
 impl Component {
@@ -42,7 +43,10 @@ impl Component {
                     .map_err(incompatible)?
             };
         }
+        let is_guards = |name: &str| name.starts_with("wasm-apiserver:plugin/guards@");
+        let imports_guards = compiled.component_type().imports(&runtime.engine).any(|(name, _)| is_guards(name));
         Ok(Self {
+            imports_guards,
             manifest: manifest::GuestIndices::new(&pre).map_err(incompatible)?,
             defaults: optional!(defaults),
             strategy: optional!(strategy),

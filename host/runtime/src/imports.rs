@@ -1,5 +1,6 @@
 //! What a plugin can call.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use api::request::User;
@@ -11,13 +12,15 @@ use wasmtime::component::Resource;
 use wasmtime_wasi::{WasiCtxView, WasiView};
 
 use crate::bindings::wasm_apiserver::plugin::request::Context;
-use crate::bindings::wasm_apiserver::plugin::{config, log, objects, request, types};
+use crate::bindings::wasm_apiserver::plugin::{config, guards, log, objects, request, types};
 use crate::memory::Meter;
 use crate::sandbox::Sandbox;
 use crate::wasi::Wasi;
 use crate::{Page, Query, ReadError, ResourceName, ServedResource};
 
 const MAX_WARNINGS: usize = 32;
+/// More than a write may name, so that the caller can tell when a plugin is past that limit.
+const KEPT_GUARDS: usize = 128;
 
 /// Answers a plugin's reads, within its grants.
 #[async_trait]
@@ -42,6 +45,8 @@ pub struct Request {
     pub name: String,
     pub dry_run: bool,
     pub time: api::time::Instant,
+    /// Which of the plugin's policies is being asked.
+    pub policy: u32,
 }
 
 impl Request {
@@ -68,6 +73,7 @@ impl Request {
             map.serialize_entry("groups", &user.groups)?;
             map.serialize_entry("extra", &user.extra)?;
             map.serialize_entry("dryRun", &self.dry_run)?;
+            map.serialize_entry("policy", &self.policy)?;
             map.end()
         };
         serializer
@@ -86,6 +92,10 @@ pub(crate) struct State {
     /// None during a pure hook.
     pub request: Option<Request>,
     pub warnings: Vec<String>,
+    /// Hashes of the names.
+    pub guards: BTreeSet<String>,
+    /// Whether a hook has listed the resource that its request writes.
+    pub has_listed_siblings: bool,
     pub last_error: Arc<Mutex<Option<String>>>,
     pub memory: Meter,
     /// Made when it is first used. Most plugins never do.
@@ -100,6 +110,8 @@ impl State {
             objects,
             request: None,
             warnings: Vec::new(),
+            guards: BTreeSet::new(),
+            has_listed_siblings: false,
             last_error: Arc::default(),
             wasi: None,
         }
@@ -152,11 +164,21 @@ impl objects::Host for State {
     }
 
     async fn list(&mut self, source: ResourceName, query: Query) -> Result<Page, ReadError> {
+        self.has_listed_siblings |=
+            self.fact(|request| request.group == source.group && request.plural == source.plural);
         self.reader()?.list(source, query).await
     }
 
     async fn readable(&mut self) -> Result<Vec<ServedResource>, ReadError> {
         self.reader()?.readable().await
+    }
+}
+
+impl guards::Host for State {
+    fn guard(&mut self, name: String) {
+        if self.request.is_some() && self.guards.len() < KEPT_GUARDS {
+            self.guards.insert(api::sha256(name.as_bytes()));
+        }
     }
 }
 

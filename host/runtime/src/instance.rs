@@ -1,5 +1,6 @@
 //! Calls into a component, each within its plugin's limits.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use api::limits::BODY_BYTES;
@@ -105,6 +106,16 @@ impl Instance {
     /// The warnings that hooks have sent since the last call of this.
     pub fn take_warnings(&mut self) -> Vec<String> {
         std::mem::take(&mut self.store.data_mut().warnings)
+    }
+
+    /// The guards that hooks have named since the last call of this. If they listed the resource that is being
+    /// written and named none, their rule may have a race, which the plugin's log says once.
+    pub fn take_guards(&mut self) -> BTreeSet<String> {
+        let state = self.store.data_mut();
+        if std::mem::take(&mut state.has_listed_siblings) && state.guards.is_empty() {
+            state.sandbox.warn_of_race();
+        }
+        std::mem::take(&mut state.guards)
     }
 
     /// A function's type is only checked when it is loaded, which should not first happen in a request.

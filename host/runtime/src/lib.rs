@@ -20,7 +20,7 @@ mod wasi;
 
 pub use bindings::exports::wasm_apiserver::plugin::subresources::Outcome;
 pub use bindings::wasm_apiserver::plugin::objects::{Page, Query, ReadError, ResourceName, ServedResource};
-pub use bindings::wasm_apiserver::plugin::types::Failure;
+pub use bindings::wasm_apiserver::plugin::types::{Failure, FieldError};
 pub use compiler::{COMPILE_COMMAND, check_header, compile_in_this_process};
 pub use component::Component;
 pub use engine::Runtime;

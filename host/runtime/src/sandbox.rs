@@ -1,12 +1,13 @@
 //! What every instance of one plugin runs within: its config, its limits and its log.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use api::limits::MIB;
 use api::plugin;
 use serde_json::Value;
 
+use crate::bindings::wasm_apiserver::plugin::log::Level;
 use crate::log::Log;
 use crate::memory::{Meter, Pool};
 
@@ -39,6 +40,7 @@ pub(crate) struct Sandbox {
     pub limits: Limits,
     pub log: Arc<Log>,
     pools: [Arc<Pool>; 2],
+    race_warning: Once,
 }
 
 impl Sandbox {
@@ -49,7 +51,14 @@ impl Sandbox {
             limits,
             log: Arc::new(Log::new(name)),
             pools: [Pool::new(MEMORY.max(limits.memory)), shared_memory],
+            race_warning: Once::new(),
         }
+    }
+
+    pub fn warn_of_race(&self) {
+        let warning = "a hook listed the resource that it was judging, and named no guard: \
+            two writes that arrive together will not see each other";
+        self.race_warning.call_once(|| self.log.write(Level::Warn, warning));
     }
 
     pub fn meter(&self) -> Meter {

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use api::object::{differences, split_api_version};
+use api::object::{changes, differences, split_api_version};
 use api::{FieldErrors, Json, Operation, Result};
 use model::{Attributes, HookFailure, HookResult, Origin, RequestContext, Resource, Served, Storage, Target, batches};
 use serde_json::{Value, json};
@@ -100,7 +100,7 @@ async fn check_batch(
     let defaulted =
         served.default_and_convert(served.api_version(), stored.iter().map(|(_, value)| value.clone()).collect()).await;
     for ((object, mut value), defaulted) in stored.into_iter().zip(defaulted) {
-        let lost = served.prune(&mut value).unwrap_or_default();
+        let lost = lost_fields(context, served, &mut value).await;
         let outcome = match defaulted {
             _ if object.namespace().is_empty() == served.is_namespaced() => {
                 Err(format!("its scope would change to {}", served.resource.definition.scope))
@@ -125,6 +125,19 @@ async fn check_batch(
     found
 }
 
+/// The fields that `served` would prune, less those that what is served now would fill in again as they are.
+async fn lost_fields(context: &RequestContext, served: &Served, stored: &mut Value) -> Vec<String> {
+    let whole = stored.clone();
+    let pruned = served.prune(stored).unwrap_or_default();
+    let outgoing =
+        context.catalog.resource(served.group(), served.plural()).and_then(|own| own.at(served.api_version()));
+    let Some(outgoing) = outgoing.filter(|_| !pruned.is_empty()) else { return pruned };
+    match &outgoing.default_and_convert(served.api_version(), vec![whole, stored.clone()]).await[..] {
+        [Ok(now), Ok(restored)] => differences(now, restored),
+        _ => pruned,
+    }
+}
+
 /// The objects, by index, that do not come back the same from another version, and why.
 pub async fn round_trips(served: &Served, objects: &[Value]) -> Vec<(usize, String)> {
     let mut found = Vec::new();
@@ -137,9 +150,12 @@ pub async fn round_trips(served: &Served, objects: &[Value]) -> Vec<(usize, Stri
             .await
             .into_iter();
         for (index, (original, there)) in objects.iter().zip(there).enumerate() {
-            let changes = |back: Option<Value>| {
-                differences(&without_empties(original), &without_empties(&back.unwrap_or_default()))
-            };
+            // A conversion may say in so many words that a version has no form for an object.
+            if matches!(there, Err(HookFailure::Invalid(_))) {
+                continue;
+            }
+            let changes =
+                |back: Option<Value>| changes(&without_empties(original), &without_empties(&back.unwrap_or_default()));
             let problem = match there.and_then(|_| back.next().transpose()).map(changes) {
                 Ok(changed) if changed.is_empty() => continue,
                 Ok(changed) => format!("a round trip through {} changes {}", other.api_version(), changed.join(", ")),
@@ -151,7 +167,8 @@ pub async fn round_trips(served: &Served, objects: &[Value]) -> Vec<(usize, Stri
     found
 }
 
-/// As for Go's clients, a field that is an empty string, list or map is the same as none.
+/// As for Go's clients, a field that is an empty string, list or map is the same as none, and a quantity that was sent
+/// as an integer may come back as a string.
 fn without_empties(value: &Value) -> Value {
     let is_empty = |value: &Value| {
         *value == ""
@@ -166,6 +183,9 @@ fn without_empties(value: &Value) -> Value {
                 .collect(),
         ),
         Value::Array(items) => items.iter().map(without_empties).collect(),
+        Value::String(text) => {
+            text.parse::<i64>().ok().filter(|number| number.to_string() == *text).map_or(value.clone(), Value::from)
+        }
         other => other.clone(),
     }
 }
@@ -184,6 +204,7 @@ pub async fn validate(context: &RequestContext, served: &Served, stored: &Object
             operation: Operation::Update,
             old: Some(object),
             dry_run: true,
+            guards: None,
         };
         served.strategy().validate(&write, object, &mut errors).await?;
     }

@@ -21,6 +21,9 @@ pub const FORMAT_VERSION: i64 = 1;
 /// Keys that start with this are blobs: too large to mirror, so followers never see them.
 pub const BLOB_PREFIX: &str = "~";
 
+/// Each takes a comparison and a put, and by default etcd allows a transaction 128 of each.
+pub const MAX_GUARDS: usize = 100;
+
 /// Rises with every write. An entry's revision is its object's `resourceVersion`.
 pub type Revision = i64;
 
@@ -71,6 +74,16 @@ pub struct Write {
     pub ttl: Option<Duration>,
     /// Other keys that must be unchanged too.
     pub preconditions: Vec<Precondition>,
+    pub guards: Guards,
+}
+
+/// Makes a write conflict with every other that has one of the same names, and was committed after `seen`.
+/// Now and then, a store may also report a conflict where there was none.
+#[derive(Debug, Clone, Default)]
+pub struct Guards {
+    /// At most [`MAX_GUARDS`], all different.
+    pub names: Vec<String>,
+    pub seen: Revision,
 }
 
 #[derive(Debug, Clone)]
@@ -82,11 +95,11 @@ pub struct Precondition {
 
 impl Write {
     pub fn put(key: impl Into<String>, value: impl Into<Bytes>, expected: Revision) -> Self {
-        Self { key: key.into(), value: Some(value.into()), expected, ttl: None, preconditions: Vec::new() }
+        Self { value: Some(value.into()), ..Self::delete(key, expected) }
     }
 
     pub fn delete(key: impl Into<String>, expected: Revision) -> Self {
-        Self { key: key.into(), value: None, expected, ttl: None, preconditions: Vec::new() }
+        Self { key: key.into(), value: None, expected, ttl: None, preconditions: Vec::new(), guards: Guards::default() }
     }
 }
 

@@ -35,7 +35,7 @@ impl Policy for BanFlunder {
 
 export!(|config: Config| {
     let group = config.group.unwrap_or("wardle.k8s.io".into());
-    plugin!().reads(&group, "fischers").admit(BanFlunder { group })
+    plugin!().reads(&group, "fischers").enforce(BanFlunder { group })
 });
 
 #[cfg(test)]

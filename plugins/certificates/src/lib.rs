@@ -13,7 +13,7 @@ const GROUP: &str = "certificates.example.com";
 
 export!(|_: NoConfig| {
     plugin!()
-        .serve(Api::<CertificateRequest>::new(GROUP).version::<v1beta1::CertificateRequest>())
+        .serve(Api::<CertificateRequest>::new(GROUP).spoke::<v1beta1::CertificateRequest>())
         .serve(Api::<signer::Signer>::new(GROUP))
-        .admit(secrets::ApprovedSecrets)
+        .enforce(secrets::ApprovedSecrets)
 });

@@ -32,7 +32,7 @@ impl Resource for CertificateRequest {
         self.spec.subject = self.spec.subject.take().or(self.spec.hosts.first().cloned());
     }
 
-    /// Each version has hooks of its own, so a write in this one would slip past those of `v1`.
+    /// A version's own hooks run before the hub's.
     fn prepare(&mut self, _old: Option<&Self>, _: &Request) -> Result {
         Err(Error::denied(405, "write certificate requests as v1"))
     }

@@ -57,4 +57,4 @@ impl Policy for Liens {
     }
 }
 
-export!(|_: NoConfig| plugin!().reads("*", "*").admit(Liens));
+export!(|_: NoConfig| plugin!().reads("*", "*").enforce(Liens));

@@ -80,7 +80,7 @@ impl From<v1beta1::Flunder> for Flunder {
 #[serde(rename_all = "camelCase")]
 pub struct Fischer {
     /// The names.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     disallowed_flunders: Vec<String>,
 }
 

@@ -5,12 +5,13 @@ A plugin is a module `plugin.py` with a `Plugin` named `plugin`. Objects are pla
 """
 
 from .errors import Denied, Errors, Invalid, ReadError
+from .field import Field
 from .host import Objects, log
 from .plugin import Plugin
 from .policy import Policy, Rule
 from .request import Request
 from .resource import Column, Version
-from .schema import Field, Metadata, Object
+from .schema import Metadata, Object
 
 __all__ = [
     "Column",

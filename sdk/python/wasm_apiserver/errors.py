@@ -1,8 +1,9 @@
 """How a hook refuses. Any other exception fails the request with a 500, and is logged with its traceback."""
 
-import json
 from dataclasses import dataclass, field
 from typing import Literal
+
+from .values import dumps
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Errors:
 
     def invalid(self, path: str, value: object, why: str) -> None:
         """The value is wrong."""
-        self.found.append(FieldError(path, "FieldValueInvalid", why, json.dumps(value)))
+        self.found.append(FieldError(path, "FieldValueInvalid", why, dumps(value)))
 
     def required(self, path: str, why: str = "") -> None:
         """The field must be set."""
@@ -33,7 +34,7 @@ class Errors:
 
     def duplicate(self, path: str, value: object) -> None:
         """The value is there twice."""
-        self.found.append(FieldError(path, "FieldValueDuplicate", "", json.dumps(value)))
+        self.found.append(FieldError(path, "FieldValueDuplicate", "", dumps(value)))
 
     def fields(self) -> list[str]:
         """The paths that have errors, in order."""
@@ -46,6 +47,13 @@ class Invalid(Exception):
     def __init__(self, errors: Errors) -> None:
         super().__init__(", ".join(errors.fields()))
         self.errors = errors
+
+    @classmethod
+    def at(cls, path: str, value: object, why: str) -> "Invalid":
+        """About one field. From a conversion, it says that the other version has no form for the value."""
+        errors = Errors()
+        errors.invalid(path, value, why)
+        return cls(errors)
 
 
 class Denied(Exception):

@@ -1,5 +1,6 @@
 """The SDK's side of the WIT contract. It is the component's entry, and loads `plugin.py` while it is being built."""
 
+import functools
 import importlib
 import json
 import os
@@ -13,7 +14,8 @@ from wit_world.exports.subresources import Outcome
 from wit_world.imports import log, types
 from wit_world.imports.request import Context
 
-from .errors import Denied, Errors, Invalid
+from . import values
+from .errors import Denied, Errors, FieldError, Invalid
 from .plugin import Plugin
 from .policy import Policy
 from .request import Request
@@ -22,25 +24,43 @@ from .resource import Version
 T = TypeVar("T")
 
 # A component has no files, so only what has been imported by the end of the build can be used.
-for _module in ("wit_world.imports.config", "wit_world.imports.objects"):
-    importlib.import_module(_module)
+for _module in ("config", "objects", "guards"):
+    importlib.import_module(f"wit_world.imports.{_module}")
 
 _plugin: Plugin = importlib.import_module("plugin").plugin
-_manifest = json.dumps(_plugin.manifest())
-_policy: Policy[Any] = _plugin.policy or Policy(())
-_versions = {
-    (f"{kind.group}/{name}", kind.names["kind"]): version
-    for kind in _plugin.kinds
-    for name, version in kind.versions.items()
-}
 
 
-def _version(own: Any) -> Version[Any]:
-    return _versions[own["apiVersion"], own["kind"]]
+@functools.cache
+def _defined() -> Plugin:
+    """The plugin, with the parts that depend on its config."""
+    for define in _plugin.definers:
+        define(_plugin.config())
+    return _plugin
 
 
-def _optional(text: str | None) -> Any:
-    return None if text is None else json.loads(text)
+def _describe() -> str:
+    for policy in _plugin.policies:
+        values.prepare(policy.shape)
+    return values.dumps(_plugin.manifest())
+
+
+# This finds mistakes during the build, and leaves each request less to do.
+_manifest = _describe()
+
+
+def _version(api_version: str, kind: str) -> Version[Any]:
+    group, name = api_version.split("/")
+    return next(own for own in _defined().kinds if (own.group, own.names["kind"]) == (group, kind)).versions[name]
+
+
+def _read(shape: Any, text: str | None) -> Any:
+    return None if text is None else values.read(shape, json.loads(text))
+
+
+def _blame(error: Invalid | values.Unreadable) -> list[FieldError]:
+    if isinstance(error, Invalid):
+        return error.errors.found
+    return [FieldError(error.path, "Unreadable", error.why, values.dumps(error.value))]
 
 
 def _explain(error: Exception) -> str:
@@ -53,40 +73,43 @@ def _explain(error: Exception) -> str:
     return f"{type(error).__name__}: {error} at {places[-1]}"
 
 
-def _changed(text: str, own: Any) -> str | None:
-    return None if own == json.loads(text) else json.dumps(own)
+def _changed(shape: Any, text: str, own: Any) -> str | None:
+    return None if own == _read(shape, text) else values.dumps(own)
 
 
-def _edit(text: str, hooks: Iterable[Callable[..., None]], *arguments: Any) -> str | None:
-    own = json.loads(text)
+def _edit(shape: Any, text: str, hooks: Iterable[Callable[..., None]], *arguments: Any) -> str | None:
+    own = _read(shape, text)
     for hook in hooks:
         if (result := hook(own, *arguments)) is not None:
             # The body of an async function or a generator has not even run.
             raise TypeError(f"{hook.__name__} returned {type(result).__name__}: a hook changes its object or raises")
-    return _changed(text, own)
+    return _changed(shape, text, own)
 
 
 def _each(texts: list[str], run: Callable[[Version[Any], Any, str], T]) -> list[Result[T, str]]:
     def one(text: str) -> Result[T, str]:
         try:
             own = json.loads(text)
-            return Ok(run(_version(own), own, text))
+            version = _version(own["apiVersion"], own["kind"])
+            return Ok(run(version, values.read(version.shape, own), text))
+        except (Invalid, values.Unreadable) as error:
+            return Err(json.dumps([vars(found) for found in _blame(error)]))
         except Exception as error:  # noqa: BLE001 - one object's failure must not spoil its batch
             return Err(_explain(error))
 
     return [one(text) for text in texts]
 
 
-def _serve(context: Context, run: Callable[[Request], T]) -> T:
+def _serve(context: Context, run: Callable[[Request, int], T]) -> T:
+    """`run` is also told which policy is being asked."""
     facts = json.loads(context.facts())
     facts.update(user_uid=facts["userUid"], dry_run=facts["dryRun"])
     request = Request(**{name: value for name, value in facts.items() if name in Request.__annotations__})
     failure: types.Failure
     try:
-        return run(request)
-    except Invalid as invalid:
-        found = invalid.errors.found
-        failure = types.Failure_Invalid([types.FieldError(e.field, e.reason, e.detail, e.value) for e in found])
+        return run(request, facts["policy"])
+    except (Invalid, values.Unreadable) as error:
+        failure = types.Failure_Invalid([types.FieldError(**vars(found)) for found in _blame(error)])
     except Denied as denied:
         failure = types.Failure_Denied(types.Denial(denied.code, str(denied)))
     except Exception as error:  # noqa: BLE001 - the host is told, with the place
@@ -97,81 +120,95 @@ def _serve(context: Context, run: Callable[[Request], T]) -> T:
     raise Err(failure)
 
 
-def _hooks(request: Request, name: str) -> list[Callable[..., None]]:
-    return _versions[f"{request.group}/{request.version}", request.kind].hooks.get(name, [])
+def _serve_own(context: Context, run: Callable[[Version[Any], Request], T]) -> T:
+    return _serve(context, lambda facts, _: run(_version(f"{facts.group}/{facts.version}", facts.kind), facts))
+
+
+def _serve_policy(context: Context, run: Callable[[Policy[Any], Request], T]) -> T:
+    return _serve(context, lambda facts, index: run(_defined().policies[index], facts))
+
+
+def _run(version: Version[Any], hook: str, text: str, *arguments: Any) -> str | None:
+    return _edit(version.shape, text, version.hooks.get(hook, []), *arguments)
 
 
 class Manifest(exports.Manifest):
     def describe(self) -> str:
-        return _manifest
+        try:
+            return values.dumps(_defined().manifest()) if _plugin.definers else _manifest
+        except Exception as error:  # noqa: BLE001 - it refuses the config
+            raise Err(_explain(error)) from None
 
 
 class Defaults(exports.Defaults):
     def apply(self, objects: list[str]) -> list[Result[str | None, str]]:
-        return _each(objects, lambda version, _, text: _edit(text, version.hooks.get("defaults", [])))
+        return _each(objects, lambda version, _, text: _run(version, "defaults", text))
 
 
 class Strategy(exports.Strategy):
     def prepare(self, request: Context, object: str, old: str | None) -> str | None:
-        return _serve(request, lambda facts: _edit(object, _hooks(facts, "prepare"), _optional(old), facts))
+        return _serve_own(request, lambda own, facts: _run(own, "prepare", object, _read(own.shape, old), facts))
 
     def validate(self, request: Context, object: str, old: str | None) -> None:
-        def run(facts: Request) -> None:
+        def run(version: Version[Any], facts: Request) -> None:
             errors = Errors()
-            _edit(object, _hooks(facts, "validate"), _optional(old), facts, errors)
+            _run(version, "validate", object, _read(version.shape, old), facts, errors)
             if errors.found:
                 raise Invalid(errors)
 
-        _serve(request, run)
+        _serve_own(request, run)
 
     def validate_delete(self, request: Context, object: str) -> None:
-        _serve(request, lambda facts: _edit(object, _hooks(facts, "validate-delete"), facts))
+        _serve_own(request, lambda version, facts: _run(version, "validate-delete", object, facts))
 
 
 class Conversion(exports.Conversion):
     def convert(self, objects: list[str], api_version: str) -> list[Result[str, str]]:
         def run(version: Version[Any], own: Any, _: str) -> str:
             identity = {"apiVersion": api_version, "kind": own["kind"]}
-            return json.dumps(
-                {"metadata": own["metadata"], **_version(identity).from_hub(version.to_hub(own)), **identity}
-            )
+            metadata, wanted = own["metadata"], _version(api_version, own["kind"])
+            return values.dumps({"metadata": metadata, **wanted.from_hub(version.to_hub(own)), **identity})
 
         return _each(objects, run)
 
 
 class Admission(exports.Admission):
     def mutate(self, request: Context, object: str, old: str | None) -> str | None:
-        return _serve(request, lambda facts: _edit(object, _policy.mutators, _optional(old), facts))
+        def run(policy: Policy[Any], facts: Request) -> str | None:
+            return _edit(policy.shape, object, policy.mutators, _read(policy.shape, old), facts)
+
+        return _serve_policy(request, run)
 
     def validate(self, request: Context, object: str | None, old: str | None) -> None:
-        if object is not None:
-            _serve(request, lambda facts: _edit(object, _policy.validators, _optional(old), facts))
-        elif old is not None:
-            _serve(request, lambda facts: _edit(old, _policy.delete_validators, facts))
+        def run(policy: Policy[Any], facts: Request) -> None:
+            if object is not None:
+                _edit(policy.shape, object, policy.validators, _read(policy.shape, old), facts)
+            elif old is not None:
+                _edit(policy.shape, old, policy.delete_validators, facts)
+
+        _serve_policy(request, run)
 
 
 class Subresources(exports.Subresources):
     def handle(self, request: Context, object: str, body: str | None) -> Outcome:
-        def run(facts: Request) -> Outcome:
-            own = json.loads(object)
-            _, hook = _version(own).subresources[facts.subresource]
-            reply = hook(own, _optional(body), facts)
-            return Outcome(None if reply is None else json.dumps(reply), _changed(object, own))
+        def run(version: Version[Any], facts: Request) -> Outcome:
+            own = _read(version.shape, object)
+            _, hook = version.subresources[facts.subresource]
+            reply = hook(own, _read(Any, body), facts)
+            return Outcome(None if reply is None else values.dumps(reply), _changed(version.shape, object, own))
 
-        return _serve(request, run)
+        return _serve_own(request, run)
 
 
 class Columns(exports.Columns):
     def cells(self, objects: list[str]) -> list[Result[str, str]]:
         def run(version: Version[Any], own: Any, _: str) -> str:
-            return json.dumps({column.name: column.cell(own) for column in version.columns if callable(column.cell)})
+            return values.dumps({column.name: column.cell(own) for column in version.columns if callable(column.cell)})
 
         return _each(objects, run)
 
     def fields(self, objects: list[str]) -> list[Result[list[tuple[str, str]], str]]:
         def run(version: Version[Any], own: Any, _: str) -> list[tuple[str, str]]:
-            computed = [(name, values(own)) for name, values in version.fields.items()]
-            pairs = [(name, value) for name, all in computed for value in ([all] if isinstance(all, str) else all)]
-            return [(name, value if isinstance(value, str) else json.dumps(value)) for name, value in pairs]
+            return [(name, value) for name, all in version.computed_fields(own).items() for value in all]
 
         return _each(objects, run)

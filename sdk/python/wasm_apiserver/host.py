@@ -1,12 +1,16 @@
 """Calls to the host. The bindings exist only inside a component, so they are imported where they are used."""
 
+import builtins
 import json
 import sys
+import typing
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
+from . import values
 from .errors import ReadError, ReadProblem
+from .fake import fake
 
 T = TypeVar("T")
 
@@ -30,10 +34,19 @@ def log(message: str, level: Literal["debug", "info", "warn", "error"] = "info")
 
 def config() -> Any:
     if not _IN_COMPONENT:
-        return {}
+        return fake.config
     from wit_world.imports import config as host
 
     return json.loads(host.get())
+
+
+def guard(name: str) -> None:
+    if not _IN_COMPONENT:
+        fake.guards.append(name)
+        return
+    from wit_world.imports import guards as host
+
+    host.guard(name)
 
 
 def _read(call: Callable[[], T]) -> T:
@@ -49,7 +62,16 @@ def _escaped(value: str) -> str:
     return value.replace("\\", "\\\\").replace(",", "\\,").replace("=", "\\=")
 
 
-@dataclass(frozen=True)
+def typed(shape: Any, own: Any) -> Any:
+    try:
+        return values.read(shape, own)
+    except values.Unreadable as misfit:
+        name = own["metadata"]["name"]
+        raise ReadError("invalid", f"the object {name!r} does not fit its type: {misfit}") from None
+
+
+# Not frozen, since `Objects[T](…)` notes `T` on the instance.
+@dataclass(unsafe_hash=True)
 class Objects(Generic[T]):
     """A resource to read other objects from, such as `Objects[Object]("", "v1", "configmaps")`."""
 
@@ -58,31 +80,57 @@ class Objects(Generic[T]):
     plural: str
 
     @staticmethod
-    def namespaced() -> "list[Objects[Any]]":
+    def namespaced() -> "builtins.list[Objects[Any]]":
         """The namespaced resources that the plugin may read."""
+        if not _IN_COMPONENT:
+            return [Objects(*name) for name in fake.namespaced()]
         from wit_world.imports import objects as host
 
         names = (served.name for served in _read(host.readable) if served.namespaced)
         return [Objects(name.group, name.version, name.plural) for name in names]
 
-    def get(self, name: str, namespace: str = "") -> T | None:
-        """One object, or `None` if there is none of that name."""
+    def _typed(self, text: str) -> T:
+        shapes = typing.get_args(getattr(self, "__orig_class__", None))
+        found: T = typed(shapes[0] if shapes else Any, json.loads(text))
+        return found
+
+    def get_in(self, namespace: str, name: str) -> T | None:
+        """One object, or `None` if there is none of that name. A cluster-scoped one's namespace is ignored."""
+        if not _IN_COMPONENT:
+            return self.first(namespace, fields={"metadata.name": name})
         from wit_world.imports import objects as host
 
         text = _read(lambda: host.get(host.ResourceName(self.group, self.version, self.plural), namespace, name))
-        found: T | None = None if text is None else json.loads(text)
-        return found
+        return None if text is None else self._typed(text)
+
+    def get(self, name: str, namespace: str = "") -> T | None:
+        """As `get_in`, with the name first."""
+        return self.get_in(namespace, name)
 
     def find(self, namespace: str = "", labels: str = "", fields: Mapping[str, str] | None = None) -> Iterator[T]:
         """The objects that match a label selector, and have these values in selectable fields. It reads in pages."""
+        return map(self._typed, self._texts(namespace, labels, fields or {}, 0))
+
+    def first(self, namespace: str = "", labels: str = "", fields: Mapping[str, str] | None = None) -> T | None:
+        """The first that `find` would give."""
+        return next(map(self._typed, self._texts(namespace, labels, fields or {}, 1)), None)
+
+    def list(self, namespace: str = "", labels: str = "", fields: Mapping[str, str] | None = None) -> builtins.list[T]:
+        """All that `find` would give."""
+        return [*self.find(namespace, labels, fields)]
+
+    def _texts(self, namespace: str, labels: str, fields: Mapping[str, str], limit: int) -> Iterator[str]:
+        if not _IN_COMPONENT:
+            yield from fake.find(self.group, self.plural, namespace, labels, fields)
+            return
         from wit_world.imports import objects as host
 
-        selector = ",".join(f"{name}={_escaped(value)}" for name, value in (fields or {}).items())
+        selector = ",".join(f"{name}={_escaped(value)}" for name, value in fields.items())
         source = host.ResourceName(self.group, self.version, self.plural)
-        query = host.Query(namespace, labels, selector, 0, "")
+        query = host.Query(namespace, labels, selector, limit, "")
         while True:
             page = _read(lambda: host.list(source, query))
-            yield from map(json.loads, page.items)
+            yield from page.items
             if not page.next:
                 return
             query.after = page.next

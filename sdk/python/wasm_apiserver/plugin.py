@@ -1,7 +1,9 @@
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, Unpack
 
-from . import host, schema
+from . import host, schema, values
+from .field import Schema
 from .policy import Policy, Rule
 from .resource import Kind, Options, Version
 
@@ -13,14 +15,25 @@ class Plugin:
 
     def __init__(self, name: str, version: str, config: type | None = None) -> None:
         self.name, self.version = name, version
-        self.config_schema: schema.Schema = schema.of(config) if config else {"type": "object"}
+        self.config_schema: Schema = json.loads(values.dumps(schema.of(config) if config else {"type": "object"}))
         self.kinds: list[Kind] = []
-        self.policy: Policy[Any] | None = None
+        self.policies: list[Policy[Any]] = []
+        self.definers: list[Callable[[Any], None]] = []
+        self.config_shape = config
         self.grants: list[dict[str, str]] = []
 
     def config(self) -> Any:
         """The operator's settings, with the defaults of their fields. Call it in a hook, not as the module loads."""
-        return schema.with_defaults(self.config_schema, host.config())
+        settings = schema.with_defaults(self.config_schema, host.config())
+        return values.read(self.config_shape, settings)
+
+    def configure(self, define: Callable[[Any], None]) -> Callable[[Any], None]:
+        """Decorates a function of the config, which adds the kinds, policies and grants that depend on it.
+
+        It runs again for each request, so keep it short. In a test, call it yourself.
+        """
+        self.definers.append(define)
+        return define
 
     def serve(
         self,
@@ -47,12 +60,19 @@ class Plugin:
         self.kinds.append(Kind(group, "Namespaced" if namespaced else "Cluster", names, version))
         return Version(self.kinds[-1], version, shape, options)
 
+    def enforce(self, shape: type[T], *rules: Rule) -> Policy[T]:
+        """Judges the writes that the rules match. `shape` is the part of the objects that the hooks need.
+
+        A write to `/scale` counts as an update, and the policy sees the object that it yields. A plugin may have
+        several policies, which run in the order in which they were added.
+        """
+        self.policies.append(Policy[T](rules, shape, includes_scale=True))
+        return self.policies[-1]
+
     def admit(self, shape: type[T], *rules: Rule) -> Policy[T]:
-        """Judges the writes that the rules match. `shape` is the part of the objects that the hooks need."""
-        if self.policy is not None:
-            raise ValueError("a plugin has at most one policy")
-        self.policy = Policy[T](rules)
-        return self.policy
+        """As `enforce`, but a write to `/scale` is seen only by a rule on `plural/scale`, and as a Scale."""
+        self.policies.append(Policy[T](rules, shape))
+        return self.policies[-1]
 
     def reads(self, group: str, resource: str) -> None:
         """Asks the operator for leave to read a resource. `*` stands for all. A plugin can always read its own."""
@@ -65,6 +85,6 @@ class Plugin:
             "version": self.version,
             "configSchema": self.config_schema,
             "resources": [kind.manifest() for kind in self.kinds],
-            "admission": self.policy.manifest() if self.policy else [],
+            "admission": [rule for index, policy in enumerate(self.policies) for rule in policy.manifest(index)],
             "grants": self.grants,
         }

@@ -22,13 +22,15 @@ class Rule:
     """By default, all that the policy has hooks for."""
     version: str = "*"
     """The host converts objects to this version, whichever the client wrote in."""
+    without_scale: bool = False
+    """Does not count a write to `/scale` as an update of its object."""
 
 
 class Policy(Generic[T]):
     """Its methods are decorators. A hook refuses by raising `Denied` or `Invalid`."""
 
-    def __init__(self, rules: Sequence[Rule]) -> None:
-        self.rules = rules
+    def __init__(self, rules: Sequence[Rule], shape: Any = Any, includes_scale: bool | None = None) -> None:
+        self.rules, self.shape, self.includes_scale = rules, shape, includes_scale
         self.mutators: list[OnWrite[T]] = []
         self.validators: list[OnWrite[T]] = []
         self.delete_validators: list[Callable[[T, Request], None]] = []
@@ -48,7 +50,7 @@ class Policy(Generic[T]):
         self.delete_validators.append(hook)
         return hook
 
-    def manifest(self) -> list[dict[str, Any]]:
+    def manifest(self, index: int = 0) -> list[dict[str, Any]]:
         writes = ("CREATE", "UPDATE")
         uses = [
             ("mutate", writes, bool(self.mutators)),
@@ -65,6 +67,8 @@ class Policy(Generic[T]):
                 "apiGroups": [rule.group],
                 "apiVersions": [rule.version],
                 "resources": [rule.resource],
+                "policy": index,
+                "includesScale": False if rule.without_scale else self.includes_scale,
             }
             for phase, handled, is_used in uses
             for rule in self.rules

@@ -1,4 +1,12 @@
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from . import host
+from .k8s import Time, parse_time
+
+T = TypeVar("T")
 
 
 @dataclass(kw_only=True)
@@ -24,6 +32,38 @@ class Request:
     time: str = ""
     """When the request arrived, in RFC 3339."""
     warnings: list[str] = field(default_factory=list)
+
+    def now(self) -> Time:
+        """When the request arrived. In a test that has set no time, it is the start of 1970."""
+        return parse_time(self.time or "1970-01-01T00:00:00Z")
+
+    def guard(self, name: str) -> None:
+        """Makes a rule over several objects hold. `siblings` and `is_taken` name guards of their own.
+
+        Of two writes that name the same guard, one is stored, and then the other's hooks run again.
+        """
+        host.guard(name)
+
+    def siblings(self, shape: type[T]) -> list[T]:
+        """The other objects of the request's resource in its namespace, under a guard. A quota adds these up."""
+        return self.others(shape, namespace=self.namespace)
+
+    def is_taken(self, field: str, value: str) -> bool:
+        """Whether another object of the request's resource, in any namespace, has this value in a selectable field.
+
+        It asks under a guard, so two writes cannot both be told that the value is free.
+        """
+        return bool(self.others(dict, fields={field: value}))
+
+    def others(
+        self, shape: type[T], *, namespace: str = "", labels: str = "", fields: Mapping[str, str] | None = None
+    ) -> list[T]:
+        """The other objects of the request's resource that match, under a guard that is the query's own."""
+        self.guard(json.dumps([self.group, self.plural, namespace, labels, sorted((fields or {}).items())]))
+        found = host.Objects[Any](self.group, self.version, self.plural).find(namespace, labels, fields)
+        itself = (self.namespace, self.name)
+        others = (own for own in found if (own["metadata"].get("namespace", ""), own["metadata"]["name"]) != itself)
+        return [host.typed(shape, own) for own in others]
 
     def warn(self, message: str) -> None:
         """Sends the client a warning, whether or not the request succeeds."""

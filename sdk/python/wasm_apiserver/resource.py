@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, TypedDict, TypeVar, Unpack
 
-from . import schema
+from . import schema, values
 from .errors import Errors
+from .field import Schema
 from .request import Request
 
 T = TypeVar("T")
@@ -44,7 +45,7 @@ class Options(TypedDict, total=False):
     deprecated: str
     """The warning to send with every request."""
     served: bool
-    schema: schema.Schema
+    schema: Schema
     """Merged into the type's schema."""
 
 
@@ -71,13 +72,33 @@ class Version(Generic[T]):
             raise TypeError(f"there is no option {unknown!r}")
         kind.versions[name] = self
         self.kind, self.name, self.options = kind, name, options
-        self.schema = schema.merge(schema.of_resource(shape), options.get("schema", {}))
+        self.shape: Any = shape
+        self.hooks_from: str | None = None
         self.to_hub: Callable[[Any], Any] = lambda same: same
         self.from_hub: Callable[[Any], Any] = lambda same: same
         self.hooks: dict[str, list[Callable[..., None]]] = {}
         self.subresources: dict[str, tuple[Sequence[str], Subresource[T]]] = {}
         self.columns = options.get("columns", ())
         self.fields: dict[str, Callable[[T], Iterable[str]]] = {}
+
+    def spoke(
+        self,
+        name: str,
+        shape: type[V],
+        *,
+        to_hub: Callable[[V], T],
+        from_hub: Callable[[T], V],
+        stored: bool = False,
+        hub_rules: bool = True,
+        **options: Unpack[Options],
+    ) -> "Version[V]":
+        """Serves another version, which converts to and from this one. `stored` stores objects in it.
+
+        A write through it must pass the hub's schema and hooks as well as its own, unless `hub_rules` is false.
+        """
+        other = self.version(name, shape, to_hub=to_hub, from_hub=from_hub, stored=stored, **options)
+        other.hooks_from = next(iter(self.kind.versions)) if hub_rules else name
+        return other
 
     def version(
         self,
@@ -89,7 +110,7 @@ class Version(Generic[T]):
         stored: bool = False,
         **options: Unpack[Options],
     ) -> "Version[V]":
-        """Serves another version, which converts to and from this one. `stored` stores objects in it."""
+        """Serves another version that has only its own hooks. Prefer `spoke`."""
         other = Version(self.kind, name, shape, options)
         other.to_hub = lambda own: self.to_hub(to_hub(own))
         other.from_hub = lambda hub: from_hub(self.from_hub(hub))
@@ -140,6 +161,13 @@ class Version(Generic[T]):
 
         return register
 
+    def computed_fields(self, own: T) -> dict[str, list[str]]:
+        def text(value: object) -> str:
+            return value if isinstance(value, str) else values.dumps(value).strip('"')
+
+        computed = {name: compute(own) for name, compute in self.fields.items()}
+        return {name: [all] if isinstance(all, str) else [*map(text, all)] for name, all in computed.items()}
+
     def manifest(self) -> dict[str, Any]:
         options = self.options
         custom = [
@@ -153,7 +181,7 @@ class Version(Generic[T]):
             "storage": self.name == self.kind.stored,
             "deprecated": "deprecated" in options,
             "deprecationWarning": options.get("deprecated"),
-            "schema": {"openAPIV3Schema": self.schema},
+            "schema": {"openAPIV3Schema": schema.merge(schema.of_resource(self.shape), options.get("schema", {}))},
             "subresources": {
                 "status": {} if options.get("status") else None,
                 "scale": options.get("scale"),
@@ -162,4 +190,6 @@ class Version(Generic[T]):
             "additionalPrinterColumns": [column.manifest() for column in self.columns],
             "selectableFields": by_path + [{"name": name} for name in self.fields],
             "hooks": list(self.hooks),
+            "hooksFrom": self.hooks_from,
+            "checksType": values.prepare(self.shape) is not None,
         }

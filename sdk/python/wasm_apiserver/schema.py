@@ -5,30 +5,31 @@ import types
 import typing
 from typing import Annotated, Any, Literal, NotRequired, Required, TypedDict
 
-Schema = dict[str, Any]
+from . import k8s
+from .field import Field, Schema
+from .k8s import quantity, times
 
-_SCALARS: dict[object, str] = {str: "string", int: "integer", float: "number", bool: "boolean"}
-
-
-_KEYWORDS = {
-    *("default", "enum", "example", "format", "nullable", "pattern", "title", "multipleOf", "uniqueItems"),
-    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
-    *(bound + what for bound in ("min", "max") for what in ("Length", "Items", "Properties")),
+_SCALARS: dict[object, Schema] = {
+    str: {"type": "string"},
+    int: {"type": "integer"},
+    float: {"type": "number"},
+    bool: {"type": "boolean"},
+    k8s.Time: {"type": "string", "format": "date-time"},
+    k8s.Duration: {"type": "string", "format": "duration", "pattern": times.DURATION_PATTERN},
+    k8s.Quantity: {
+        "x-kubernetes-int-or-string": True,
+        "anyOf": [{"type": "integer"}, {"type": "string"}],
+        "pattern": quantity.PATTERN,
+    },
 }
-
-
-class Field:
-    """Describes a field in `Annotated`: `Field("How big it is.", minimum=0)`.
-
-    Keywords that Python cannot spell go in a dictionary, which is merged into the schema. `None` removes a keyword.
-    """
-
-    def __init__(self, description: str = "", verbatim: Schema | None = None, **keywords: Any) -> None:
-        for unknown in keywords.keys() - _KEYWORDS:
-            raise TypeError(f"a Field has no keyword {unknown!r}: use one of {', '.join(sorted(_KEYWORDS))}")
-        self.keywords: Schema = {**(verbatim or {}), **keywords}
-        if description:
-            self.keywords["description"] = description
+_ATOMIC = (
+    k8s.LabelSelector,
+    k8s.LocalObjectReference,
+    k8s.ObjectReference,
+    k8s.OwnerReference,
+    k8s.SecretKeySelector,
+    k8s.TypedLocalObjectReference,
+)
 
 
 class Metadata(TypedDict, total=False):
@@ -41,6 +42,10 @@ class Metadata(TypedDict, total=False):
     labels: dict[str, str]
     annotations: dict[str, str]
     finalizers: list[str]
+    generateName: str
+    resourceVersion: str
+    deletionGracePeriodSeconds: int
+    ownerReferences: list[k8s.OwnerReference]
 
 
 class Object(TypedDict):
@@ -83,8 +88,11 @@ def of(hint: Any, within: tuple[type, ...] = ()) -> Schema:
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin is Annotated:
         schema = of(arguments[0], within)
-        for note in (note for note in arguments[1:] if isinstance(note, Field)):
-            schema = merge(schema, note.keywords)
+        for note in arguments[1:]:
+            if isinstance(note, Field):
+                schema = merge(schema, note.keywords)
+            elif type(note).__module__.startswith(("annotated_types", "pydantic")):
+                raise TypeError(f"{note!r} would be ignored: say it with wasm_apiserver's Field")
         return schema
     if origin in (Required, NotRequired):
         return of(arguments[0], within)
@@ -109,7 +117,7 @@ def of(hint: Any, within: tuple[type, ...] = ()) -> Schema:
     if typing.is_typeddict(hint):
         return _of_class(hint, (*within, hint), frozenset())
     if hint in _SCALARS:
-        return {"type": _SCALARS[hint]}
+        return dict(_SCALARS[hint])
     raise TypeError(f"{hint!r} has no schema: use str, int, float, bool, Literal, list, dict, Any or a TypedDict")
 
 
@@ -137,9 +145,9 @@ def _of_class(kind: Any, within: tuple[type, ...], left_out: frozenset[str]) -> 
         if _is_required(hint, name in kind.__required_keys__) and "default" not in properties[name]:
             required.append(name)
     description = inspect.cleandoc(kind.__dict__.get("__doc__") or "") or None
-    return merge(
-        {"type": "object", "properties": properties}, {"required": required or None, "description": description}
-    )
+    map_type = "atomic" if kind in _ATOMIC else None
+    optional = {"required": required or None, "description": description, "x-kubernetes-map-type": map_type}
+    return merge({"type": "object", "properties": properties}, optional)
 
 
 def _is_required(hint: Any, by_class: bool) -> bool:

@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::{Error, Errors, Request, Resource, Result, Selectable, edit, schema};
+use crate::{Error, Errors, Request, Resource, Result, Selectable, edit, read, schema};
 
 /// A kind in all its versions. `Hub` is the version that the others convert to and from, and is stored unless
-/// [`Self::stored_as`] names another.
+/// [`Self::stored_in`] names another.
 pub struct Api<Hub> {
     group: String,
     versions: Vec<Version<Hub>>,
@@ -18,6 +18,8 @@ struct Version<Hub> {
     hooks: &'static dyn Hooks,
     read: fn(&str) -> Result<Hub>,
     write: fn(Hub) -> Result<Value>,
+    /// The version whose rules hold for this one too.
+    hooks_from: Option<&'static str>,
 }
 
 impl<Hub: Resource> Api<Hub> {
@@ -26,20 +28,41 @@ impl<Hub: Resource> Api<Hub> {
         Self { group: group.into(), versions: Vec::new(), stored: Hub::VERSION }.version::<Hub>()
     }
 
-    /// Serves another version, converting through `From` in both directions.
-    pub fn version<V: Resource + From<Hub> + Into<Hub>>(mut self) -> Self {
-        let read = |text: &str| Ok(serde_json::from_str::<V>(text)?.into());
-        self.versions.push(Version {
-            hooks: &Typed::<V>(PhantomData),
-            read,
-            write: |hub| Ok(serde_json::to_value(V::from(hub))?),
-        });
-        self
+    /// Serves another version. It converts through `From` or `TryFrom` in both directions, and a write through it must
+    /// pass the hub's schema and hooks as well as its own, unless it turns off [`Resource::HUB_RULES`].
+    pub fn spoke<V>(self) -> Self
+    where
+        V: Resource + TryFrom<Hub, Error: Into<Error>> + TryInto<Hub, Error: Into<Error>>,
+    {
+        self.with::<V>(Some(if V::HUB_RULES { Hub::VERSION } else { V::VERSION }))
     }
 
-    /// Serves another version, and stores objects in it.
+    /// Stores objects in a version that has been added, and not in the hub.
+    pub fn stored_in<V: Resource>(self) -> Self {
+        Self { stored: V::VERSION, ..self }
+    }
+
+    /// Serves another version that has only its own hooks, and converts through `From`. Prefer [`Self::spoke`].
+    pub fn version<V: Resource + From<Hub> + Into<Hub>>(self) -> Self {
+        self.with::<V>(None)
+    }
+
+    /// [`Self::version`] and [`Self::stored_in`] together.
     pub fn stored_as<V: Resource + From<Hub> + Into<Hub>>(self) -> Self {
-        Self { stored: V::VERSION, ..self.version::<V>() }
+        self.version::<V>().stored_in::<V>()
+    }
+
+    fn with<V>(mut self, hooks_from: Option<&'static str>) -> Self
+    where
+        V: Resource + TryFrom<Hub, Error: Into<Error>> + TryInto<Hub, Error: Into<Error>>,
+    {
+        self.versions.push(Version {
+            hooks: &Typed::<V>(PhantomData),
+            read: |text| read::object::<V>(text)?.try_into().map_err(Into::into),
+            write: |hub| Ok(serde_json::to_value(V::try_from(hub).map_err(Into::into)?)?),
+            hooks_from,
+        });
+        self
     }
 }
 
@@ -62,13 +85,18 @@ pub(crate) trait Kind {
 
 impl<Hub: Resource> Kind for Api<Hub> {
     fn manifest(&self) -> Value {
+        let describe = |version: &Version<Hub>| {
+            let mut described = version.hooks.manifest(self.stored, self.versions.len() > 1);
+            described["hooksFrom"] = version.hooks_from.into();
+            described
+        };
         json!({
             "group": self.group, "scope": if Hub::NAMESPACED { "Namespaced" } else { "Cluster" },
             "names": {
                 "kind": Hub::KIND, "plural": Hub::PLURAL, "singular": Hub::SINGULAR,
                 "shortNames": Hub::SHORT_NAMES, "categories": Hub::CATEGORIES,
             },
-            "versions": self.versions.iter().map(|version| version.hooks.manifest(self.stored)).collect::<Value>(),
+            "versions": self.versions.iter().map(describe).collect::<Value>(),
         })
     }
 
@@ -143,7 +171,7 @@ fn require_hooks<R: Resource>() {
 /// A [`Resource`], on JSON.
 pub(crate) trait Hooks {
     fn version(&self) -> &'static str;
-    fn manifest(&self, stored: &str) -> Value;
+    fn manifest(&self, stored: &str, is_converted: bool) -> Value;
     fn defaults(&self, object: &str) -> Result<Option<String>>;
     fn prepare(&self, request: &Request, object: &str, old: Option<&str>) -> Result<Option<String>>;
     fn validate(&self, request: &Request, object: &str, old: Option<&str>) -> Result;
@@ -172,7 +200,7 @@ impl<R: Resource> Hooks for Typed<R> {
         R::VERSION
     }
 
-    fn manifest(&self, stored: &str) -> Value {
+    fn manifest(&self, stored: &str, is_converted: bool) -> Value {
         require_hooks::<R>();
         let hooks = R::ADD_THE_HOOKS_ATTRIBUTE
             .iter()
@@ -188,6 +216,7 @@ impl<R: Resource> Hooks for Typed<R> {
                 }),
             },
             "additionalPrinterColumns": R::COLUMNS, "selectableFields": R::SELECTABLE,
+            "checksType": is_converted || !R::ADD_THE_HOOKS_ATTRIBUTE.is_empty() || schema::is_loose::<R>(),
             "hooks": hooks.map(|name| name.replace('_', "-")).collect::<Value>(),
         })
     }
@@ -201,18 +230,18 @@ impl<R: Resource> Hooks for Typed<R> {
     }
 
     fn prepare(&self, request: &Request, object: &str, old: Option<&str>) -> Result<Option<String>> {
-        let old = edit::optional(old)?;
+        let old = read::optional(old)?;
         Ok(edit::change(object, |object: &mut R| object.prepare(old.as_ref(), request))?.1)
     }
 
     fn validate(&self, request: &Request, object: &str, old: Option<&str>) -> Result {
         let mut errors = Errors::default();
-        serde_json::from_str::<R>(object)?.validate(edit::optional(old)?.as_ref(), request, &mut errors)?;
+        read::object::<R>(object)?.validate(read::optional(old)?.as_ref(), request, &mut errors)?;
         errors.into_result()
     }
 
     fn validate_delete(&self, request: &Request, object: &str) -> Result {
-        serde_json::from_str::<R>(object)?.validate_delete(request)
+        read::object::<R>(object)?.validate_delete(request)
     }
 
     fn subresource(
@@ -221,11 +250,11 @@ impl<R: Resource> Hooks for Typed<R> {
         object: &str,
         body: Option<&str>,
     ) -> Result<(Option<Value>, Option<String>)> {
-        edit::change(object, |object: &mut R| object.subresource(request, edit::optional(body)?))
+        edit::change(object, |object: &mut R| object.subresource(request, read::optional(body)?))
     }
 
     fn cells(&self, object: &str) -> Result<String> {
-        let object: R = serde_json::from_str(object)?;
+        let object: R = read::object(object)?;
         let cells = R::COLUMNS
             .iter()
             .filter(|column| column.json_path.is_empty())
@@ -234,6 +263,6 @@ impl<R: Resource> Hooks for Typed<R> {
     }
 
     fn fields(&self, object: &str) -> Result<Vec<(String, String)>> {
-        Ok(computed_fields(&serde_json::from_str::<R>(object)?))
+        Ok(computed_fields(&read::object::<R>(object)?))
     }
 }

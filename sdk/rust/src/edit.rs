@@ -6,16 +6,12 @@ use serde_json::Value;
 
 use crate::Result;
 
-pub fn optional<T: DeserializeOwned>(text: Option<&str>) -> Result<Option<T>> {
-    Ok(text.map(serde_json::from_str).transpose()?)
-}
-
 /// Runs `hook` on the typed object. Returns its result, and the whole object if the hook changed it.
 pub fn change<T: Serialize + DeserializeOwned, R>(
     text: &str,
     hook: impl FnOnce(&mut T) -> Result<R>,
 ) -> Result<(R, Option<String>)> {
-    let mut typed: T = serde_json::from_str(text)?;
+    let mut typed: T = crate::read::object(text)?;
     let before = serde_json::to_value(&typed)?;
     let result = hook(&mut typed)?;
     let after = serde_json::to_value(&typed)?;

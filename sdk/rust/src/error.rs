@@ -24,6 +24,21 @@ impl Error {
         Self::denied(403, why)
     }
 
+    /// A 422 about one field. From a conversion, it says that the other version has no form for the value.
+    pub fn invalid(field: impl Display, value: impl Serialize, why: impl Display) -> Self {
+        let mut errors = Errors::default();
+        errors.invalid(field, value, why);
+        Self::Invalid(errors)
+    }
+
+    /// As a pure hook reports it.
+    pub(crate) fn encode(&self) -> String {
+        match self {
+            Self::Invalid(errors) => serde_json::json!(errors.0).to_string(),
+            other => other.to_string(),
+        }
+    }
+
     /// A refusal with another HTTP status from 400 to 499.
     pub fn denied(code: u16, why: impl Display) -> Self {
         Self::Denied(code, why.to_string())
@@ -45,12 +60,19 @@ impl Display for Error {
     }
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub(crate) struct FieldError {
     pub field: String,
     pub reason: &'static str,
     pub detail: String,
     pub value: Option<String>,
+}
+
+impl Display for FieldError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = [self.field.as_str(), self.value.as_deref().unwrap_or_default(), &self.detail];
+        f.write_str(&parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": "))
+    }
 }
 
 /// What is wrong with an object's fields. A field is named by its path, such as `spec.ports[0].name`.

@@ -8,7 +8,7 @@ use self::bindings::exports::wasm_apiserver::plugin::{
 };
 use self::bindings::wasm_apiserver::plugin::request::Context;
 use self::bindings::wasm_apiserver::plugin::types::{Denial, Failure, FieldError};
-use self::bindings::wasm_apiserver::plugin::{config, log, objects};
+use self::bindings::wasm_apiserver::plugin::{config, guards, log, objects};
 use crate::api::{Hooks, Kind, Outline};
 use crate::{Error, Level, Objects, Plugin, Query, ReadError, Request, Result};
 
@@ -23,6 +23,10 @@ pub(crate) fn config() -> String {
 
 pub(crate) fn log(level: Level, message: &str) {
     log::write([log::Level::Debug, log::Level::Info, log::Level::Warn, log::Level::Error][level as usize], message);
+}
+
+pub(crate) fn guard(name: &str) {
+    guards::guard(name);
 }
 
 fn name(source: &Objects) -> objects::ResourceName {
@@ -97,10 +101,7 @@ impl<D: Define> Guest<D> {
             let (kind, hooks) = find(plugin, group, version, outline.kind)?;
             run(kind, hooks, &outline, object)
         };
-        objects
-            .iter()
-            .map(|object| Self::with(|plugin| one(plugin, object)).map_err(|error| error.to_string()))
-            .collect()
+        objects.iter().map(|object| Self::with(|plugin| one(plugin, object)).map_err(|error| error.encode())).collect()
     }
 
     fn serve<T>(context: &Context, run: impl FnOnce(&Plugin, &Request) -> Result<T>) -> Result<T, Failure> {
@@ -167,14 +168,12 @@ impl<D: Define> conversion::Guest for Guest<D> {
 
 impl<D: Define> admission::Guest for Guest<D> {
     fn mutate(context: &Context, object: String, old: Option<String>) -> Result<Option<String>, Failure> {
-        Self::serve(context, |plugin, request| {
-            plugin.policy.as_ref().map_or(Ok(None), |policy| policy.mutate(request, &object, old.as_deref()))
-        })
+        Self::serve(context, |plugin, request| plugin.policy(request)?.mutate(request, &object, old.as_deref()))
     }
 
     fn validate(context: &Context, object: Option<String>, old: Option<String>) -> Result<(), Failure> {
         Self::serve(context, |plugin, request| {
-            plugin.policy.as_ref().map_or(Ok(()), |policy| policy.validate(request, object.as_deref(), old.as_deref()))
+            plugin.policy(request)?.validate(request, object.as_deref(), old.as_deref())
         })
     }
 }

@@ -41,11 +41,13 @@ mod error;
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]
 pub mod guest;
+pub mod k8s;
 mod metadata;
 mod objects;
 mod path;
 mod plugin;
 mod policy;
+mod read;
 mod request;
 mod resource;
 mod schema;
@@ -82,7 +84,7 @@ pub mod prelude {
 
 /// The operator's config, from any hook.
 pub fn config<C: serde::de::DeserializeOwned>() -> Result<C> {
-    Ok(serde_json::from_str(&host::config())?)
+    read::typed(&host::config()).map_err(|misfit| Error::Broken(misfit.to_string()))
 }
 
 /// How much a log line matters. `Debug` lines show from `--v 3`.

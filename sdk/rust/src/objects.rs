@@ -1,6 +1,6 @@
 use serde::de::DeserializeOwned;
 
-use crate::{ReadError, Resource, host};
+use crate::{AnyObject, ReadError, Resource, host, read};
 
 /// Which objects to list. The default is all of them.
 #[derive(Debug, Clone, Default)]
@@ -47,7 +47,16 @@ pub struct Objects {
 }
 
 fn typed<T: DeserializeOwned>(text: &str) -> Result<T, ReadError> {
-    serde_json::from_str(text).map_err(|error| ReadError::Invalid(format!("an object does not fit its type: {error}")))
+    read::typed(text).map_err(|misfit| {
+        let name = read::typed::<AnyObject>(text).unwrap_or_default().metadata.name;
+        ReadError::Invalid(format!("the object {name:?} does not fit its type: {misfit}"))
+    })
+}
+
+fn is_named(text: &str, (namespace, name): (&str, &str)) -> bool {
+    text.contains(name)
+        && read::typed(text)
+            .is_ok_and(|AnyObject { metadata }| metadata.namespace == namespace && metadata.name == name)
 }
 
 impl Objects {
@@ -71,6 +80,11 @@ impl Objects {
         host::get(self, namespace, name)?.as_deref().map(typed).transpose()
     }
 
+    /// As [`Self::get`], under the name that every SDK has for this order of arguments.
+    pub fn get_in<T: DeserializeOwned>(&self, namespace: &str, name: &str) -> Result<Option<T>, ReadError> {
+        self.get(namespace, name)
+    }
+
     /// The first object that matches.
     pub fn first<T: DeserializeOwned>(&self, query: &Query) -> Result<Option<T>, ReadError> {
         host::list(self, query, 1, "")?.0.first().map(|text| typed(text)).transpose()
@@ -78,11 +92,25 @@ impl Objects {
 
     /// Every object that matches.
     pub fn list<T: DeserializeOwned>(&self, query: &Query) -> Result<Vec<T>, ReadError> {
+        self.list_except(query, None)
+    }
+
+    /// The one that is left out, by namespace and name, need not fit the type.
+    pub(crate) fn list_except<T: DeserializeOwned>(
+        &self,
+        query: &Query,
+        left_out: Option<(&str, &str)>,
+    ) -> Result<Vec<T>, ReadError> {
         let mut all = Vec::new();
         let mut after = String::new();
         loop {
             let (page, next) = host::list(self, query, 0, &after)?;
-            all.extend(page.iter().map(|text| typed(text)).collect::<Result<Vec<T>, _>>()?);
+            all.extend(
+                page.iter()
+                    .filter(|text| !left_out.is_some_and(|own| is_named(text, own)))
+                    .map(|text| typed(text))
+                    .collect::<Result<Vec<T>, _>>()?,
+            );
             if next.is_empty() {
                 return Ok(all);
             }

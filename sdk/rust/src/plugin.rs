@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::api::Kind;
 use crate::policy::Admission;
-use crate::{Api, Policy, Resource, Result, schema};
+use crate::{Api, Error, Policy, Request, Resource, Result, schema};
 
 /// The config of a plugin that has none.
 #[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
@@ -16,7 +16,8 @@ pub struct Plugin {
     name: &'static str,
     version: &'static str,
     pub(crate) kinds: Vec<Box<dyn Kind>>,
-    pub(crate) policy: Option<Box<dyn Admission>>,
+    /// Each with whether its rules include `/scale`, if that has been said.
+    policies: Vec<(Box<dyn Admission>, Option<bool>)>,
     grants: Vec<(String, String)>,
     config_schema: fn() -> Value,
 }
@@ -24,7 +25,14 @@ pub struct Plugin {
 impl Plugin {
     /// A plugin that does nothing yet.
     pub fn new(name: &'static str, version: &'static str) -> Self {
-        Self { name, version, kinds: Vec::new(), policy: None, grants: Vec::new(), config_schema: || Value::Null }
+        Self {
+            name,
+            version,
+            kinds: Vec::new(),
+            policies: Vec::new(),
+            grants: Vec::new(),
+            config_schema: || Value::Null,
+        }
     }
 
     /// Serves a kind.
@@ -33,13 +41,22 @@ impl Plugin {
         self
     }
 
-    /// Judges writes with `policy`.
-    ///
-    /// # Panics
-    /// If the plugin has one already. Operators order and monitor policies plugin by plugin.
-    pub fn admit(mut self, policy: impl Policy) -> Self {
-        assert!(self.policy.replace(Box::new(policy)).is_none(), "a plugin has at most one policy");
+    /// Judges writes with `policy`. A write to `/scale` counts as an update, and the policy sees the object that it
+    /// yields. A plugin may have several policies, which run in the order in which they were added.
+    pub fn enforce(mut self, policy: impl Policy) -> Self {
+        self.policies.push((Box::new(policy), Some(true)));
         self
+    }
+
+    /// As [`Self::enforce`], but a write to `/scale` is seen only by a rule on `plural/scale`, and as a Scale.
+    pub fn admit(mut self, policy: impl Policy) -> Self {
+        self.policies.push((Box::new(policy), None));
+        self
+    }
+
+    pub(crate) fn policy(&self, request: &Request) -> Result<&dyn Admission> {
+        let found = self.policies.get(request.policy).map(|(policy, _)| &**policy);
+        found.ok_or_else(|| Error::Broken(format!("the plugin has no policy {}", request.policy)))
     }
 
     /// Asks the operator for leave to read a resource. `*` stands for all. A plugin can always read its own.
@@ -58,7 +75,7 @@ impl Plugin {
         json!({
             "name": self.name.replace('_', "-"), "version": self.version, "configSchema": (self.config_schema)(),
             "resources": self.kinds.iter().map(|kind| kind.manifest()).collect::<Value>(),
-            "admission": self.policy.iter().flat_map(|policy| policy.manifest()).collect::<Value>(),
+            "admission": self.policies.iter().enumerate().flat_map(|(index, (policy, scale))| policy.manifest(index, *scale)).collect::<Value>(),
             "grants": self.grants.iter().map(|(group, resource)| json!({ "group": group, "resource": resource })).collect::<Value>(),
         })
     }

@@ -29,6 +29,8 @@ pub trait Resource: Serialize + DeserializeOwned + JsonSchema + 'static {
     const CATEGORIES: &[&str] = &[];
     /// False for a version that only stored objects still have.
     const SERVED: bool = true;
+    /// False for a [spoke](crate::Api::spoke) whose writes are not to pass the hub's schema and hooks.
+    const HUB_RULES: bool = true;
     /// Whether `status` is written through `/status`, and only there.
     const STATUS_SUBRESOURCE: bool = false;
     /// The paths of the desired and the observed replica count, to serve `/scale`.

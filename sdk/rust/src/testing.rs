@@ -4,7 +4,8 @@ use std::cell::RefCell;
 
 use serde_json::Value;
 
-use crate::{Level, Objects, Query, ReadError, Resource};
+use crate::k8s::LabelSelector;
+use crate::{Level, Objects, Query, ReadError, Request, Resource};
 
 /// An object for [`serve`]. Any JSON value converts into one.
 pub struct Stored {
@@ -32,6 +33,7 @@ impl From<Value> for Stored {
 
 thread_local! {
     static CONFIG: RefCell<String> = RefCell::new("{}".into());
+    static GUARDS: RefCell<Vec<String>> = RefCell::default();
     static RESOURCES: RefCell<Vec<(Objects, Vec<Stored>)>> = RefCell::default();
 }
 
@@ -54,6 +56,24 @@ pub fn serve_own<R: Resource>(group: &str, objects: &[R]) {
     serve(Objects::of::<R>(group), stored);
 }
 
+/// A request about one of the plugin's own objects, for hooks that read its siblings.
+pub fn request<R: Resource>(group: &str, namespace: &str, name: &str) -> Request {
+    let mut request = Request::default();
+    [request.group, request.version, request.plural, request.kind] =
+        [group, R::VERSION, R::PLURAL, R::KIND].map(String::from);
+    [request.namespace, request.name] = [namespace, name].map(String::from);
+    request
+}
+
+/// The guards that have been named so far.
+pub fn guards() -> Vec<String> {
+    GUARDS.with_borrow(Vec::clone)
+}
+
+pub(crate) fn guard(name: &str) {
+    GUARDS.with_borrow_mut(|guards| guards.push(name.into()));
+}
+
 pub(crate) fn config() -> String {
     CONFIG.with_borrow(String::clone)
 }
@@ -74,27 +94,21 @@ pub(crate) fn get(source: &Objects, namespace: &str, name: &str) -> Result<Optio
     Ok(list(source, &Query::all().namespace(namespace).field("metadata.name", name), 0, "")?.0.pop())
 }
 
-/// Of label selectors, the fake knows only `key` and `key=value`.
 pub(crate) fn list(
     source: &Objects,
     query: &Query,
     _limit: u32,
     _after: &str,
 ) -> Result<(Vec<String>, String), ReadError> {
-    let terms: Vec<&str> = query.labels.iter().flat_map(|selector| selector.split(',')).collect();
-    if let Some(term) = terms.iter().find(|term| term.contains(['!', '(', '<', '>'])) {
-        return Err(ReadError::Invalid(format!("the fake host cannot select by {term:?}")));
-    }
+    let selector: LabelSelector =
+        query.labels.join(",").parse().map_err(|error| ReadError::Invalid(format!("{error}")))?;
     let matches = |Stored { object, fields }: &&Stored| {
         let metadata = &object["metadata"];
-        let labels = &object["metadata"]["labels"];
+        let labels = serde_json::from_value(metadata["labels"].clone()).unwrap_or_default();
         let at = |name: &str| name.split('.').fold(object, |value, step| &value[step]).to_string();
         (query.namespace.is_empty()
             || metadata["namespace"].as_str().is_none_or(|own| own.is_empty() || own == query.namespace))
-            && terms.iter().all(|term| {
-                term.split_once('=')
-                    .map_or(labels.get(term).is_some(), |(key, value)| labels[key] == value.trim_start_matches('='))
-            })
+            && selector.matches(&labels)
             && query.fields.iter().all(|field| fields.contains(field) || at(&field.0).trim_matches('"') == field.1)
     };
     RESOURCES.with_borrow(|resources| {

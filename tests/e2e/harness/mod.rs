@@ -5,6 +5,7 @@ pub mod cluster;
 pub mod peers;
 pub mod probe;
 pub mod webhook;
+pub mod workshop;
 
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};

@@ -47,6 +47,16 @@ pub struct VersionDefinition {
     pub selectable_fields: Vec<SelectableField>,
     /// The plugin hooks that this version has. The host calls no others.
     pub hooks: Vec<Hook>,
+    /// The version whose hooks run too, on each write through this one. Its own name says that none is meant to.
+    pub hooks_from: Option<String>,
+    /// `validate` is called even if it is not among the hooks, to refuse what the plugin's type cannot hold.
+    pub checks_type: bool,
+}
+
+impl VersionDefinition {
+    pub fn calls_validate(&self) -> bool {
+        self.checks_type || self.hooks.contains(&Hook::Validate)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -56,6 +66,17 @@ pub enum Hook {
     Prepare,
     Validate,
     ValidateDelete,
+}
+
+impl Hook {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Defaults => "defaults",
+            Self::Prepare => "prepare",
+            Self::Validate => "validate",
+            Self::ValidateDelete => "validate-delete",
+        }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]

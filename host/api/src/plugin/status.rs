@@ -27,6 +27,9 @@ pub struct PluginStatus {
     pub admission_rules: Option<Vec<AdmissionRule>>,
     #[serde(skip_serializing_if = "is_default")]
     pub migration: Option<Migration>,
+    /// Stored objects that fail the check of a revision that was forced in, until they are repaired or deleted.
+    #[serde(skip_serializing_if = "is_default")]
+    pub data_problems: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub replicas: Vec<ReplicaStatus>,
 }
@@ -96,6 +99,8 @@ pub enum ConditionType {
     Ready,
     /// Behind kube-apiserver: the cluster's users can reach the plugin.
     Available,
+    /// It is false while there are data problems, and absent until there have been some.
+    ObjectsValid,
 }
 
 impl ConditionType {
@@ -103,6 +108,7 @@ impl ConditionType {
         match self {
             Self::Ready => "Ready",
             Self::Available => "Available",
+            Self::ObjectsValid => "ObjectsValid",
         }
     }
 }
@@ -140,6 +146,16 @@ impl PluginStatus {
             Some(old) => *old = condition,
             None => self.conditions.push(condition),
         }
+    }
+
+    pub fn set_data_problems(&mut self, problems: Vec<String>) {
+        if let Some(first) = problems.first() {
+            let message = format!("repair or delete the objects in status.dataProblems, such as {first}");
+            self.set_condition(ConditionType::ObjectsValid, false, "UpgradeWasForced", &message);
+        } else if self.condition(ConditionType::ObjectsValid).is_some() {
+            self.set_condition(ConditionType::ObjectsValid, true, "CheckPassed", "");
+        }
+        self.data_problems = problems;
     }
 
     pub fn is_ready(&self) -> bool {

@@ -9,6 +9,7 @@ mod lists;
 mod ratchet;
 mod rules;
 mod source;
+mod translate;
 mod validate;
 
 use std::sync::OnceLock;
@@ -20,6 +21,7 @@ use self::ratchet::Old;
 use self::rules::{Checker, Counterpart, Rule, RuleSource, Subject};
 pub use self::rules::{Verdict, is_usable_message};
 pub use self::source::SchemaSource;
+pub use self::translate::translate;
 use crate::builtin::Type;
 use crate::cel::Budget;
 use crate::field::Reason;

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::TestServer;
-use api::object::differences;
+use api::object::changes;
 use api::schema::generate::Generator;
 use api::{Json, Result, Status};
-use model::{RequestContext, Served};
+use model::{HookFailure, RequestContext, Served};
 use serde_json::{Value, json};
 use sources::stored_data;
 use store::cache::Object;
@@ -78,16 +78,20 @@ async fn check(
             .map(|(result, object)| result.map_err(|failure| (failure.to_string(), object.clone())))
             .collect::<Result<Vec<_>, _>>()
     };
-    let once = default_all(&sent).await?;
+    let mut once = default_all(&sent).await?;
+    for object in once.iter_mut().filter(|_| served.declared().hooks_from.is_some()) {
+        // A write gets the hub's defaults too. If that fails, so does the validation below.
+        let _ = served.strategy().default(&context.fork(), served, object).await;
+    }
     let twice = default_all(&once).await?;
     let mut accepted = Vec::new();
     for (once, twice) in once.into_iter().zip(twice) {
         if once != twice {
-            return Err((format!("defaulting it again changes {}", differences(&once, &twice).join(", ")), once));
+            return Err((format!("defaulting it again changes {}", changes(&once, &twice).join(", ")), once));
         }
         match stored_data::validate(context, served, &stored, &once).await {
             Ok(()) => accepted.push(once),
-            Err(failure) if failure.is_broken() => return Err((failure.to_string(), once)),
+            Err(failure @ HookFailure::Broken(_)) => return Err((failure.to_string(), once)),
             Err(_) => {}
         }
     }

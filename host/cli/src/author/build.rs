@@ -15,9 +15,13 @@ pub async fn component(dir: &Path) -> Result<(Vec<u8>, Manifest)> {
     let bytes = tokio::task::spawn_blocking(move || language.build(&dir)).await??;
     let manifest = super::inspect::describe(&bytes).await.context("the plugin would be refused")?;
     if !manifest.mistakes.is_empty() {
-        bail!("the plugin would refuse good objects:\n  {}", manifest.mistakes.join("\n  "));
+        bail!(
+            "the plugin would refuse good objects, or ignore a part of its schema:\n  {}",
+            manifest.mistakes.join("\n  ")
+        );
     }
-    manifest.schema_warnings().for_each(|warning| complain(format!("warning: {warning}")));
+    let warnings = manifest.schema_warnings().chain(manifest.loopholes(std::iter::empty()));
+    warnings.for_each(|warning| complain(format!("warning: {warning}")));
     Ok((bytes, manifest))
 }
 

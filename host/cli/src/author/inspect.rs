@@ -22,9 +22,12 @@ pub async fn describe(bytes: &[u8]) -> Result<Manifest> {
     manifest.map_err(anyhow::Error::msg)
 }
 
-pub async fn run(file: &Path) -> Result<()> {
+pub async fn run(file: &Path, as_crds: bool) -> Result<()> {
     let bytes = std::fs::read(file).with_context(|| file.display().to_string())?;
     let manifest = describe(&bytes).await.with_context(|| file.display().to_string())?;
+    if as_crds {
+        return super::crds::print(&manifest);
+    }
     let line = |label: &str, text: String| say(format!("{label:11}{text}"));
     line("Name:", format!("{} {}", manifest.name, manifest.version));
     line("Size:", format!("{} KiB", bytes.len() / 1024));
@@ -33,7 +36,9 @@ pub async fn run(file: &Path) -> Result<()> {
     for definition in &manifest.resources {
         line("Resource:", format!("{} ({}, {})", definition.full_name(), definition.names.kind, definition.scope));
         for version in &definition.versions {
-            let hooks = version.hooks.iter().map(|hook| serde_json::json!(hook).text().to_owned());
+            let hooks = version.hooks.iter().map(|hook| hook.as_str().to_owned());
+            let hub = version.hooks_from.iter().filter(|hub| **hub != version.name);
+            let hooks = hooks.chain(hub.map(|hub| format!("the rules of {hub}")));
             let subresources = version.subresources.custom.iter().map(|custom| format!("/{}", custom.name));
             let columns = version
                 .additional_printer_columns

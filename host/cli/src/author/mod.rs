@@ -2,6 +2,7 @@
 
 mod build;
 mod cases;
+mod crds;
 mod dev;
 mod from_crd;
 mod inspect;
@@ -39,7 +40,12 @@ pub enum Command {
     /// Build a plugin, run the cases in DIR/tests/*.yaml, and check its defaults and conversions on generated objects
     Test(test::Test),
     /// Show a local component's resources, hooks, grants and size
-    Inspect { file: PathBuf },
+    Inspect {
+        file: PathBuf,
+        /// Print its resources as CustomResourceDefinitions, for client generators and editors
+        #[arg(long)]
+        crds: bool,
+    },
     /// Serve a plugin on a scratch server, and rebuild and swap it whenever a file is saved
     Dev(dev::Dev),
 }
@@ -50,7 +56,7 @@ impl Command {
             Self::New { dir, lang, from_crd } => scaffold::run(&dir, lang, from_crd.as_deref()),
             Self::Build { dir, output } => build::run(&dir, output).await,
             Self::Test(test) => test.run().await,
-            Self::Inspect { file } => inspect::run(&file).await,
+            Self::Inspect { file, crds } => inspect::run(&file, crds).await,
             Self::Dev(dev) => dev.run().await,
         }
     }

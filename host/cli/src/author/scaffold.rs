@@ -31,8 +31,8 @@ pub fn run(dir: &Path, language: Language, crds: Option<&Path>) -> Result<()> {
         .transpose()?;
 
     let fill = |text: &str| text.replace("PLUGIN-NAME", &name).replace("SOURCE-FILE", language.source());
-    let template = language.template().map(|(path, text)| (path.trim_end_matches(".in"), fill(text)));
-    for (path, text) in template.chain([(".gitignore", IGNORED.into())]).chain(generated.into_iter().flatten()) {
+    let template = language.template().map(|(path, text)| (path.trim_end_matches(".in").to_owned(), fill(text)));
+    for (path, text) in template.chain([(".gitignore".into(), IGNORED.into())]).chain(generated.into_iter().flatten()) {
         write(&dir.join(path), text.as_bytes())?;
     }
     language.write_sdk(dir)?;

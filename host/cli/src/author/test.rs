@@ -9,6 +9,7 @@ use clap::Args;
 use serde_json::Value;
 
 use super::cases::{self, Case};
+use super::language::Language;
 use super::{build, scratch};
 use crate::terminal::say;
 
@@ -25,6 +26,9 @@ pub struct Test {
     /// Run only the cases whose names contain this
     #[arg(long, value_name = "TEXT")]
     only: Option<String>,
+    /// Run the plugin's unit tests, with cargo, pytest or Node.js, in place of its cases
+    #[arg(long, conflicts_with_all = ["component", "with", "only"])]
+    unit: bool,
 }
 
 fn read_cases(dir: &Path) -> Result<Vec<Case>> {
@@ -68,6 +72,9 @@ fn report_findings(Findings { subject, generated, valid, failure }: Findings) ->
 
 impl Test {
     pub async fn run(self) -> Result<()> {
+        if self.unit {
+            return Language::of(&self.dir)?.unit_test(&std::path::absolute(&self.dir)?);
+        }
         let mut cases = read_cases(&self.dir)?;
         if let Some(part) = &self.only {
             cases.retain(|case| case.name.contains(part));

@@ -89,6 +89,13 @@ impl Admission for Quotas {
         if names.is_empty() || target.stored().is_some() {
             return Ok(());
         }
+        // Of a guarded create's attempts, only the first to go on to the store is counted.
+        write.context.release_held();
+        if let Some(guards) = write.guards
+            && (guards.has_reached_store() || !guards.take_turns().await)
+        {
+            return Ok(());
+        }
         Box::pin(self.charge(write, names, &counter)).await
     }
 }

@@ -10,6 +10,16 @@ pub trait Admission: Send + Sync {
     /// What `--disable-admission-plugins` calls it.
     fn name(&self) -> &str;
 
+    /// Whether it may name guards, so that a create must be ready to start again.
+    fn may_guard(&self) -> bool {
+        false
+    }
+
+    /// Whether it is also shown the object that a write to `/scale` yields.
+    fn sees_scaled_objects(&self) -> bool {
+        false
+    }
+
     /// Runs before validation. Returns whether it changed the object.
     async fn mutate(&self, _write: &Attributes<'_>, _object: &mut Value) -> Result<bool> {
         Ok(false)

@@ -7,6 +7,7 @@ mod absence;
 mod admission;
 mod context;
 mod documents;
+mod placeholder;
 mod resource;
 mod select;
 mod served;

@@ -158,6 +158,8 @@ impl Served {
             let computed =
                 if is_computed { self.strategy().fields(&values).await } else { vec![Ok(Vec::new()); values.len()] };
             for ((object, value), computed) in batch.iter().zip(&values).zip(computed) {
+                let computed = computed
+                    .or_else(|failure| if self.blames_object(&failure, value) { Ok(Vec::new()) } else { Err(failure) });
                 let mut fields = computed.map_err(Status::from).map_err(|status| Status {
                     message: format!("{}: {status}", self.subject(&object.key)),
                     ..status

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::resource::Version;
 use super::{Resource, Strategy};
+use crate::HookFailure;
 
 /// A resource in one version.
 #[derive(Clone)]
@@ -82,6 +83,18 @@ impl Served {
     /// The subject of a 422, which names the kind, not the resource.
     pub fn invalid_subject<'a>(&'a self, name: &'a str) -> Subject<'a> {
         Subject { group: self.group(), kind: self.kind(), name }
+    }
+
+    /// The fields in which an object breaks the schema, as a stored one may after a forced upgrade.
+    pub fn misfits(&self, object: &Value) -> Vec<String> {
+        let mut errors = api::FieldErrors::default();
+        self.schema().validate(object, None, &mut errors);
+        errors.0.into_iter().map(|error| error.field).collect()
+    }
+
+    /// Whether a hook failed because it could not be expected to read this object.
+    pub fn blames_object(&self, failure: &HookFailure, object: &Value) -> bool {
+        matches!(failure, HookFailure::Unreadable(_)) || (failure.is_broken() && !self.misfits(object).is_empty())
     }
 
     /// Drops unknown fields, and returns their paths. It fails on what cannot be decoded at all.

@@ -53,6 +53,11 @@ pub trait Strategy: Send + Sync {
         false
     }
 
+    /// Whether its hooks may name guards, so that a create must be ready to start again.
+    fn may_guard(&self) -> bool {
+        false
+    }
+
     async fn default(&self, _context: &RequestContext, _served: &Served, _object: &mut Value) -> HookResult<()> {
         Ok(())
     }

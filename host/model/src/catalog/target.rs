@@ -6,8 +6,8 @@ use api::cel::Budget;
 use api::{FieldErrors, Json, Operation, Subresource};
 use serde_json::Value;
 
-use super::{RequestContext, Served};
-use crate::{HookFailure, HookResult};
+use super::{Origin, RequestContext, Served};
+use crate::{Guards, HookFailure, HookResult};
 
 /// An object, one of its subresources, or with no name, a collection.
 #[derive(Clone)]
@@ -85,9 +85,31 @@ pub struct Attributes<'a> {
     pub operation: Operation,
     pub old: Option<&'a Value>,
     pub dry_run: bool,
+    /// None where no write follows, or another server makes it.
+    pub guards: Option<&'a Guards<'a>>,
 }
 
-impl Attributes<'_> {
+impl<'a> Attributes<'a> {
+    pub fn new(context: &'a RequestContext, target: &'a Target, operation: Operation) -> Self {
+        Self { context, target, operation, old: None, dry_run: false, guards: None }
+    }
+
+    /// Admission sees a write to `/scale` twice: as a Scale, and then as the object that results. This is the second.
+    pub fn is_scaled_object(&self) -> bool {
+        let served = &self.target.served;
+        self.target.subresource == Subresource::Scale
+            && served.resource.origin != Origin::Foreign
+            && self.old.is_some_and(|old| old["apiVersion"] == served.api_version())
+    }
+
+    /// What the store is to check. None if the write must be tried again. It may wait for other writes.
+    pub async fn guards_for_commit(&self) -> Option<store::Guards> {
+        match self.guards {
+            Some(guards) => guards.for_commit().await,
+            None => Some(store::Guards::default()),
+        }
+    }
+
     /// A typed hook cannot read an object that breaks its schema. The client then gets the schema's errors, which say
     /// what to mend, in place of the hook's crash.
     pub fn prefer_schema_errors(&self, object: &Value, failure: HookFailure) -> HookFailure {

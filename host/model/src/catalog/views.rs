@@ -71,8 +71,10 @@ impl Served {
         }
     }
 
+    /// The whole object, for a write to start from.
     pub async fn read(&self, object: &Arc<Object>) -> HookResult<Value> {
-        json::parse_stored(&self.view(object).await?.0).map_err(HookFailure::Broken)
+        let value = json::parse_stored(&self.view(object).await?.0).map_err(HookFailure::Broken)?;
+        self.refuse_placeholder(object, &value).map(|()| value)
     }
 
     /// Every object's view, or the error of the first that has none.
@@ -122,6 +124,7 @@ impl Served {
             };
             for (index, result) in indexes.into_iter().zip(converted) {
                 let object = &batch[index];
+                let result = result.or_else(|failure| self.placeholder(object, &failure).ok_or(failure));
                 results[index] =
                     Some(result.map(|value| self.cache_view(object, &value)).map_err(|failure| match failure {
                         HookFailure::Broken(cause) => self.unreadable(object, &cause),

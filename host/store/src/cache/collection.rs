@@ -101,7 +101,12 @@ impl Collection {
 
     /// Every event up to this revision has been applied, and handed to the watchers.
     pub fn revision(&self) -> Revision {
-        self.head.load(Ordering::Acquire).max(self.changed_at())
+        self.cache_revision().max(self.changed_at())
+    }
+
+    /// Every collection of the cache has all the changes up to this revision.
+    pub fn cache_revision(&self) -> Revision {
+        self.head.load(Ordering::Acquire)
     }
 
     pub fn get(&self, key: &str) -> Option<Arc<Object>> {

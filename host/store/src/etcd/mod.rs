@@ -5,6 +5,7 @@
 
 mod endpoints;
 mod follow;
+mod guards;
 mod keyspace;
 
 use std::collections::HashMap;
@@ -13,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use etcd_client::{Compare, CompareOp, GetOptions, PutOptions, Txn, TxnOp};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Notify, mpsc, oneshot};
 
 use self::endpoints::Endpoints;
 pub use self::endpoints::{Tls, TlsSource};
@@ -46,6 +47,7 @@ pub struct Etcd {
     barriers: mpsc::UnboundedSender<oneshot::Sender<Result<Revision>>>,
     /// By time to live.
     leases: parking_lot::Mutex<HashMap<Duration, Lease>>,
+    guards_used: Arc<Notify>,
 }
 
 impl Etcd {
@@ -56,12 +58,19 @@ impl Etcd {
         let following = Arc::new(Following::new(keyspace.clone()));
         let (barriers, waiting) = mpsc::unbounded_channel();
         tokio::spawn(serve_barriers(following.clone(), waiting));
-        let store = Self { keyspace, following, barriers, leases: parking_lot::Mutex::default() };
+        let store =
+            Self { keyspace, following, barriers, leases: parking_lot::Mutex::default(), guards_used: Arc::default() };
         store.read_format().await?;
+        tokio::spawn(guards::keep_sweeping(Arc::downgrade(&store.keyspace), store.guards_used.clone()));
         if !settings.compaction_interval.is_zero() {
             tokio::spawn(compact(Arc::downgrade(&store.keyspace), settings.compaction_interval));
         }
         Ok(store)
+    }
+
+    /// Deletes the keys that guards have left. The store does this by itself, a minute after they were used.
+    pub async fn sweep_guards(&self) -> Result<()> {
+        guards::sweep(&self.keyspace).await
     }
 
     async fn read_format(&self) -> Result<()> {
@@ -99,6 +108,11 @@ impl Etcd {
         };
         let mut comparisons = vec![is_at(&write.key, write.expected)];
         comparisons.extend(write.preconditions.iter().map(|other| is_at(&other.key, other.revision)));
+        comparisons.extend(guards::comparisons(keyspace, &write.guards));
+        let operations: Vec<TxnOp> = operations.into_iter().chain(guards::touches(keyspace, &write.guards)).collect();
+        if !write.guards.names.is_empty() {
+            self.guards_used.notify_one();
+        }
         let transaction = Txn::new().when(comparisons).and_then(operations);
         let reply = keyspace.endpoints.write(|client| async move { client.kv_client().txn(transaction).await }).await?;
         reply.succeeded().then(|| header_revision(reply.header()) + keyspace.offset()).ok_or(Error::Conflict)

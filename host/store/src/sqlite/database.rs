@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use rusqlite::{Connection, ErrorCode, OptionalExtension, params};
 
+use super::guards::GuardTable;
 use crate::{BLOB_PREFIX, Change, Entry, Error, FORMAT_VERSION, Follower, Precondition, Result, Revision, Write};
 
 /// `counter` remembers revisions that no entry holds any more, so that none is ever used twice.
@@ -42,6 +43,7 @@ pub struct Database {
     /// The revision at the last checkpoint.
     checkpointed: Revision,
     followers: Vec<Arc<dyn Follower>>,
+    guards: GuardTable,
 }
 
 fn seconds_from_now(delay: Duration) -> i64 {
@@ -61,7 +63,7 @@ impl Database {
         }
         let highest = "SELECT max(revision) FROM (SELECT revision FROM counter UNION ALL SELECT revision FROM entries)";
         let revision = connection.query_row(highest, [], |row| row.get(0))?;
-        Ok(Self { connection, revision, checkpointed: revision, followers: Vec::new() })
+        Ok(Self { connection, revision, checkpointed: revision, followers: Vec::new(), guards: GuardTable::default() })
     }
 
     pub fn select(&self, condition: &'static str, key: &str) -> Result<Vec<Entry>> {
@@ -141,6 +143,7 @@ impl Database {
             Err(error) => {
                 // SQLite may already have rolled back by itself.
                 let _ = self.connection.execute_batch("ROLLBACK");
+                self.guards.roll_back_to(self.revision);
                 return vec![Err(error); writes.len()];
             }
         };
@@ -164,15 +167,15 @@ impl Database {
         Ok(true)
     }
 
-    fn transact(&self, writes: &[Write]) -> Result<Vec<Option<Revision>>> {
+    fn transact(&mut self, writes: &[Write]) -> Result<Vec<Option<Revision>>> {
         let execute = |sql: &str, values: &[&dyn rusqlite::ToSql]| self.connection.prepare_cached(sql)?.execute(values);
         execute("BEGIN IMMEDIATE", &[])?;
         let mut revisions = Vec::with_capacity(writes.len());
         let mut next = self.revision + 1;
-        for Write { key, value, expected, ttl, preconditions } in writes {
+        for Write { key, value, expected, ttl, preconditions, guards } in writes {
             let expires = ttl.map(seconds_from_now);
             let changed = match (value.as_deref(), expected) {
-                _ if !self.all_hold(preconditions)? => 0,
+                _ if !self.guards.admits(guards) || !self.all_hold(preconditions)? => 0,
                 (None, _) => execute("DELETE FROM entries WHERE key = ?1 AND revision = ?2", params![key, expected])?,
                 (Some(value), 0) => execute(
                     "INSERT OR IGNORE INTO entries VALUES (?1, ?2, ?3, ?4)",
@@ -183,6 +186,9 @@ impl Database {
                     params![key, next, expires, value, expected],
                 )?,
             };
+            if changed == 1 {
+                self.guards.record(guards, next);
+            }
             revisions.push((changed == 1).then_some(next));
             next += i64::from(changed == 1);
         }

@@ -2,6 +2,7 @@
 
 mod batch;
 mod database;
+mod guards;
 
 use std::path::Path;
 use std::sync::atomic::AtomicUsize;

@@ -7,7 +7,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::store::cache::{Cache, Collection, Delivery, Scope};
-use super::store::{Error, Precondition, Store, Write};
+use super::store::{Error, Guards, MAX_GUARDS, Precondition, Store, Write};
 
 const OBJECT: &str = r#"{"metadata":{}}"#;
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -23,6 +23,7 @@ const SCENARIOS: &[(&str, Scenario)] = scenarios![
     exactly_one_of_several_creates_wins,
     a_write_at_the_wrong_revision_is_a_conflict,
     a_write_holds_only_while_its_preconditions_do,
+    of_two_writes_from_one_view_only_one_passes_a_guard,
     a_follower_gets_each_change_in_order,
     blobs_are_kept_out_of_followers_and_dumps,
     a_watcher_that_takes_nothing_is_closed,
@@ -145,4 +146,26 @@ async fn a_write_holds_only_while_its_preconditions_do(store: Arc<dyn Store>) {
         assert_eq!(outcome.err(), (!holds).then_some(Error::Conflict), "{name} at {revision}");
         assert_eq!(store.get(&key).await.unwrap().is_some(), holds);
     }
+}
+
+pub fn guarded(write: Write, names: &[&str], seen: i64) -> Write {
+    Write { guards: Guards { names: names.iter().map(|&name| name.into()).collect(), seen }, ..write }
+}
+
+async fn of_two_writes_from_one_view_only_one_passes_a_guard(store: Arc<dyn Store>) {
+    let (cache, _) = follow(&*store).await;
+    let put = |name: &str| Write::put(format!("g/r/{name}"), OBJECT, 0);
+    let seen = store.commit(put("first")).await.unwrap();
+    let racers = ["a", "b", "c"].map(|name| store.commit(guarded(put(name), &["quota", name], seen)));
+    let won: Vec<_> = futures::future::join_all(racers).await.into_iter().flatten().collect();
+    assert_eq!(won.len(), 1);
+    let delete = |seen| store.commit(guarded(Write::delete("g/r/first", seen), &["quota"], won[0]));
+    // A write that fails leaves the guard as it was.
+    assert_eq!(delete(seen - 1).await, Err(Error::Conflict));
+    let deleted = delete(seen).await.unwrap();
+    assert_eq!(store.commit(guarded(put("late"), &["quota"], won[0])).await, Err(Error::Conflict));
+    let names: Vec<String> = (0..MAX_GUARDS).map(|index| index.to_string()).collect();
+    store.commit(guarded(put("many"), &names.iter().map(String::as_str).collect::<Vec<_>>(), deleted)).await.unwrap();
+    catch_up(&*store, &cache).await;
+    assert_eq!((cache.collections().len(), store.dump().await.unwrap().1.len()), (1, 2));
 }

@@ -10,14 +10,14 @@ use exports::wasm_apiserver::plugin::{admission, columns, conversion, defaults, 
 use serde_json::{Value, json};
 use wasm_apiserver::plugin::request::Context;
 use wasm_apiserver::plugin::types::{Denial, Failure};
-use wasm_apiserver::plugin::{config, log, objects};
+use wasm_apiserver::plugin::{config, guards, log, objects};
 
 wit_bindgen::generate!({
     path: "../../../wit",
-    inline: "package test:probe; world probe { include wasm-apiserver:plugin/base@1.0.0; export wasm-apiserver:plugin/defaults@1.0.0;
-        export wasm-apiserver:plugin/strategy@1.0.0;
-        export wasm-apiserver:plugin/conversion@1.0.0; export wasm-apiserver:plugin/admission@1.0.0;
-        export wasm-apiserver:plugin/subresources@1.0.0; export wasm-apiserver:plugin/columns@1.0.0; }",
+    inline: "package test:probe; world probe { include wasm-apiserver:plugin/base@1.1.0; export wasm-apiserver:plugin/defaults@1.1.0;
+        export wasm-apiserver:plugin/strategy@1.1.0;
+        export wasm-apiserver:plugin/conversion@1.1.0; export wasm-apiserver:plugin/admission@1.1.0;
+        export wasm-apiserver:plugin/subresources@1.1.0; export wasm-apiserver:plugin/columns@1.1.0; }",
     world: "test:probe/probe",
     generate_all,
 });
@@ -60,6 +60,7 @@ fn act(hook: &str, text: &str) -> Result<Option<String>, Failure> {
             log::write(log::Level::Info, "awaiting the ConfigMap go");
             while matches!(objects::get(&maps, "default", "go"), Ok(None)) {}
         }
+        "overguard" => (0..101).for_each(|index| guards::guard(&index.to_string())),
         "status" if object["status"]["phase"].is_null() => object["status"]["phase"] = "New".into(),
         key @ ("name" | "uid") => object["metadata"][key] = "forged".into(),
         "stamp" => object["metadata"]["annotations"]["stamped"] = "yes".into(),

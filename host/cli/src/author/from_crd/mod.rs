@@ -1,6 +1,9 @@
 //! `plugin new --from-crd`: source code that serves the same API as some CRDs.
 
+mod example;
 mod js;
+mod modules;
+mod naming;
 mod python;
 mod rust;
 mod types;
@@ -8,44 +11,51 @@ mod types;
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use api::cel::Budget;
-use api::definition::{Definition, Dialect, VersionDefinition};
+use api::Json;
+use api::definition::{Definition, Dialect, ScalePaths, VersionDefinition};
 use api::encoding::yaml;
-use api::schema::Schema;
 use api::schema::check::Findings;
-use api::schema::generate::Generator;
-use api::{FieldErrors, Json};
 use serde_json::{Value, json};
 
+use self::types::Types;
 use super::language::Language;
 use crate::terminal::complain;
 
-/// How many made-up objects are tried as the example.
-const EXAMPLE_ATTEMPTS: usize = 300;
+/// A list or a map that is longer than this is written on several lines.
+const LITERAL_WIDTH: usize = 80;
 
-/// Names that the SDKs and the languages have a use for.
-const TAKEN: &str = "Annotated Any AnyObject Api Box Column Deserialize Error Errors Field From JsonSchema Metadata None Object Objects Operation \
-    Option Plugin Policy Query Request Resource Result Rule Selectable Self Serialize String Subresource Value Vec";
+/// Paths, and the contents of the files at them.
+type Files = Vec<(String, String)>;
 
-/// The paths and contents of the files that differ from the template's.
-pub fn files(path: &Path, language: Language, plugin: &str) -> Result<[(&'static str, String); 3]> {
+/// The files that differ from the template's.
+pub fn files(path: &Path, language: Language, plugin: &str) -> Result<Files> {
     let definitions = read(path)?;
-    let source = match language {
-        Language::Rust => rust::source(&definitions),
-        Language::Python => python::source(&definitions, plugin),
-        Language::Js => js::source(&definitions, plugin),
+    let types = Types::of(&definitions);
+    let mut files = match language {
+        Language::Rust => rust::files(&types),
+        Language::Python => python::files(&types, plugin),
+        Language::Js => js::files(&types, plugin),
     };
-    let examples: Vec<(Value, bool)> = definitions.iter().map(example).collect();
+    let examples: Vec<(Value, bool)> = definitions.iter().map(example::example).collect();
+    for (object, _) in examples.iter().filter(|(_, is_valid)| !is_valid) {
+        complain(format!(
+            "warning: no valid {} could be made up: edit example.yaml before you apply it",
+            object["kind"].text()
+        ));
+    }
     let case = |(object, is_valid): &(Value, bool)| {
         let (name, verb) = if *is_valid { ("can be created", "create") } else { ("can be listed", "list") };
         json!({ "name": format!("a {} {name}", object["kind"].text()), "request": { "verb": verb, "object": object } })
     };
     let encode = |value: &Value| yaml::encode(value).map_err(anyhow::Error::msg);
-    Ok([
-        (language.source(), source),
-        ("example.yaml", examples.iter().map(|(object, _)| encode(object)).collect::<Result<Vec<_>>>()?.join("---\n")),
-        ("tests/cases.yaml", encode(&examples.iter().map(case).collect())?),
-    ])
+    files.extend([
+        (
+            "example.yaml".into(),
+            examples.iter().map(|(object, _)| encode(object)).collect::<Result<Vec<_>>>()?.join("---\n"),
+        ),
+        ("tests/cases.yaml".into(), encode(&examples.iter().map(case).collect())?),
+    ]);
+    Ok(files)
 }
 
 /// Each definition has its stored version first, as the hub.
@@ -84,55 +94,19 @@ fn read(path: &Path) -> Result<Vec<Definition>> {
     if definitions.is_empty() { bail!("it holds no CustomResourceDefinition") } else { Ok(definitions) }
 }
 
-/// A small object, and whether it is valid.
-fn example(definition: &Definition) -> (Value, bool) {
-    let version = definition.versions.iter().find(|version| version.served).unwrap_or(&definition.versions[0]);
-    let source = &version.schema.parse();
-    let schema = Schema::compile(source, Dialect::Plugin);
-    let mut generator = Generator::new(source, &[], 1);
-    let candidates = (0..EXAMPLE_ATTEMPTS).map(|_| {
-        let mut object = generator.object();
-        let mut errors = FieldErrors::default();
-        object.unset("status");
-        object.set("apiVersion", api::object::api_version(&definition.group, &version.name));
-        object.set("kind", definition.names.kind.as_str());
-        object.set("metadata", json!({ "name": "first" }));
-        let mut defaulted = object.clone();
-        schema.apply_defaults(&mut defaulted);
-        schema.validate(&defaulted, None, &mut errors);
-        errors.extend(schema.validate_rules(&defaulted, None, &errors, &mut Budget::default()).errors);
-        (object, errors.is_empty())
-    });
-    let best = candidates
-        .min_by_key(|(object, is_valid)| (!is_valid, object["spec"].is_null(), object.to_string().len()))
-        .unwrap_or_default();
-    if !best.1 || (best.0["spec"].is_null() && source["properties"]["spec"].is_object()) {
-        complain(format!(
-            "warning: no valid {} could be made up: edit example.yaml before you apply it",
-            definition.names.kind
-        ));
-    }
-    best
-}
-
-/// A version's type is named after the kind, and after the version too where there are several.
-fn type_name(definition: &Definition, version: &VersionDefinition) -> String {
-    let suffix = if definition.versions.len() > 1 { version.name.as_str() } else { "" };
-    let name = types::pascal_case(&format!("{} {suffix}", definition.names.kind));
-    if TAKEN.split_whitespace().any(|taken| taken == name) { name + "Kind" } else { name }
+/// As a CRD has them.
+pub fn scale_paths(paths: &ScalePaths) -> Value {
+    let mut scale =
+        json!({ "specReplicasPath": paths.spec_replicas_path, "statusReplicasPath": paths.status_replicas_path });
+    scale.set("labelSelectorPath", paths.label_selector_path.clone());
+    scale
 }
 
 /// A version's settings, under the names that the JavaScript SDK has for them. Null stands for a default.
 fn settings(definition: &Definition, version: &VersionDefinition) -> Value {
-    let scale = version.subresources.scale.as_ref().map(|paths| {
-        let mut scale =
-            json!({ "specReplicasPath": paths.spec_replicas_path, "statusReplicasPath": paths.status_replicas_path });
-        scale.set("labelSelectorPath", paths.label_selector_path.clone());
-        scale
-    });
     let mut settings = json!({});
     settings.set("status", version.subresources.status.as_ref().map(|_| true));
-    settings.set("scale", scale);
+    settings.set("scale", version.subresources.scale.as_ref().map(scale_paths));
     settings.set("deprecated", definition.deprecation_warning(version));
     settings.set("served", (!version.served).then_some(false));
     settings.set_list(
@@ -157,14 +131,26 @@ fn names(definition: &Definition) -> Value {
 /// JSON as source code, in a language that spells scalars its own way.
 fn literal(value: &Value, scalar: fn(&Value) -> String) -> String {
     match value {
-        Value::Array(items) => {
-            format!("[{}]", items.iter().map(|item| literal(item, scalar)).collect::<Vec<_>>().join(", "))
-        }
+        Value::Array(items) => enclosed(["[", "]"], items.iter().map(|item| literal(item, scalar)).collect()),
         Value::Object(map) => {
             let members =
                 map.iter().map(|(key, inner)| format!("{}: {}", scalar(&key.as_str().into()), literal(inner, scalar)));
-            format!("{{{}}}", members.collect::<Vec<_>>().join(", "))
+            enclosed(["{", "}"], members.collect())
         }
         other => scalar(other),
     }
+}
+
+/// The parts between brackets: on one line if they fit, and otherwise on one each.
+fn enclosed([open, close]: [&str; 2], parts: Vec<String>) -> String {
+    match parts.join(", ") {
+        line if line.len() <= LITERAL_WIDTH && !line.contains('\n') => format!("{open}{line}{close}"),
+        // A bracket that opens a block of its own need not be on a line of its own.
+        line if parts.len() == 1 && line.contains('\n') && open.ends_with('(') => format!("{open}{line}{close}"),
+        _ => format!("{open}\n{}{close}", indented(&parts.iter().map(|part| format!("{part},\n")).collect::<String>())),
+    }
+}
+
+fn indented(code: &str) -> String {
+    code.lines().map(|line| format!("    {line}\n")).collect()
 }

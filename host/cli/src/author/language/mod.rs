@@ -23,6 +23,8 @@ pub type Files = &'static [(&'static str, &'static str)];
 /// In a plugin's folder: its tools, the SDK and whatever is built. It can be deleted at any time.
 pub const BUILD_DIR: &str = ".build";
 
+const UNIT_TESTS_FAILED: &str = "the unit tests failed";
+
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Language {
     Rust,
@@ -74,6 +76,15 @@ impl Language {
             .map(|(path, text)| (place.join(path), *text))
             .chain(wit)
             .try_for_each(|(path, text)| write(&path, text.as_bytes()))
+    }
+
+    /// `dir` is absolute.
+    pub fn unit_test(self, dir: &Path) -> Result<()> {
+        match self {
+            Self::Rust => rust::unit_test(dir),
+            Self::Python => self.write_sdk(dir).and_then(|()| python::unit_test(dir)),
+            Self::Js => self.write_sdk(dir).and_then(|()| js::unit_test(dir)),
+        }
     }
 
     /// `dir` is absolute.

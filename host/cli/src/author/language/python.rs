@@ -3,17 +3,28 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::{BUILD_DIR, Files, componentize_once, install_once, run, sources};
+use super::{BUILD_DIR, Files, UNIT_TESTS_FAILED, componentize_once, install_once, run, sources};
 
 pub const SDK: Files = files!("/../../sdk/python/wasm_apiserver/": "py.typed", "__init__.py", "errors.py", "guest.py", "host.py",
-    "plugin.py", "policy.py", "request.py", "resource.py", "schema.py");
+    "plugin.py", "policy.py", "request.py", "resource.py", "schema.py", "field.py", "values.py", "fake.py", "testing.py",
+    "k8s/__init__.py", "k8s/conditions.py", "k8s/quantity.py", "k8s/references.py", "k8s/selector.py", "k8s/times.py");
 pub const TEMPLATE: Files = files!("/template/python/": "plugin.py", "pyproject.toml");
 
 const COMPONENTIZE: &str = "componentize-py==0.25.1";
 const HINT: &str = "install Python 3.9 or later with pip, or set PYTHON to one";
 
+fn python() -> Command {
+    Command::new(std::env::var_os("PYTHON").unwrap_or("python3".into()))
+}
+
+pub fn unit_test(dir: &Path) -> Result<()> {
+    let paths =
+        std::env::join_paths([dir.into(), dir.join(BUILD_DIR).join("sdk"), dir.join(BUILD_DIR).join("packages")])?;
+    let failure = format!("{UNIT_TESTS_FAILED}, or cannot run: they need Python 3.11 or later, with pytest");
+    run(python().current_dir(dir).env("PYTHONPATH", paths).args(["-m", "pytest"]), HINT, &failure)
+}
+
 pub fn build(dir: &Path, output: &Path) -> Result<()> {
-    let python = || Command::new(std::env::var_os("PYTHON").unwrap_or("python3".into()));
     let pip = |place: &Path, words: &[&str]| {
         let mut pip = python();
         pip.current_dir(dir).args([

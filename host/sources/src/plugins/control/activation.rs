@@ -45,7 +45,17 @@ pub struct Accepted<'a> {
     pub candidate: Arc<LoadedPlugin>,
     /// It is served all the same, and is not ready.
     pub revoked_grants: Option<Refusal>,
+    /// What `spec.force` has overridden.
+    pub data_problems: Vec<String>,
     pub lock: tokio::sync::MutexGuard<'a, ()>,
+}
+
+/// How far the rounds of a check have got.
+#[derive(Default)]
+struct Progress {
+    since: store::Revision,
+    /// The first data problems that `spec.force` overrode.
+    forced: Vec<String>,
 }
 
 pub struct Activator {
@@ -103,10 +113,10 @@ impl Activator {
     /// Only the last round holds the lock, so that a long check keeps no other plugin or CRD waiting.
     async fn check(&self, plugin: &Plugin, candidate: Arc<LoadedPlugin>) -> Result<Result<Accepted<'_>, Refusal>> {
         let storage = &self.checker.storage;
-        let mut since = 0;
+        let mut progress = Progress::default();
         for _ in 0..ROUNDS {
             let began = Instant::now();
-            if let Err(refusal) = self.round(plugin, &candidate, &mut since).await? {
+            if let Err(refusal) = self.round(plugin, &candidate, &mut progress).await? {
                 return Ok(Err(refusal));
             }
             if began.elapsed() < QUICK_ROUND {
@@ -118,14 +128,14 @@ impl Activator {
             hook.before_claim().await?;
         }
         storage.barrier().await?;
-        let revoked_grants = match self.round(plugin, &candidate, &mut since).await? {
+        let revoked_grants = match self.round(plugin, &candidate, &mut progress).await? {
             Ok(revoked_grants) => revoked_grants,
             Err(refusal) => return Ok(Err(refusal)),
         };
         for resource in &candidate.resources {
             stored_data::record(storage, resource, resource.collection.is_empty()).await?;
         }
-        Ok(Ok(Accepted { candidate, revoked_grants, lock }))
+        Ok(Ok(Accepted { candidate, revoked_grants, data_problems: progress.forced, lock }))
     }
 
     /// Checks the candidate against what was written after `since`, and moves that on. If it passes, this says which
@@ -134,7 +144,7 @@ impl Activator {
         &self,
         plugin: &Plugin,
         candidate: &LoadedPlugin,
-        since: &mut store::Revision,
+        Progress { since, forced }: &mut Progress,
     ) -> Result<Result<Option<Refusal>, Refusal>> {
         let catalog = self.catalogs.current();
         let after = std::mem::replace(since, self.checker.storage.cache.revision());
@@ -160,6 +170,9 @@ impl Activator {
             revoked => revoked,
         };
         if data_problems.is_empty() || plugin.spec.force == candidate.digest {
+            if forced.is_empty() {
+                *forced = data_problems;
+            }
             return Ok(Ok(missing));
         }
         // A check can be costly, so a resource that is written all the time is not checked all the time.

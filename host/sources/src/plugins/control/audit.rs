@@ -71,6 +71,7 @@ async fn try_writes(
             operation,
             old: (operation == Operation::Update).then_some(&object),
             dry_run: true,
+            guards: None,
         };
         let mutated = plugin.consult(Phase::Mutate, &write, &object).await?;
         plugin.consult(Phase::Validate, &write, mutated.as_ref().unwrap_or(&object)).await?;

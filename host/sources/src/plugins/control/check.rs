@@ -10,7 +10,6 @@ use api::status::qualified;
 use model::{Catalog, ParentResources, RequestContext, Secrets, Storage};
 use store::Revision;
 
-use super::api_changes;
 use crate::name_lock::name_conflict;
 use crate::plugins::components;
 use crate::plugins::serving::{LoadedPlugin, Loader};
@@ -80,7 +79,7 @@ impl Checker {
             missing_grants: candidate.hooks.grants.partition(manifest).1,
             warnings: self.warnings(&catalog, manifest).await?,
             problems: self.conflicts(&catalog, candidate).await?,
-            changes: api_changes::changes(running.as_ref().map(|running| &running.hooks.manifest), manifest),
+            changes: api::manifest::changes(running.as_ref().map(|running| &running.hooks.manifest), manifest),
             ..describe(candidate)
         };
         let is_unchanged = running.as_ref().is_some_and(|running| treats_data_alike(running, candidate));
@@ -129,6 +128,7 @@ impl Checker {
     async fn warnings(&self, catalog: &Catalog, manifest: &Manifest) -> Result<Vec<String>> {
         let in_parent = self.parent.discover().await?;
         let mut warnings: Vec<String> = manifest.schema_warnings().collect();
+        warnings.extend(manifest.loopholes(catalog.resources().map(|resource| &resource.definition)));
         for grant in &manifest.grants {
             if catalog.in_group(&grant.group).next().is_none() && !self.parent.may_read(grant).await? {
                 warnings.push(format!(

@@ -1,7 +1,7 @@
 //! Brings each `Plugin`'s status to what its spec asks for. Writing `status.active` is what swaps a plugin in.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use api::manifest::HOST_GROUP;
 use api::metadata::set_finalizer;
@@ -14,11 +14,12 @@ use api::{Result, Status, Subresource};
 use async_trait::async_trait;
 use cluster::replicas::{Replica, Replicas};
 use controllers::{Reconciler, Requeue, Workers};
+use futures::FutureExt;
 use model::{ObjectKind, Objects, RequestContext, Resource, Storage, Target};
 use pipeline::Pipeline;
 use serde_json::json;
 use store::Write;
-use store::cache::Object;
+use store::cache::{Object, Scope};
 
 use super::activation::{Accepted, Activator, GRANTS_MISSING, Refusal};
 use super::migration;
@@ -27,6 +28,7 @@ use crate::plugins::serving::{LoadedPlugin, Loader};
 use crate::stored_data;
 
 const PURGE_BATCH: usize = 1024;
+const RECHECK_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct PluginController {
     pub pipeline: Arc<Pipeline>,
@@ -64,7 +66,8 @@ impl Reconciler for PluginController {
         let replicas_change = self.replicas.iter().map(|replicas| replicas.next_change()).collect::<Vec<_>>();
         if plugin.is_observed() && plugin.status.is_ready() {
             self.report_replicas(&plugin).await?;
-            return Ok(replicas_change.into_iter().fold(self.migrate(&plugin).await?, Requeue::or_when));
+            let requeue = replicas_change.into_iter().fold(self.migrate(&plugin).await?, Requeue::or_when);
+            return self.follow_repairs(&plugin, requeue).await;
         }
         if self.awaits_replicas(&plugin) {
             return Ok(replicas_change.into_iter().fold(Requeue::never(), Requeue::or_when));
@@ -125,10 +128,39 @@ impl PluginController {
         self.edit_status(plugin, |status| status.migration = Some(progress.clone())).await.map(|()| next_step)
     }
 
+    /// Keeps `status.dataProblems` true while objects are being repaired.
+    async fn follow_repairs(&self, plugin: &Plugin, requeue: Requeue) -> Result<Requeue> {
+        if plugin.status.data_problems.is_empty() {
+            return Ok(requeue);
+        }
+        let context = self.pipeline.internal_context();
+        let active = plugin.status.active.clone().unwrap_or_default();
+        let Some(running) = self.loader.running(plugin.name()).filter(|running| !is_upgrade(&active, running)) else {
+            return Ok(requeue.or_when(self.pipeline.catalogs().clone().change_after(context.catalog)));
+        };
+        let (began, seen) = (Instant::now(), self.storage.cache.revision());
+        let mut problems = Vec::new();
+        for resource in &running.resources {
+            problems.extend(stored_data::problems(&context, resource, 0).await);
+        }
+        self.edit_status(plugin, |status| status.set_data_problems(problems.clone())).await?;
+        // However busy the resource is, checking it takes no more than a tenth of the time.
+        let pause = RECHECK_PAUSE.max(10 * began.elapsed());
+        let changes = running.resources.iter().map(|resource| {
+            let change = resource.collection.clone().change_in(Scope::default(), seen);
+            tokio::time::sleep(pause).then(|()| change)
+        });
+        Ok(changes.fold(requeue, Requeue::or_when))
+    }
+
     async fn activate(&self, plugin: &Plugin, accepted: Accepted<'_>) -> Result<()> {
         let before = plugin.status.active.as_ref();
         let candidate = accepted.candidate.clone();
         let mut status = active_status(plugin, &candidate);
+        // A change of other settings has checked no objects.
+        if !accepted.data_problems.is_empty() || before.is_none_or(|before| is_upgrade(before, &candidate)) {
+            status.set_data_problems(accepted.data_problems.clone());
+        }
         if let Some(Refusal { reason, message, .. }) = &accepted.revoked_grants {
             status.set_condition(ConditionType::Ready, false, reason, message);
         }

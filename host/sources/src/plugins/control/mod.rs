@@ -1,7 +1,6 @@
 //! Decides which plugins are served, and looks after their stored objects.
 
 mod activation;
-mod api_changes;
 pub mod audit;
 mod check;
 mod collector;

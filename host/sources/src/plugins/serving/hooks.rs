@@ -9,13 +9,28 @@ use super::reader::Reader;
 use api::field::Reason;
 use api::manifest::Manifest;
 use api::metadata::keep_identity;
+use api::status::Subject;
 use api::{FieldErrors, Json, Status};
 use model::{Attributes, HookFailure, HookResult, ParentResources, RequestContext, Resource, Served};
 use runtime::{Failure, Fault, Instance, Verdict};
+use serde::Deserialize;
 use serde_json::Value;
 
 /// A refusal's message is cut to this.
 const MESSAGE_BYTES: usize = 4 << 10;
+
+/// The reason of a field error about a value that the plugin's type cannot hold.
+const UNREADABLE: &str = "Unreadable";
+
+/// The WIT's `field-error`, which a pure hook sends as JSON.
+#[derive(Deserialize)]
+struct Blame {
+    field: String,
+    reason: String,
+    #[serde(default)]
+    detail: String,
+    value: Option<String>,
+}
 
 pub struct Hooks {
     pub name: String,
@@ -70,6 +85,7 @@ pub fn request(write: &Attributes<'_>, served: &Served) -> runtime::Request {
         name: target.name.clone(),
         dry_run: write.dry_run,
         time: context.time,
+        policy: 0,
     }
 }
 
@@ -135,6 +151,28 @@ impl Hooks {
             .map_err(|problem| self.broken(hook, format!("its reply is not JSON: {problem}")))
     }
 
+    fn field_errors(&self, found: Vec<Blame>) -> FieldErrors {
+        let cut = |text: &str| api::shorten(text, MESSAGE_BYTES).to_owned();
+        let mut errors = FieldErrors::default();
+        for Blame { field, reason, detail, value } in found {
+            let value = value.and_then(|value| self.parse("", &value).ok());
+            errors.add(Reason::from_name(&reason), cut(&field), value, cut(&detail));
+        }
+        errors
+    }
+
+    /// What a pure hook's error about one object comes to.
+    pub fn pure_failure(&self, hook: &str, object: &Value, why: &str) -> HookFailure {
+        let Some(found) = serde_json::from_str::<Vec<Blame>>(why).ok().filter(|found| !found.is_empty()) else {
+            return self.broken(hook, why);
+        };
+        let failure = if found[0].reason == UNREADABLE { HookFailure::Unreadable } else { HookFailure::Invalid };
+        let group = api::object::split_api_version(object["apiVersion"].text()).0;
+        failure(
+            Subject { group, kind: object["kind"].text(), name: object.name() }.invalid(&self.field_errors(found).0),
+        )
+    }
+
     /// An object that a hook has changed, pruned, and still the same object.
     pub fn accept_change(&self, hook: &str, served: &Served, before: &Value, reply: &str) -> HookResult<Value> {
         let mut after = self.parse(hook, reply)?;
@@ -143,31 +181,6 @@ impl Hooks {
             served.prune(&mut after).map_err(|problem| self.broken(hook, problem))?;
         }
         Ok(after)
-    }
-
-    pub async fn mutate(
-        &self,
-        write: &Attributes<'_>,
-        served: &Served,
-        object: &Value,
-        old: &Value,
-    ) -> HookResult<Option<Value>> {
-        let mut call = self.begin(write.context, "mutate").await?;
-        let verdict = call
-            .instance
-            .mutate(request(write, served), &encode(object).unwrap_or_default(), encode(old).as_ref())
-            .await;
-        let changed = call
-            .decide(write, verdict)?
-            .map(|reply| self.accept_change("mutate", served, object, &reply))
-            .transpose()?;
-        Ok(changed.filter(|changed| changed != object))
-    }
-
-    pub async fn admit(&self, write: &Attributes<'_>, served: &Served, object: &Value, old: &Value) -> HookResult<()> {
-        let mut call = self.begin(write.context, "admit").await?;
-        let verdict = call.instance.admit(request(write, served), encode(object).as_ref(), encode(old).as_ref()).await;
-        call.decide(write, verdict)
     }
 }
 
@@ -183,7 +196,7 @@ impl HookCall<'_> {
 
     /// Field errors go into `errors`, and leave no reply.
     pub fn collect<T>(
-        self,
+        mut self,
         write: &Attributes<'_>,
         verdict: Verdict<T>,
         errors: &mut FieldErrors,
@@ -195,29 +208,33 @@ impl HookCall<'_> {
             Ok(Err(_)) => "refused",
             _ => "ok",
         };
-        let cut = |text: &str| api::shorten(text, MESSAGE_BYTES).to_owned();
-        match self.end(verdict, result)? {
+        let named = self.instance.take_guards();
+        let verdict = self.end(verdict, result)?;
+        if let Some(guards) = write.guards {
+            named.iter().try_for_each(|name| guards.name(&hooks.name, name)).map_err(|why| hooks.broken(hook, why))?;
+        }
+        match verdict {
             Ok(reply) => Ok(Some(reply)),
             Err(Failure::Broken(why)) => Err(hooks.broken(hook, why)),
             Err(Failure::Invalid(found)) if found.is_empty() => {
                 Err(hooks.broken(hook, "it found the object invalid, and named no field"))
             }
             Err(Failure::Invalid(found)) => {
-                for error in found {
-                    errors.add(
-                        Reason::from_name(&error.reason),
-                        cut(&error.field),
-                        error.value.and_then(|value| hooks.parse(hook, &value).ok()),
-                        cut(&error.detail),
-                    );
+                let is_unreadable = found[0].reason == UNREADABLE;
+                let blame =
+                    |runtime::FieldError { field, reason, detail, value }| Blame { field, reason, detail, value };
+                let found = hooks.field_errors(found.into_iter().map(blame).collect());
+                if is_unreadable {
+                    return Err(HookFailure::Unreadable(invalid(write, &found)));
                 }
+                errors.extend(found);
                 Ok(None)
             }
             Err(Failure::Denied(denial)) => {
                 let refusal = write.target.subject().forbidden(format!(
                     "denied by plugin {:?}: {}",
                     hooks.name,
-                    cut(&denial.message)
+                    api::shorten(&denial.message, MESSAGE_BYTES)
                 ));
                 let code = if (400..500).contains(&denial.code) { denial.code } else { 403 };
                 Err(HookFailure::Denied(Status { details: refusal.details, ..Status::new(code, refusal.message) }))
@@ -227,8 +244,10 @@ impl HookCall<'_> {
 
     pub fn decide<T>(self, write: &Attributes<'_>, verdict: Verdict<T>) -> HookResult<T> {
         let mut errors = FieldErrors::default();
-        self.collect(write, verdict, &mut errors)?.ok_or_else(|| {
-            HookFailure::Invalid(write.target.served.invalid_subject(&write.target.name).invalid(&errors.0))
-        })
+        self.collect(write, verdict, &mut errors)?.ok_or_else(|| HookFailure::Invalid(invalid(write, &errors)))
     }
+}
+
+fn invalid(write: &Attributes<'_>, errors: &FieldErrors) -> Status {
+    write.target.served.invalid_subject(&write.target.name).invalid(&errors.0)
 }

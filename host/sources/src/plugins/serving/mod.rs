@@ -6,6 +6,8 @@ mod hooks;
 mod loader;
 mod metrics;
 mod reader;
+mod repair;
+mod rules;
 mod slot;
 mod strategy;
 

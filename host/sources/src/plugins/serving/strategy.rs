@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use super::hooks::{Hooks, encode, request};
+use super::rules::{shown, versions_with};
 use api::definition::Hook;
 use api::manifest::Interface;
 use api::{FieldErrors, Verb};
@@ -17,14 +18,6 @@ use runtime::{Fault, Instance};
 use serde_json::Value;
 
 type Batch<T> = Result<Vec<Result<T, String>>, Fault>;
-
-fn has(served: &Served, hook: Hook) -> bool {
-    served.declared().hooks.contains(&hook)
-}
-
-fn old_text(write: &Attributes<'_>) -> Option<String> {
-    write.old.and_then(encode)
-}
 
 impl Hooks {
     fn accept_conversion(&self, original: Value, reply: &str, api_version: &str) -> HookResult<Value> {
@@ -52,7 +45,10 @@ impl Hooks {
             match outcome {
                 Ok(replies) => {
                     self.metrics.call(hook, "ok", began.elapsed());
-                    results.extend(replies.into_iter().map(|reply| reply.map_err(|why| self.broken(hook, why))));
+                    for reply in replies {
+                        let object = &objects[results.len()];
+                        results.push(reply.map_err(|why| self.pure_failure(hook, object, &why)));
+                    }
                 }
                 Err(fault) if batch.len() > 1 && !matches!(fault, Fault::Timeout(_) | Fault::Busy) => {
                     let (first, second) = batch.split_at(batch.len() / 2);
@@ -74,75 +70,64 @@ impl Strategy for Hooks {
         true
     }
 
+    fn may_guard(&self) -> bool {
+        self.plugin.component().imports_guards
+    }
+
     async fn default(&self, context: &RequestContext, served: &Served, object: &mut Value) -> HookResult<()> {
-        if !has(served, Hook::Defaults) {
-            return Ok(());
-        }
-        let mut call = self.begin(context, "defaults").await?;
-        let outcome = call.instance.defaults(&[encode(object).unwrap_or_default()]).await;
-        if let Some(reply) =
-            call.end(outcome, "ok")?.pop().transpose().map_err(|why| self.broken("defaults", why))?.flatten()
-        {
-            *object = self.accept_change("defaults", served, object, &reply)?;
+        for version in versions_with(served, Hook::Defaults) {
+            let before = shown(context, &version, object).await?;
+            let mut call = self.begin(context, "defaults").await?;
+            let outcome = call.instance.defaults(&[encode(&before).unwrap_or_default()]).await;
+            let reply = call.end(outcome, "ok")?.pop().transpose();
+            if let Some(reply) = reply.map_err(|why| self.pure_failure("defaults", &before, &why))?.flatten() {
+                let changed = self.accept_change("defaults", &version, &before, &reply)?;
+                *object = served.resource.convert_in_request(context, changed, served.api_version()).await?;
+            }
         }
         Ok(())
     }
 
     async fn default_stored(&self, served: &Served, objects: Vec<Value>) -> Vec<HookResult<Value>> {
-        if !has(served, Hook::Defaults) {
+        if !served.declared().hooks.contains(&Hook::Defaults) {
             return objects.into_iter().map(Ok).collect();
         }
         let replies = self.pure("defaults", &objects, |instance, batch| instance.defaults(batch).boxed()).await;
-        let settle = |(object, reply): (Value, HookResult<Option<String>>)| match reply? {
-            Some(reply) => self.accept_change("defaults", served, &object, &reply),
-            None => Ok(object),
+        let settle = |(object, reply): (Value, HookResult<Option<String>>)| match reply {
+            Ok(Some(reply)) => self.accept_change("defaults", served, &object, &reply),
+            // One that the hook cannot read is served as it is, so that it can be repaired.
+            Err(failure) if !served.blames_object(&failure, &object) => Err(failure),
+            _ => Ok(object),
         };
         objects.into_iter().zip(replies).map(settle).collect()
     }
 
     async fn prepare(&self, write: &Attributes<'_>, object: &mut Value) -> HookResult<()> {
-        let served = &write.target.served;
-        if !has(served, Hook::Prepare) {
-            return Ok(());
+        for version in versions_with(&write.target.served, Hook::Prepare) {
+            let changed = self.judge(Hook::Prepare, write, &version, object, &mut FieldErrors::default()).await?;
+            *object = changed.unwrap_or_else(|| object.take());
         }
-        let mut call = self.begin(write.context, "prepare").await?;
-        let verdict = call
-            .instance
-            .prepare(request(write, served), &encode(object).unwrap_or_default(), old_text(write).as_ref())
-            .await;
-        let Some(reply) = call.decide(write, verdict)? else { return Ok(()) };
-        *object = self.accept_change("prepare", served, object, &reply)?;
         Ok(())
     }
 
     async fn validate(&self, write: &Attributes<'_>, object: &Value, errors: &mut FieldErrors) -> HookResult<()> {
-        if !has(&write.target.served, Hook::Validate) {
-            return Ok(());
+        let served = &write.target.served;
+        if served.declared().calls_validate() {
+            self.judge(Hook::Validate, write, served, object, errors).await?;
         }
-        let mut call = self.begin(write.context, "validate").await?;
-        let verdict = call
-            .instance
-            .validate(
-                request(write, &write.target.served),
-                &encode(object).unwrap_or_default(),
-                old_text(write).as_ref(),
-            )
-            .await;
-        let passed = call.collect(write, verdict, errors)?;
-        self.annotate(write.context, "strategy", if passed.is_some() { "valid" } else { "invalid" });
+        // The hub would only repeat what is wrong, in other words.
+        if errors.is_empty() {
+            errors.extend(self.validate_as_hub(write, object).await?);
+        }
         Ok(())
     }
 
     async fn validate_delete(&self, write: &Attributes<'_>, object: &Value) -> HookResult<()> {
-        if !has(&write.target.served, Hook::ValidateDelete) {
-            return Ok(());
+        let write = Attributes { old: Some(object), ..*write };
+        for version in versions_with(&write.target.served, Hook::ValidateDelete) {
+            self.judge(Hook::ValidateDelete, &write, &version, &Value::Null, &mut FieldErrors::default()).await?;
         }
-        let mut call = self.begin(write.context, "validate-delete").await?;
-        let verdict = call
-            .instance
-            .validate_delete(request(write, &write.target.served), &encode(object).unwrap_or_default())
-            .await;
-        call.decide(write, verdict)
+        Ok(())
     }
 
     async fn convert(&self, objects: Vec<Value>, api_version: &str) -> Vec<HookResult<Value>> {
@@ -174,7 +159,8 @@ impl Strategy for Hooks {
         }
         let mut call = self.begin(context, "convert").await?;
         let outcome = call.instance.convert(&[encode(&object).unwrap_or_default()], api_version).await;
-        let reply = call.end(outcome, "ok")?.pop().transpose().map_err(|why| self.broken("convert", why))?;
+        let reply =
+            call.end(outcome, "ok")?.pop().transpose().map_err(|why| self.pure_failure("convert", &object, &why))?;
         self.accept_conversion(object, &reply.unwrap_or_default(), api_version)
     }
 

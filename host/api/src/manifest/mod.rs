@@ -1,14 +1,21 @@
 //! What a plugin says about itself. `docs/plugin-contract.md` is the reference.
 
+mod admission;
+mod changes;
+mod loopholes;
+
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::definition::{self, Definition, Dialect, Hook, VersionDefinition};
-use crate::rbac::includes;
 use crate::schema::check::Findings;
-use crate::{FieldErrors, Json, Operation, Subresource, names};
+use crate::schema::translate;
+use crate::{FieldErrors, Json, names};
+
+pub use self::admission::{AdmissionRule, Phase};
+pub use self::changes::changes;
 
 /// The group of the host's own API.
 pub const HOST_GROUP: &str = "wasm-apiserver.io";
@@ -22,7 +29,7 @@ pub struct Manifest {
     pub admission: Vec<AdmissionRule>,
     pub grants: Vec<Grant>,
     pub config_schema: Value,
-    /// Rules and defaults that will refuse good objects. `plugin build` fails on them, but a plugin that has them loads.
+    /// Keywords, rules and defaults that will not do what they say. `plugin build` fails on them, but a plugin that has them loads.
     pub mistakes: Vec<String>,
     /// What works here, but would be refused in a CRD.
     pub objections: Vec<String>,
@@ -47,122 +54,6 @@ impl Grant {
 impl std::fmt::Display for Grant {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&crate::status::qualified(&self.resource, &self.group))
-    }
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Phase {
-    Mutate,
-    #[default]
-    Validate,
-}
-
-impl Phase {
-    /// In the order in which they run.
-    pub const ALL: [Self; 2] = [Self::Mutate, Self::Validate];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Mutate => "mutate",
-            Self::Validate => "validate",
-        }
-    }
-
-    /// The kind in [`WEBHOOK_GROUP`] that configures this phase's webhooks.
-    pub fn configuration_kind(self) -> &'static str {
-        match self {
-            Self::Mutate => "MutatingWebhookConfiguration",
-            Self::Validate => "ValidatingWebhookConfiguration",
-        }
-    }
-
-    pub fn configuration_plural(self) -> &'static str {
-        match self {
-            Self::Mutate => "mutatingwebhookconfigurations",
-            Self::Validate => "validatingwebhookconfigurations",
-        }
-    }
-}
-
-/// The writes that an admission hook sees. A webhook's rules have this shape too, less the phase.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct AdmissionRule {
-    pub phase: Phase,
-    pub operations: Vec<String>,
-    pub api_groups: Vec<String>,
-    pub api_versions: Vec<String>,
-    pub resources: Vec<String>,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub scope: String,
-}
-
-impl AdmissionRule {
-    pub fn everything() -> Self {
-        let all = || vec!["*".to_owned()];
-        Self {
-            operations: all(),
-            api_groups: all(),
-            api_versions: all(),
-            resources: vec!["*/*".into()],
-            ..Self::default()
-        }
-    }
-
-    /// Whether the rule names this write, in whatever version.
-    pub fn matches(
-        &self,
-        operation: Operation,
-        group: &str,
-        (resource, subresource): (&str, &Subresource),
-        namespaced: bool,
-    ) -> bool {
-        let names_resource = |pattern: &String| {
-            let (parent, child) = pattern.split_once('/').unwrap_or((pattern, ""));
-            (parent == "*" || parent == resource) && (child == "*" || child == subresource.as_str())
-        };
-        includes(&self.operations, operation.as_str())
-            && includes(&self.api_groups, group)
-            && self.resources.iter().any(names_resource)
-            && self.scope != if namespaced { "Cluster" } else { "Namespaced" }
-    }
-
-    pub fn validate(&self, path: &str, errors: &mut FieldErrors) {
-        let lists = [
-            ("operations", &self.operations),
-            ("apiGroups", &self.api_groups),
-            ("apiVersions", &self.api_versions),
-            ("resources", &self.resources),
-        ];
-        for (key, _) in lists.iter().filter(|(_, list)| list.is_empty()) {
-            errors.required(format!("{path}.{key}"), "");
-        }
-        for (index, operation) in self.operations.iter().enumerate() {
-            errors.one_of(
-                format!("{path}.operations[{index}]"),
-                operation,
-                &["*", "CONNECT", "CREATE", "DELETE", "UPDATE"],
-            );
-        }
-        if !self.scope.is_empty() {
-            errors.one_of(format!("{path}.scope"), &self.scope, &["*", "Cluster", "Namespaced"]);
-        }
-    }
-}
-
-impl std::fmt::Display for AdmissionRule {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let power = if self.phase == Phase::Mutate { "may change or refuse" } else { "may refuse" };
-        let groups: Vec<&str> =
-            self.api_groups.iter().map(|group| if group.is_empty() { "core" } else { group }).collect();
-        write!(
-            f,
-            "{power} {} of {} in group {}",
-            self.operations.join(", "),
-            self.resources.join(", "),
-            groups.join(", ")
-        )
     }
 }
 
@@ -200,8 +91,8 @@ impl Interface {
 impl Manifest {
     /// Reads a manifest, and checks it against itself and against the interfaces that its component exports.
     pub fn read(source: Value, exports: impl Fn(Interface) -> bool) -> Result<Self, String> {
-        let mut manifest = Self::parse(source)?;
         let mut findings = Findings::forgiving();
+        let mut manifest = Self::translate(source, &mut findings)?;
         for (index, resource) in manifest.resources.iter().enumerate() {
             definition::validate(&format!("resources[{index}]"), resource, Dialect::Plugin, &mut findings);
         }
@@ -220,6 +111,21 @@ impl Manifest {
 
     /// Reads a manifest that a server has already checked.
     pub fn parse(source: Value) -> Result<Self, String> {
+        Self::translate(source, &mut Findings::forgiving())
+    }
+
+    fn translate(written: Value, findings: &mut Findings) -> Result<Self, String> {
+        let mut source = written.clone();
+        for (index, resource) in source.items_at("resources").iter_mut().enumerate() {
+            for (at, version) in resource.items_at("versions").iter_mut().enumerate() {
+                let path = format!("resources[{index}].versions[{at}].schema.openAPIV3Schema");
+                version
+                    .pointer_mut("/schema/openAPIV3Schema")
+                    .into_iter()
+                    .for_each(|schema| translate(&path, schema, findings));
+            }
+        }
+        source.get_mut("configSchema").into_iter().for_each(|schema| translate("configSchema", schema, findings));
         fn list<T>(source: &Value, key: &str, read: impl Fn(&Value) -> Result<T, String>) -> Result<Vec<T>, String> {
             if !source[key].is_null() && !source[key].is_array() {
                 return Err(format!("{key}: must be a list"));
@@ -240,7 +146,7 @@ impl Manifest {
             config_schema: source["configSchema"].clone(),
             mistakes: Vec::new(),
             objections: Vec::new(),
-            source,
+            source: written,
         })
     }
 
@@ -263,6 +169,13 @@ impl Manifest {
                 resource.versions.iter().any(|other| other.schema != resource.versions[0].schema),
             ));
             for (at, version) in resource.versions.iter().enumerate() {
+                if let Some(hub) = &version.hooks_from {
+                    let is_hub =
+                        |other: &&VersionDefinition| other.hooks_from.as_ref().is_none_or(|own| *own == other.name);
+                    let hubs: Vec<&str> =
+                        resource.versions.iter().filter(is_hub).map(|hub| hub.name.as_str()).collect();
+                    errors.one_of(format!("{path}.versions[{at}].hooksFrom"), hub, &hubs);
+                }
                 needed.extend(
                     interfaces(version)
                         .map(|(key, interface, is_used)| (format!("{path}.versions[{at}].{key}"), interface, is_used)),
@@ -309,7 +222,7 @@ fn interfaces(version: &VersionDefinition) -> [(&'static str, Interface, bool); 
     let has_hook_in = |interface| version.hooks.iter().any(|hook| Interface::of(*hook) == interface);
     [
         ("hooks", Interface::Defaults, has_hook_in(Interface::Defaults)),
-        ("hooks", Interface::Strategy, has_hook_in(Interface::Strategy)),
+        ("hooks", Interface::Strategy, has_hook_in(Interface::Strategy) || version.checks_type),
         ("subresources.custom", Interface::Subresources, !version.subresources.custom.is_empty()),
         (
             "additionalPrinterColumns",

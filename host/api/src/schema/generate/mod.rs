@@ -1,10 +1,13 @@
-//! Makes up values that mostly fit a schema. Patterns and rules are not solved, so the caller validates the results.
+//! Makes up values that mostly fit a schema. Rules are not solved, so the caller validates the results.
 
-use std::collections::BTreeSet;
+mod text;
+
+use std::collections::{BTreeSet, HashMap};
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+use self::text::Wanted;
 use super::{INT_OR_STRING, REF_PREFIX};
 use crate::Json;
 
@@ -18,6 +21,10 @@ pub struct Generator<'a> {
     random: Rng,
     /// How many of 256 optional fields the present object gets. Large schemas are only ever satisfied by sparse ones.
     density: u8,
+    /// By the address of a string's schema.
+    wanted: HashMap<usize, Wanted>,
+    /// Whether strings are to be fit for people to read, not to find faults with.
+    is_tidy: bool,
 }
 
 fn strings(value: &Value, found: &mut BTreeSet<String>) {
@@ -32,7 +39,19 @@ impl<'a> Generator<'a> {
         bodies
             .filter(|(key, _)| !["apiVersion", "kind"].contains(&key.as_str()))
             .for_each(|(_, body)| strings(body, &mut known));
-        Self { root, known: known.into_iter().collect(), random: Rng::with_seed(seed), density: 0 }
+        Self {
+            root,
+            known: known.into_iter().collect(),
+            random: Rng::with_seed(seed),
+            density: 0,
+            wanted: HashMap::new(),
+            is_tidy: false,
+        }
+    }
+
+    /// For an example.
+    pub fn tidy(root: &'a Value) -> Self {
+        Self { is_tidy: true, ..Self::new(root, &[], 1) }
     }
 
     pub fn object(&mut self) -> Value {
@@ -87,6 +106,9 @@ impl<'a> Generator<'a> {
         let bound = |key: &str| schema[key].as_f64().map(|bound| bound as i64);
         let least = bound("minimum").unwrap_or(-1000).min(bound("maximum").unwrap_or(i64::MAX));
         let most = bound("maximum").unwrap_or(least.saturating_add(2000)).max(least);
+        if self.is_tidy {
+            return self.random.i64(1..=2).clamp(least, most);
+        }
         let choices = [least, most, self.random.i64(least..=most), self.random.i64(0..100).clamp(least, most)];
         choices[self.random.usize(..choices.len())]
     }
@@ -108,6 +130,14 @@ impl<'a> Generator<'a> {
             .filter(|word| word.starts_with(char::is_uppercase));
         let hints: Vec<&str> = words.chain(schema["default"].as_str()).chain(schema["example"].as_str()).collect();
         let hinted = self.random.choice(hints).filter(|_| self.random.bool());
-        formatted.or(hinted).unwrap_or(&self.known[self.random.usize(..self.known.len())]).into()
+        let wanted = self.wanted.entry(std::ptr::from_ref(schema).addr()).or_insert_with(|| Wanted::of(schema));
+        let first = match formatted {
+            None if self.is_tidy => wanted.familiar().next(),
+            _ => formatted.or(hinted).or(Some(&self.known[self.random.usize(..self.known.len())])),
+        };
+        let familiar: Vec<&str> = wanted.familiar().collect();
+        let fitting =
+            first.filter(|text| wanted.takes(text)).or(self.random.choice(familiar).filter(|_| self.random.bool()));
+        fitting.map(String::from).or_else(|| wanted.make_up(&mut self.random)).unwrap_or_default()
     }
 }

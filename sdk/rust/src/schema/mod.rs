@@ -1,26 +1,24 @@
 //! A type's JSON Schema, in the structural form that Kubernetes wants.
 
+mod defaults;
+mod free_form;
+
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
-const COPIED: [&str; 15] = [
-    "description",
-    "type",
-    "format",
-    "enum",
-    "required",
-    "minimum",
-    "maximum",
-    "multipleOf",
-    "minLength",
-    "maxLength",
-    "pattern",
-    "minItems",
-    "maxItems",
-    "minProperties",
-    "maxProperties",
+/// These have been dealt with by the time that the others are copied. Pruning does the work of the first.
+const CONSUMED: [&str; 8] = [
+    "unevaluatedProperties",
+    "$schema",
+    "definitions",
+    "const",
+    "patternProperties",
+    "prefixItems",
+    "default",
+    VERBATIM,
 ];
+const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 
 /// `#[schemars(extend("x-verbatim" = {…}))]` is a merge patch on the finished schema, for what no type can say.
 const VERBATIM: &str = "x-verbatim";
@@ -34,12 +32,35 @@ pub fn of_resource<T: JsonSchema>() -> Value {
     without::<T>(&["apiVersion", "kind", "metadata"])
 }
 
-fn without<T: JsonSchema>(left_out: &[&str]) -> Value {
+/// Whether the structural schema takes values that the type does not, as for a tuple or an enum with data.
+pub fn is_loose<T: JsonSchema>() -> bool {
+    fn walk(node: &Value) -> bool {
+        let mixed =
+            |key| variants(node, key).count() > 1 && variants(node, key).any(|variant| variant["type"] != "string");
+        mixed("anyOf")
+            || mixed("oneOf")
+            || entries(node)
+                .any(|(key, inner)| ["prefixItems", "patternProperties"].contains(&key.as_str()) || walk(inner))
+            || items(node).any(walk)
+    }
+    walk(&json_schema::<T>(true))
+}
+
+fn json_schema<T: JsonSchema>(is_inlined: bool) -> Value {
     let settings = SchemaSettings::draft2020_12().with(|settings| {
-        settings.inline_subschemas = true;
+        settings.inline_subschemas = is_inlined;
         settings.definitions_path = "/definitions".into();
     });
-    let source = settings.into_generator().into_root_schema_for::<T>().to_value();
+    settings.into_generator().into_root_schema_for::<T>().to_value()
+}
+
+fn without<T: JsonSchema>(left_out: &[&str]) -> Value {
+    let mut source = json_schema::<T>(true);
+    let named = json_schema::<T>(false);
+    free_form::mark(&mut source, &named, &named["definitions"]);
+    if source["title"] == *T::schema_name() {
+        source.as_object_mut().map(|source| source.remove("title"));
+    }
     let mut schema = derived(&source);
     let mut definitions: Map<_, _> =
         entries(&source["definitions"]).map(|(name, inner)| (name.clone(), structural(inner))).collect();
@@ -51,6 +72,9 @@ fn without<T: JsonSchema>(left_out: &[&str]) -> Value {
     }
     for &key in left_out {
         schema.get_mut("properties").and_then(Value::as_object_mut).map(|properties| properties.remove(key));
+        if let Some(Value::Array(required)) = schema.get_mut("required") {
+            required.retain(|name| name != key);
+        }
     }
     patch(&mut schema, &source[VERBATIM]);
     schema
@@ -85,30 +109,46 @@ fn structural(source: &Value) -> Value {
     schema
 }
 
+/// Whether the branches of a combinator are the forms that a type can take. If not, they only narrow its values.
+fn has_variants(source: &Value, combinator: &str) -> bool {
+    let is_type = |branch: &Value| {
+        ["type", "$ref", "anyOf", "oneOf"].iter().any(|key| branch.get(key).is_some()) || *branch == true
+    };
+    source.get("x-kubernetes-int-or-string").is_none() && items(&source[combinator]).any(is_type)
+}
+
+fn variants<'a>(source: &'a Value, combinator: &str) -> impl Iterator<Item = &'a Value> {
+    let has_variants = has_variants(source, combinator);
+    items(&source[combinator]).filter(move |branch| has_variants && branch["type"] != "null")
+}
+
+/// Every keyword that is not translated here is passed on, for the host to translate or to refuse.
 fn derived(source: &Value) -> Value {
-    let branches =
-        ["anyOf", "oneOf"].iter().flat_map(|key| items(&source[key])).filter(|branch| branch["type"] != "null");
+    let branches = variants(source, "anyOf").chain(variants(source, "oneOf"));
     let mut schema = branches.map(structural).reduce(either).unwrap_or(json!({}));
     // A flattened enum's fields are in the branches, and the struct's own are beside them.
-    let flattened = items(&source["allOf"]).map(structural).chain([schema.clone()]).collect::<Vec<_>>();
-    for (key, value) in entries(source) {
-        if key == "patternProperties" {
-            // The keys of a map such as `BTreeMap<u16, T>`.
-            schema["additionalProperties"] =
-                entries(value).map(|(_, inner)| structural(inner)).next().unwrap_or_default();
-        }
+    let flattened = variants(source, "allOf").map(structural).chain([schema.clone()]).collect::<Vec<_>>();
+    // The keys of a map such as `BTreeMap<u16, T>`.
+    if let Some((_, values)) = entries(&source["patternProperties"]).next() {
+        schema["additionalProperties"] = structural(values);
+    }
+    if let Some(any_of_tuple) = items(&source["prefixItems"]).map(structural).reduce(either) {
+        schema["items"] = any_of_tuple;
+    }
+    for (key, value) in entries(source).filter(|(key, _)| !CONSUMED.contains(&key.as_str())) {
         schema[key] = match (key.as_str(), value) {
             ("type", Value::Array(_)) => items(value).find(|kind| *kind != "null").cloned().unwrap_or_default(),
             ("enum", _) => items(value).filter(|choice| !choice.is_null()).cloned().collect(),
             ("properties", _) => {
                 Value::Object(entries(value).map(|(name, inner)| (name.clone(), structural(inner))).collect())
             }
-            ("items" | "additionalProperties", Value::Object(_) | Value::Bool(true)) => structural(value),
+            ("items" | "additionalProperties", Value::Bool(false)) => continue,
+            ("items" | "additionalProperties", _) => structural(value),
             ("$ref", _) if value == "#" => "#/definitions/Root".into(),
-            // `#[serde(default)]` on an empty value only means that the field may be left out.
-            ("default", _) if !is_empty(value) => crate::edit::without_nulls(value.clone()),
-            _ if COPIED.contains(&key.as_str()) || key == "$ref" || key.starts_with("x-kubernetes-") => value.clone(),
-            _ => continue,
+            // Kubernetes has no sets of values with no type, and Rust's drop their duplicates by themselves.
+            ("uniqueItems", _) if structural(&source["items"]).get("type").is_none() => continue,
+            (key, _) if COMBINATORS.contains(&key) && has_variants(source, key) => continue,
+            _ => value.clone(),
         };
     }
     for part in flattened.iter().filter(|part| part["properties"].is_object()) {
@@ -136,14 +176,10 @@ fn derived(source: &Value) -> Value {
     if schema["type"] == "array" && schema.get("items").is_none() {
         schema["items"] = structural(&Value::Null);
     }
-    schema
-}
-
-fn is_empty(value: &Value) -> bool {
-    match value {
-        Value::Object(map) => map.values().all(is_empty),
-        other => [Value::Null, json!(""), json!(0), json!(0.0), json!(false), json!([])].contains(other),
+    if let Some(default) = defaults::declared(&source["default"], &schema) {
+        schema["default"] = default;
     }
+    schema
 }
 
 /// One schema that takes both of an enum's variants.
@@ -197,5 +233,38 @@ mod tests {
         assert!(super::entries(&schema["properties"]).map(|(name, _)| name).eq(["ports", "type", "url", "version"]));
         assert_eq!(schema["required"], json!(["ports", "type"]));
         assert_eq!(schema["properties"]["ports"]["additionalProperties"], json!({"type": "boolean"}));
+        assert!(super::is_loose::<Spec>() && !super::is_loose::<Limits>());
+    }
+
+    #[derive(Default, serde::Serialize, schemars::JsonSchema)]
+    #[serde(default)]
+    #[schemars(extend("oneOf" = [{"required": ["flag"]}, {"required": ["name"]}]))]
+    struct Limits {
+        flag: bool,
+        #[schemars(extend("exclusiveMaximum" = 5, "contains" = {}))]
+        count: i64,
+        tags: std::collections::BTreeSet<String>,
+        #[schemars(length(min = 1))]
+        name: String,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        unwritten: Vec<bool>,
+        optional: Option<bool>,
+    }
+
+    #[test]
+    fn empty_defaults_survive_unless_they_break_the_schema_or_are_never_written() {
+        let schema = super::of::<Limits>();
+        let defaults = ["flag", "count", "tags", "name", "unwritten", "optional"]
+            .map(|name| &schema["properties"][name]["default"]);
+        assert_eq!(json!(defaults), json!([false, 0, [], null, null, null]));
+    }
+
+    #[test]
+    fn no_keyword_is_dropped() {
+        let schema = super::of::<Limits>();
+        assert_eq!(schema["oneOf"], json!([{"required": ["flag"]}, {"required": ["name"]}]));
+        for (field, keyword) in [("count", "exclusiveMaximum"), ("count", "contains"), ("tags", "uniqueItems")] {
+            assert!(schema["properties"][field].get(keyword).is_some(), "{keyword}");
+        }
     }
 }
