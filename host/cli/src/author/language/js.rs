@@ -74,9 +74,13 @@ pub fn build(dir: &Path, output: &Path) -> Result<()> {
     esbuild.arg(entry).arg("--external:wasm-apiserver:*");
     run(esbuild.arg(format!("--outfile={}", bundle.display())), HINT, "the plugin cannot be bundled")?;
 
+    // The component records the folder that it was made in, so that is one with no meaning.
+    let neutral = tempfile::tempdir()?;
+    std::fs::copy(&bundle, neutral.path().join("bundle.js"))?;
     let mut componentize = tool("componentize-js");
     componentize
-        .arg(&bundle)
+        .current_dir(&neutral)
+        .arg(neutral.path().join("bundle.js"))
         .args(["--world-name", "plugin", "--disable", "http", "fetch-event", "--wit"])
         .arg(wit)
         .arg("--out")
