@@ -1,6 +1,6 @@
 import { host } from "./host.ts";
 import { parse, stringify } from "./json.ts";
-import { Api, type KubeObject, type Names, type Request, type VersionOptions } from "./resource.ts";
+import { Api, type KubeObject, type Names, type Nothing, type Request, type VersionOptions } from "./resource.ts";
 import type { Keywords, Schema } from "./schema.ts";
 
 /** Writes that a policy sees. `*` stands for all, the core group is `""`, and a subresource is `plural/name`. */
@@ -21,11 +21,11 @@ export interface Policy<T = KubeObject> {
   /** The part of the objects that the hooks need. Its quantities, times and durations reach them as such. */
   schema?: Schema<Omit<T, keyof KubeObject>>;
   /** May change or refuse a create or an update. There is no `old` on a create. */
-  mutate?(object: T, old: T | undefined, request: Request): undefined;
+  mutate?(object: T, old: T | undefined, request: Request): Nothing;
   /** May refuse a create or an update, which nothing will change afterwards. */
-  validate?(object: T, old: T | undefined, request: Request): undefined;
+  validate?(object: T, old: T | undefined, request: Request): Nothing;
   /** May refuse a delete. */
-  validateDelete?(object: T, request: Request): undefined;
+  validateDelete?(object: T, request: Request): Nothing;
 }
 
 /** Everything that a plugin offers and asks for. */
@@ -47,7 +47,12 @@ export class Plugin<Config = Record<string, never>> {
   /** The operator's settings, with the defaults of their fields. Call it in a hook, not as the module loads. */
   config(): Config {
     const settings = withDefaults(parse(stringify(this.configSchema.json)), parse(host.config()));
-    return (this.configSchema.read?.(settings, "") ?? settings) as Config;
+    try {
+      return (this.configSchema.read?.(settings, "") ?? settings) as Config;
+    } catch (error) {
+      // The host would take that for a fault of the hook's object.
+      throw new Error(`the config is invalid: ${(error as Error).message}`);
+    }
   }
 
   /**

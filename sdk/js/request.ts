@@ -62,7 +62,7 @@ export function requestOf(facts: Facts, warn: (message: string) => void): Reques
     now: () => parseTime(facts.time),
     guard: (own) => host.guard(String(own)),
     siblings: (schema) => others({ namespace }, schema),
-    isTaken: (field, value) => others({ fields: { [field]: String(value) } }).length > 0,
+    isTaken: (field, value) => others({ fields: { [field.replace(/^\./, "")]: String(value) } }).length > 0,
     others,
   };
 }

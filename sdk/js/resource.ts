@@ -7,6 +7,9 @@ import type { Infer, Schema } from "./schema.ts";
 
 export type { Request };
 
+/** What a hook returns. Unlike plain `void`, it does not fit a function that returns a value or is `async`. */
+export type Nothing = undefined | void;
+
 export interface Metadata {
   name: string;
   namespace?: string;
@@ -65,13 +68,13 @@ export interface VersionOptions<Body, T = Body & KubeObject> {
   selectable?: (string | { name: string; values(object: T): string[] })[];
   subresources?: Record<string, Subresource<T>>;
   /** Fills in defaults, in requests and in stored objects as they are read. It cannot read other objects. */
-  defaults?(object: T): undefined;
+  defaults?(object: T): Nothing;
   /** Sets what the server, not the client, decides. There is no `old` on a create. */
-  prepare?(object: T, old: T | undefined, request: Request): undefined;
+  prepare?(object: T, old: T | undefined, request: Request): Nothing;
   /** Checks a create or an update. Everything added to `errors` goes to the client together. */
-  validate?(object: T, old: T | undefined, request: Request, errors: Errors): undefined;
+  validate?(object: T, old: T | undefined, request: Request, errors: Errors): Nothing;
   /** May refuse a delete, by throwing `Denied`. */
-  validateDelete?(object: T, request: Request): undefined;
+  validateDelete?(object: T, request: Request): Nothing;
 }
 
 export interface Names {

@@ -18,6 +18,7 @@ fn the_hubs_rules_hold_for_a_write_through_another_version() {
     server.merge(&format!("{old}/orders"), "spec: {size: 9Gi}").refused(422, "may not shrink from 10Gi (in v1)");
     says(server.kubectl("scale database orders --replicas 11").unwrap_err(), "110Gi of 100Gi");
     server.merge(&format!("{old}/orders"), "spec: {size: 11Gi}").is(200);
+    assert!(server.merge(&format!("{old}/orders"), "status: {primary: 1}").is(200)["status"].is_null());
 }
 
 #[test]
@@ -30,6 +31,20 @@ fn an_object_that_one_version_cannot_express_spoils_no_list_and_is_never_overwri
     listed.set("spec", json!({"size": "1Gi"}));
     server.send("PUT", &path, &listed).refused(422, "change it as db.example.com/v1");
     server.delete(&path).is(200);
+}
+
+#[test]
+fn a_hook_is_never_shown_a_placeholder_for_another_object() {
+    let server = Server::with_plugins(&["databases"]);
+    database(&server, "default", "name: x", "replicas: 0, storage: {size: 1Gi}").is(201);
+    let rule = json!({"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["*"], "resources": ["configmaps"]});
+    let manifest = json!({"name": "policy", "admission": [rule], "grants": [{"group": "db.example.com", "resource": "databases"}]});
+    server.install_probe(&manifest, "--grant").unwrap();
+    let create =
+        || server.post("/api/v1/namespaces/default/configmaps", "metadata: {name: c, labels: {probe: admit.count}}");
+    create().refused(500, "has no form in db.example.com/v1alpha1");
+    server.merge(&format!("{}/x", databases("v1", "default")), "spec: {replicas: 1}").is(200);
+    create().is(201);
 }
 
 #[test]

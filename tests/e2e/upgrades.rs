@@ -53,6 +53,7 @@ fn objects_that_a_forced_upgrade_breaks_are_named_and_can_be_repaired_or_deleted
     for metadata in ["name: mended", "name: deleted", "name: held, finalizers: [example.com/hold]"] {
         database(&server, "default", metadata, "engine: MySQL, storage: {size: 2Gi}").is(201);
     }
+    database(&server, "default", "name: healthy", "storage: {size: 2Gi}").is(201);
     let workshop = Workshop::like("databases", "narrower");
     workshop.edit("src/lib.rs", "    MySQL,\n", "");
     workshop.edit(
@@ -65,10 +66,12 @@ fn objects_that_a_forced_upgrade_breaks_are_named_and_can_be_repaired_or_deleted
     says(server.plugin(&install).unwrap_err(), r#"default/mended: spec.engine: Unsupported value: "MySQL""#);
     server.plugin(&format!("{install} --force")).unwrap();
     let status = || server.get(&format!("{PLUGINS}/databases")).is(200);
-    says(status()["status"]["dataProblems"].to_string(), "default/mended");
+    let named = status()["status"]["dataProblems"].to_string();
+    assert!(named.contains("default/mended") && !named.contains("default/healthy"), "{named}");
+    says(server.kubectl("get plugins -o wide").unwrap(), "need repair");
     assert_eq!(api::object::condition(&status(), "ObjectsValid")["status"], "False");
     for version in ["v1", "v1alpha1"] {
-        assert_eq!(server.get(&databases(version, "default")).is(200)["items"].items().len(), 3);
+        assert_eq!(server.get(&databases(version, "default")).is(200)["items"].items().len(), 4);
     }
 
     let path = |name: &str| format!("{}/{name}", databases("v1", "default"));

@@ -26,7 +26,8 @@ const KEPT_GUARDS: usize = 128;
 #[async_trait]
 pub trait ObjectReader: Send + Sync {
     async fn get(&self, source: ResourceName, namespace: String, name: String) -> Result<Option<String>, ReadError>;
-    async fn list(&self, source: ResourceName, query: Query) -> Result<Page, ReadError>;
+    /// `own_key` is the `[namespace/]name` of the request's object, if that is of this resource.
+    async fn list(&self, source: ResourceName, query: Query, own_key: Option<String>) -> Result<Page, ReadError>;
     async fn readable(&self) -> Result<Vec<ServedResource>, ReadError>;
 }
 
@@ -164,9 +165,11 @@ impl objects::Host for State {
     }
 
     async fn list(&mut self, source: ResourceName, query: Query) -> Result<Page, ReadError> {
-        self.has_listed_siblings |=
-            self.fact(|request| request.group == source.group && request.plural == source.plural);
-        self.reader()?.list(source, query).await
+        let own =
+            self.request.as_ref().filter(|request| request.group == source.group && request.plural == source.plural);
+        let own_key = own.map(|own| format!("{}/{}", own.namespace, own.name).trim_start_matches('/').to_owned());
+        self.has_listed_siblings |= own.is_some();
+        self.reader()?.list(source, query, own_key).await
     }
 
     async fn readable(&mut self) -> Result<Vec<ServedResource>, ReadError> {

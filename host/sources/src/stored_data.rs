@@ -59,11 +59,21 @@ pub(crate) async fn forget(storage: &Storage, resource: &str) -> Result<()> {
 
 /// What `resource` would break among its stored objects, of those written after the revision `since`.
 pub(crate) async fn problems(context: &RequestContext, resource: &Arc<Resource>, since: Revision) -> Vec<String> {
+    let snapshot = resource.collection.snapshot();
+    let objects = snapshot.all().filter(|object| object.revision > since).cloned();
+    // A rule that reads a misfit fails for the sound objects too, and those reports would bury it.
+    let (misfits, others): (Vec<_>, Vec<_>) =
+        fairness::blocking(|| objects.partition(|object| resource.is_misfit(&object.value())));
+    match problems_among(context, resource, &misfits).await {
+        found if found.is_empty() => problems_among(context, resource, &others).await,
+        found => found,
+    }
+}
+
+async fn problems_among(context: &RequestContext, resource: &Arc<Resource>, objects: &[Arc<Object>]) -> Vec<String> {
     let name = resource.definition.full_name();
-    let objects =
-        resource.collection.snapshot().all().filter(|object| object.revision > since).cloned().collect::<Vec<_>>();
     let mut found = Vec::new();
-    for batch in batches(&objects) {
+    for batch in batches(objects) {
         for served in resource.all_versions() {
             let own: Vec<(Arc<Object>, Value)> = batch
                 .iter()
@@ -85,7 +95,8 @@ pub(crate) async fn problems(context: &RequestContext, resource: &Arc<Resource>,
         }
         tokio::task::yield_now().await;
     }
-    found.into_iter().take(MAX_PROBLEMS).map(|(key, problem)| format!("{name} {key}: {problem}")).collect()
+    let more = (found.len() >= MAX_PROBLEMS).then(|| format!("{name}: the check stopped here, and there may be more"));
+    found.into_iter().take(MAX_PROBLEMS).map(|(key, problem)| format!("{name} {key}: {problem}")).chain(more).collect()
 }
 
 /// Checks objects that are all stored in `served`'s version.

@@ -30,7 +30,6 @@ impl Resource for Database {
     const KIND: &str = "Database";
     const PLURAL: &str = "databases";
     const VERSION: &str = "v1alpha1";
-    const STATUS_SUBRESOURCE: bool = true;
 }
 
 impl From<Database> for v1::Database {

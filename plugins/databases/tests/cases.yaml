@@ -18,3 +18,7 @@
   existing: [*orders]
   request: {subresource: failover, object: *orders, body: {}}
   expect: {object: {status: {primary: 1, conditions: [{type: FailedOver, status: "True"}]}}}
+- name: a repair is held to the rules about its other fields
+  existing: [&broken {apiVersion: db.example.com/v1, kind: Database, metadata: {name: old}, spec: {engine: MySQL}}]
+  request: {verb: patch, object: *broken, body: {spec: {engine: Postgres, storage: {size: 1Gi}}}}
+  expect: {error: {fields: [spec.engine]}}

@@ -25,7 +25,11 @@ class Plugin:
     def config(self) -> Any:
         """The operator's settings, with the defaults of their fields. Call it in a hook, not as the module loads."""
         settings = schema.with_defaults(self.config_schema, host.config())
-        return values.read(self.config_shape, settings)
+        try:
+            return values.read(self.config_shape, settings)
+        except values.Unreadable as misfit:
+            # The host would take that for a fault of the hook's object.
+            raise ValueError(f"the config is invalid: {misfit}") from None
 
     def configure(self, define: Callable[[Any], None]) -> Callable[[Any], None]:
         """Decorates a function of the config, which adds the kinds, policies and grants that depend on it.

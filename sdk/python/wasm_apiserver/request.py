@@ -53,7 +53,7 @@ class Request:
 
         It asks under a guard, so two writes cannot both be told that the value is free.
         """
-        return bool(self.others(dict, fields={field: value}))
+        return bool(self.others(dict, fields={field.lstrip("."): value}))
 
     def others(
         self, shape: type[T], *, namespace: str = "", labels: str = "", fields: Mapping[str, str] | None = None

@@ -64,7 +64,9 @@ def _reader(hint: Any, within: tuple[type, ...]) -> Reader | None:
         return _reader(members[0], within) if len(members) == 1 else None
     if aliased := getattr(hint, "__supertype__", None) or getattr(hint, "__value__", None):
         return _reader(aliased, within)
-    if origin in (list, dict):
+    if origin in (typing.Annotated, typing.Required, typing.NotRequired):
+        return _reader(arguments[0], within)
+    if origin in (list, dict) and arguments:
         each = _reader(arguments[-1], within)
         return each and functools.partial(_read_parts, lambda _: each)
     if typing.is_typeddict(hint) and hint not in within:

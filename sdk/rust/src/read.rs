@@ -64,8 +64,11 @@ fn misfit(whole: &Value, error: &PathError, complaint: fn(&Value) -> Option<Stri
         let ([key], false) = (&suspects[..], said.contains("missing field") || attempts.is_empty()) else { break };
         place = place.field(key);
     }
-    let value = (!place.field.is_empty()).then(|| place.value.to_string());
     let detail = error.inner().to_string();
+    if let Some(name) = detail.strip_prefix("missing field `").and_then(|rest| rest.strip_suffix('`')) {
+        place = place.field(name);
+    }
+    let value = (!place.field.is_empty() && !place.value.is_null()).then(|| place.value.to_string());
     let detail = detail.strip_prefix(&format!("{} ", place.value)).unwrap_or(&detail).into();
     Misfit(FieldError { field: place.field, reason: "Unreadable", detail, value })
 }
@@ -127,6 +130,7 @@ mod tests {
             super::typed::<BTreeMap<String, Vec<Source>>>(text).map_err(|misfit| misfit.to_string()).unwrap_err()
         };
         assert!(complaint(r#"{"a": ["None", "Svn"]}"#).starts_with(r#"a[1]: "Svn": unknown variant"#));
+        assert_eq!(complaint(r#"{"a": [{"Git": {}}]}"#), "a[0].Git.depth: missing field `depth`");
         let tagged = complaint(r#"{"a": [{"Other": {"type": "Chart", "name": "n", "size": -1}}]}"#);
         assert!(tagged.starts_with("a[0].Other.size: -1: invalid value"), "{tagged}");
         assert!(complaint(r#"{"a": [{"Git": {"depth": 256}}]}"#).starts_with("a[0].Git.depth: 256: invalid value"));

@@ -67,7 +67,7 @@ impl Request {
     /// Whether another object of the request's resource, in any namespace, has this value in a selectable field.
     /// It asks under a guard, so two writes cannot both be told that the value is free.
     pub fn is_taken(&self, field: &str, value: &str) -> Result<bool, ReadError> {
-        Ok(!self.others::<serde::de::IgnoredAny>(&Query::all().field(field, value))?.is_empty())
+        Ok(!self.others::<serde::de::IgnoredAny>(&Query::all().field(field.trim_start_matches('.'), value))?.is_empty())
     }
 
     /// The other objects of the request's resource that match, under a guard that every write with this query shares.

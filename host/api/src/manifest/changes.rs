@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::Manifest;
+use super::{AdmissionRule, Manifest};
 use crate::Json;
-use crate::definition::{Definition, VersionDefinition};
+use crate::definition::{Definition, Hook, VersionDefinition};
 use crate::object::brief;
 use crate::schema::PRESERVE_UNKNOWN;
 
@@ -32,8 +32,14 @@ fn versions(manifest: &Manifest) -> BTreeMap<String, Version<'_>> {
 }
 
 fn powers(manifest: &Manifest) -> BTreeSet<String> {
-    let scale = |includes| if includes == Some(true) { ", and of any /scale" } else { "" };
-    manifest.admission.iter().map(|rule| format!("admission: {rule}{}", scale(rule.includes_scale))).collect()
+    let describe = |rule: &AdmissionRule| {
+        let mut line = format!("admission: {rule}");
+        line.extend((rule.api_versions != ["*"]).then(|| format!(", as {}", rule.api_versions.join(", "))));
+        line.extend((!rule.scope.is_empty()).then(|| format!(", of the scope {}", rule.scope)));
+        line.extend((rule.includes_scale == Some(true)).then_some(", and of any /scale"));
+        line
+    };
+    manifest.admission.iter().map(describe).collect()
 }
 
 /// What a client may rely on, apart from the fields.
@@ -44,6 +50,8 @@ fn offers(name: &str, (definition, version): &Version<'_>) -> BTreeSet<String> {
     facts.extend(names.short_names.iter().chain([&names.singular]).map(|other| format!("is also called {other}")));
     facts.extend(names.categories.iter().map(|category| format!("is in the category {category}")));
     facts.extend(version.selectable_fields.iter().map(|field| format!("selects by {}", field.label())));
+    let fills_in = version.hooks.iter().any(|hook| [Hook::Defaults, Hook::Prepare].contains(hook));
+    facts.extend(fills_in.then(|| "has fields filled in by hooks".into()));
     let subresources = &version.subresources;
     facts.extend(subresources.scale.iter().map(|paths| {
         let selector = paths.label_selector_path.iter().map(String::as_str);
@@ -142,7 +150,9 @@ impl Report {
             );
             self.new_fields(&path, part);
         }
-        for name in old["properties"].entries().keys().filter(|name| new["properties"].get(name).is_some()) {
+        let is_reported = |name: &&str| old["properties"].get(name).is_some() != new["properties"].get(name).is_some();
+        let required: BTreeSet<&str> = old["required"].texts().chain(new["required"].texts()).collect();
+        for name in required.into_iter().filter(|name| !is_reported(name)) {
             // A client may leave it out, or may count on its being there.
             match (old["required"].has_text(name), new["required"].has_text(name)) {
                 (false, true) => self.add(true, format!("~ {path}.{name}: is now required")),
@@ -167,9 +177,11 @@ impl Report {
                 return self.facts(&values(old), &values(new), true, false);
             }
             "x-kubernetes-validations" => {
-                let rules = |list: &Value| {
-                    list.items().iter().map(|rule| format!("{path}: the rule {}", rule["rule"])).collect()
+                let describe = |rule: &Value| {
+                    let when = if rule["optionalOldSelf"].is_true() { ", also with no old value" } else { "" };
+                    format!("{path}: the rule {}{when}", rule["rule"])
                 };
+                let rules = |list: &Value| list.items().iter().map(describe).collect();
                 return self.facts(&rules(old), &rules(new), false, true);
             }
             "minimum" | "minLength" | "minItems" | "minProperties" => is_beyond(f64::gt),

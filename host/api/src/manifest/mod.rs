@@ -140,7 +140,7 @@ impl Manifest {
         Ok(Self {
             name: source["name"].text().into(),
             version: source["version"].text().into(),
-            resources: list(&source, "resources", Definition::from_spec)?,
+            resources: list(&source, "resources", |spec| Definition::from_spec(spec).map(with_hubs_status))?,
             admission: list(&source, "admission", crate::encoding::typed)?,
             grants: list(&source, "grants", crate::encoding::typed)?,
             config_schema: source["configSchema"].clone(),
@@ -215,6 +215,17 @@ impl Manifest {
         schema.validate(config, None, &mut errors);
         if errors.is_empty() { Ok(()) } else { Err(errors.to_string()) }
     }
+}
+
+/// A version with its hub's rules keeps `status` to the subresource if the hub does, or it would be a way round that.
+fn with_hubs_status(mut resource: Definition) -> Definition {
+    for at in 0..resource.versions.len() {
+        let hub = resource.versions[at].hooks_from.as_ref().and_then(|hub| resource.version(hub));
+        if let Some(status) = hub.and_then(|hub| hub.subresources.status.clone()) {
+            resource.versions[at].subresources.status = Some(status);
+        }
+    }
+    resource
 }
 
 /// Each part of a version that calls for an interface, that interface, and whether the version has that part.

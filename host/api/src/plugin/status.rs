@@ -155,6 +155,10 @@ impl PluginStatus {
         } else if self.condition(ConditionType::ObjectsValid).is_some() {
             self.set_condition(ConditionType::ObjectsValid, true, "CheckPassed", "");
         }
+        if self.is_ready() {
+            let message = if problems.is_empty() { "" } else { "some objects need repair: see status.dataProblems" };
+            self.set_condition(ConditionType::Ready, true, "Serving", message);
+        }
         self.data_problems = problems;
     }
 
@@ -162,7 +166,7 @@ impl PluginStatus {
         self.condition(ConditionType::Ready).is_some_and(Condition::holds)
     }
 
-    /// Why the present spec was refused. Empty if it was not.
+    /// Why the present spec was refused, or what is amiss although it is served.
     pub fn ready_message(&self) -> &str {
         self.condition(ConditionType::Ready).map_or("", |ready| &ready.message)
     }

@@ -28,7 +28,10 @@ fn lacking(definition: &Definition) -> Vec<&'static str> {
     let any = |test: &dyn Fn(&VersionDefinition) -> bool| definition.versions.iter().any(test);
     let parts = [
         ("its hooks", any(&|version| !version.hooks.is_empty())),
-        ("its conversions", any(&|version| version.schema != definition.versions[0].schema)),
+        (
+            "the conversions that its versions need (serve only one, or add a webhook)",
+            any(&|version| version.schema != definition.versions[0].schema),
+        ),
         ("its own subresources", any(&|version| !version.subresources.custom.is_empty())),
         (
             "its computed columns",

@@ -91,7 +91,7 @@ impl Admission for Quotas {
         }
         // Of a guarded create's attempts, only the first to go on to the store is counted.
         write.context.release_held();
-        if let Some(guards) = write.guards
+        if let Some(guards) = write.guards.filter(|_| !write.dry_run)
             && (guards.has_reached_store() || !guards.take_turns().await)
         {
             return Ok(());

@@ -4,7 +4,7 @@ use api::{Json, Status};
 use serde_json::{Value, json};
 use store::cache::Object;
 
-use super::{Origin, Served};
+use super::{Origin, Served, View};
 use crate::{HookFailure, HookResult};
 
 /// Says why the rest of the object is missing.
@@ -20,7 +20,7 @@ impl Served {
         let stored_as = object["apiVersion"].text().to_owned();
         let is_at_fault = match failure {
             HookFailure::Invalid(_) | HookFailure::Unreadable(_) => true,
-            HookFailure::Broken(_) => self.resource.at(&stored_as).is_none_or(|own| !own.misfits(&object).is_empty()),
+            HookFailure::Broken(_) => self.resource.is_misfit(&object),
             HookFailure::Denied(_) | HookFailure::Busy(_) => false,
         };
         let mut metadata = object.unset("metadata");
@@ -28,6 +28,14 @@ impl Served {
             format!("read or change it as {stored_as}, since it has no form in {}: {failure}", self.api_version());
         metadata.at("annotations").set(ANNOTATION, why);
         is_at_fault.then(|| json!({ "apiVersion": self.api_version(), "kind": self.kind(), "metadata": metadata }))
+    }
+
+    /// Fails if the view is a placeholder, which a rule would take for an empty object.
+    pub fn require_whole(&self, stored: &Object, view: &View) -> api::Result<()> {
+        if self.is_version_of(stored) || !String::from_utf8_lossy(&view.0).contains(ANNOTATION) {
+            return Ok(());
+        }
+        Ok(self.refuse_placeholder(stored, &view.parse()?)?)
     }
 
     /// A write that started from a placeholder would lose the object's fields.

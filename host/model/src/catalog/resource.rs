@@ -180,6 +180,14 @@ impl Resource {
         self.at(&self.stored_as).unwrap_or_else(|| self.preferred())
     }
 
+    /// Whether a stored object breaks the schema of its own version, or that version has gone.
+    pub fn is_misfit(self: &Arc<Self>, stored: &Value) -> bool {
+        let Some(own) = stored["apiVersion"].as_str().and_then(|api_version| self.at(api_version)) else { return true };
+        let mut object = stored.clone();
+        own.schema().apply_defaults(&mut object);
+        !own.misfits(&object).is_empty()
+    }
+
     /// The same on every replica, and different for every definition.
     pub fn fingerprint(&self) -> &str {
         self.fingerprint.get_or_init(|| api::sha256(format!("{:?}", self.definition).as_bytes()))

@@ -18,6 +18,9 @@ const STRIDE: usize = 1024;
 /// Other requests get a turn after this many tests of a term against an object.
 const TESTS_AT_ONCE: usize = 8 * STRIDE;
 
+/// The field that stands for those of an object whose own cannot be known. No selector can name it.
+const UNKNOWN: (String, String) = (String::new(), String::new());
+
 type Candidates<'a> = Box<dyn Iterator<Item = &'a Arc<Object>> + Send + 'a>;
 
 /// A namespace and selectors, checked against one version of a resource.
@@ -28,6 +31,8 @@ pub struct Selector {
     /// The terms about `metadata`, and the rest.
     identity: Vec<FieldTerm>,
     fields: Vec<FieldTerm>,
+    /// Whether an object whose fields cannot be known is selected. A rule must not take it for no match.
+    pub includes_unknown: bool,
 }
 
 impl Selector {
@@ -46,7 +51,7 @@ impl Selector {
             .find(|term| !served.declared().selectable_fields.iter().any(|field| field.label() == term.field))
         {
             Some(unknown) => Err(Status::bad_request(format!("field label not supported: {}", unknown.field))),
-            None => Ok(Self { scope, labels, identity, fields }),
+            None => Ok(Self { scope, labels, identity, fields, includes_unknown: false }),
         }
     }
 
@@ -70,6 +75,9 @@ impl Selector {
 
     /// A field with several values equals each of them, and one with none equals the empty string.
     fn matches_fields(&self, fields: &Fields) -> bool {
+        if self.includes_unknown && fields.contains(&UNKNOWN) {
+            return true;
+        }
         self.fields.iter().all(|term| {
             let mut values = fields.iter().filter(|(name, _)| *name == term.field).map(|(_, value)| value).peekable();
             term.equal
@@ -158,14 +166,16 @@ impl Served {
             let computed =
                 if is_computed { self.strategy().fields(&values).await } else { vec![Ok(Vec::new()); values.len()] };
             for ((object, value), computed) in batch.iter().zip(&values).zip(computed) {
-                let computed = computed
-                    .or_else(|failure| if self.blames_object(&failure, value) { Ok(Vec::new()) } else { Err(failure) });
+                let computed = computed.or_else(|failure| {
+                    if self.blames_object(&failure, value) { Ok(vec![UNKNOWN]) } else { Err(failure) }
+                });
                 let mut fields = computed.map_err(Status::from).map_err(|status| Status {
                     message: format!("{}: {status}", self.subject(&object.key)),
                     ..status
                 })?;
                 let by_path = declared.iter().filter(|field| !field.json_path.is_empty());
                 fields.extend(by_path.map(|field| (field.label().to_owned(), plain(lookup(value, &field.json_path)))));
+                fields.extend(self.refuse_placeholder(object, value).is_err().then_some(UNKNOWN));
                 let fields = Arc::new(fields);
                 object.remember(!self.version().slot, self.resource.stamp, fields.clone());
                 fresh.push(fields);
@@ -173,6 +183,14 @@ impl Served {
         }
         let mut fresh = fresh.into_iter();
         Ok(known.into_iter().filter_map(|known| known.or_else(|| fresh.next())).collect())
+    }
+
+    /// Fails if the object was selected only because its fields cannot be known.
+    pub fn require_known(&self, selector: &Selector, object: &Object) -> Result<()> {
+        if !selector.fields.is_empty() && self.known_fields(object).is_some_and(|fields| fields.contains(&UNKNOWN)) {
+            return Err(Status::internal(format!("the fields of {} cannot be read", self.subject(&object.key))));
+        }
+        Ok(())
     }
 
     pub async fn matches(&self, selector: &Selector, object: &Arc<Object>) -> Result<bool> {
@@ -243,6 +261,7 @@ impl Served {
         let (revision, mut candidates) = self.indexed_candidates(&selector.scope.namespace, term);
         candidates.retain(|object| *object.key > *after);
         candidates.sort_by(|a, b| a.key.cmp(&b.key));
+        candidates.dedup_by(|a, b| a.key == b.key);
         Ok((revision, self.keep_matching(selector, Box::new(candidates.iter()), limit).await?))
     }
 
@@ -256,8 +275,8 @@ impl Served {
             revision = index.revision;
         }
         let mut candidates = index.settle(namespace, |object| self.known_fields(object));
-        let posting = index.postings.get(&(term.field.clone(), term.value.clone()));
-        candidates.extend(posting.into_iter().flat_map(BTreeMap::values).cloned());
+        let postings = [(term.field.clone(), term.value.clone()), UNKNOWN].map(|field| index.postings.get(&field));
+        candidates.extend(postings.into_iter().flatten().flat_map(BTreeMap::values).cloned());
         (revision, candidates)
     }
 }

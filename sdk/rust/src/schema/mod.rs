@@ -18,6 +18,7 @@ const CONSUMED: [&str; 8] = [
     "default",
     VERBATIM,
 ];
+const RULES: &str = "x-kubernetes-validations";
 const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 
 /// `#[schemars(extend("x-verbatim" = {…}))]` is a merge patch on the finished schema, for what no type can say.
@@ -37,7 +38,11 @@ pub fn is_loose<T: JsonSchema>() -> bool {
     fn walk(node: &Value) -> bool {
         let mixed =
             |key| variants(node, key).count() > 1 && variants(node, key).any(|variant| variant["type"] != "string");
-        mixed("anyOf")
+        // A quantity, a time or a duration may be out of its type's range.
+        let is_parsed = node["x-kubernetes-int-or-string"] == true
+            || ["date-time", "duration"].iter().any(|format| node["format"] == *format);
+        is_parsed
+            || mixed("anyOf")
             || mixed("oneOf")
             || entries(node)
                 .any(|(key, inner)| ["prefixItems", "patternProperties"].contains(&key.as_str()) || walk(inner))
@@ -176,14 +181,30 @@ fn derived(source: &Value) -> Value {
     if schema["type"] == "array" && schema.get("items").is_none() {
         schema["items"] = structural(&Value::Null);
     }
-    if let Some(default) = defaults::declared(&source["default"], &schema) {
+    let mut finished = schema.clone();
+    patch(&mut finished, &source[VERBATIM]);
+    if let Some(default) = defaults::declared(&source["default"], &finished) {
         schema["default"] = default;
     }
     schema
 }
 
 /// One schema that takes both of an enum's variants.
-fn either(mut left: Value, right: Value) -> Value {
+fn either(left: Value, right: Value) -> Value {
+    if left == right {
+        return left;
+    }
+    let count = |schema: &Value| schema.to_string().matches(RULES).count();
+    let most = count(&left).max(count(&right));
+    let mut both = merged(left, right);
+    if count(&both) < most {
+        // The host refuses this, as it does any keyword that would be ignored.
+        both[format!("{RULES} in a variant of an enum")] = true.into();
+    }
+    both
+}
+
+fn merged(mut left: Value, right: Value) -> Value {
     match (left["type"].as_str(), right["type"].as_str()) {
         (Some("integer"), Some("string")) | (Some("string"), Some("integer")) => {
             json!({ "x-kubernetes-int-or-string": true })
@@ -194,13 +215,19 @@ fn either(mut left: Value, right: Value) -> Value {
                 .cloned()
                 .collect();
             let mut properties = left["properties"].take();
+            let is_shared = |name: &str| properties.get(name).is_some() && right["properties"].get(name).is_some();
+            let names = entries(&properties).chain(entries(&right["properties"])).map(|(name, _)| name.clone());
+            let one_sided: Vec<String> = names.filter(|name| !is_shared(name)).collect();
             for (name, theirs) in entries(&right["properties"]) {
                 properties[name] =
                     properties.get(name).cloned().map_or(theirs.clone(), |ours| either(ours, theirs.clone()));
             }
+            // One variant's default would be filled into the other.
+            for name in one_sided {
+                properties[&name].as_object_mut().map(|field| field.remove("default"));
+            }
             json!({ "type": "object", "properties": properties, "required": required })
         }
-        _ if left == right => left,
         (Some(a), Some(b)) if a == b && left["enum"].is_array() && right["enum"].is_array() => {
             json!({ "type": a, "enum": items(&left["enum"]).chain(items(&right["enum"])).collect::<Vec<_>>() })
         }
@@ -216,8 +243,13 @@ mod tests {
     #[derive(serde::Serialize, schemars::JsonSchema)]
     #[serde(tag = "type")]
     enum Source {
-        Git { url: String },
-        Chart { version: String },
+        Git {
+            url: String,
+        },
+        Chart {
+            #[serde(default)]
+            version: String,
+        },
     }
 
     #[derive(serde::Serialize, schemars::JsonSchema)]
@@ -233,6 +265,8 @@ mod tests {
         assert!(super::entries(&schema["properties"]).map(|(name, _)| name).eq(["ports", "type", "url", "version"]));
         assert_eq!(schema["required"], json!(["ports", "type"]));
         assert_eq!(schema["properties"]["ports"]["additionalProperties"], json!({"type": "boolean"}));
+        assert_eq!(schema["properties"]["version"], json!({"type": "string"}));
+        assert!(super::is_loose::<crate::k8s::Quantity>());
         assert!(super::is_loose::<Spec>() && !super::is_loose::<Limits>());
     }
 
@@ -249,14 +283,16 @@ mod tests {
         #[serde(skip_serializing_if = "Vec::is_empty")]
         unwritten: Vec<bool>,
         optional: Option<bool>,
+        #[schemars(extend("x-verbatim" = {"pattern": "^a+$"}))]
+        patched: String,
     }
 
     #[test]
     fn empty_defaults_survive_unless_they_break_the_schema_or_are_never_written() {
         let schema = super::of::<Limits>();
-        let defaults = ["flag", "count", "tags", "name", "unwritten", "optional"]
+        let defaults = ["flag", "count", "tags", "name", "unwritten", "optional", "patched"]
             .map(|name| &schema["properties"][name]["default"]);
-        assert_eq!(json!(defaults), json!([false, 0, [], null, null, null]));
+        assert_eq!(json!(defaults), json!([false, 0, [], null, null, null, null]));
     }
 
     #[test]

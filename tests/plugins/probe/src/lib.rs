@@ -54,6 +54,13 @@ fn act(hook: &str, text: &str) -> Result<Option<String>, Failure> {
                 objects::ResourceName { group: String::new(), version: "v1".into(), plural: "secrets".into() };
             objects::get(&secrets, "default", "x").map_err(|error| Failure::Broken(format!("{error:?}")))?;
         }
+        "count" => {
+            let [group, version, plural] = ["db.example.com", "v1alpha1", "databases"].map(String::from);
+            let [namespace, label_selector, field_selector, after] = [""; 4].map(String::from);
+            let query = objects::Query { namespace, label_selector, field_selector, limit: 0, after };
+            objects::list(&objects::ResourceName { group, version, plural }, &query)
+                .map_err(|error| Failure::Broken(format!("{error:?}")))?;
+        }
         "await" => {
             let maps =
                 objects::ResourceName { group: String::new(), version: "v1".into(), plural: "configmaps".into() };

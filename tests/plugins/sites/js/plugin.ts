@@ -19,7 +19,7 @@ type Site = ObjectOf<typeof Site>;
 const plugin = new Plugin("sites", "0.1.0", s.object({ group: s.string({ default: "sites.example.com" }) }));
 export default plugin;
 
-export function quota(site: Site, _old: Site | undefined, request: Request): undefined {
+export function quota(site: Site, _old: Site | undefined, request: Request) {
   const total = k8s.Quantity.sum([...request.siblings(Site), site].map(({ spec }) => spec.size.times(spec.replicas)));
   if (total > new k8s.Quantity("10Gi")) throw new Denied(`${total} is over the quota`);
 }

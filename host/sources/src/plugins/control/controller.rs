@@ -158,9 +158,10 @@ impl PluginController {
         let candidate = accepted.candidate.clone();
         let mut status = active_status(plugin, &candidate);
         // A change of other settings has checked no objects.
-        if !accepted.data_problems.is_empty() || before.is_none_or(|before| is_upgrade(before, &candidate)) {
-            status.set_data_problems(accepted.data_problems.clone());
-        }
+        let is_checked =
+            !accepted.data_problems.is_empty() || before.is_none_or(|before| is_upgrade(before, &candidate));
+        status
+            .set_data_problems(if is_checked { &accepted.data_problems } else { &plugin.status.data_problems }.clone());
         if let Some(Refusal { reason, message, .. }) = &accepted.revoked_grants {
             status.set_condition(ConditionType::Ready, false, reason, message);
         }
@@ -168,6 +169,10 @@ impl PluginController {
         self.loader.stage(plugin.name(), &status, candidate.clone());
         self.edit_status(plugin, |latest| *latest = status.clone()).await?;
         drop(accepted.lock);
+        if let Some(first) = accepted.data_problems.first() {
+            tracing::warn!(plugin = plugin.name(), first, "a plugin was forced in, and some objects fail its check");
+            self.record_event(plugin, "Warning", "UpgradeWasForced", first).await;
+        }
         if let Some(Refusal { reason, message, .. }) = &accepted.revoked_grants {
             self.announce_refusal(plugin, reason, message).await;
         }

@@ -47,6 +47,8 @@ impl PluginAdmission {
     }
 
     async fn ask(&self, question: Question, write: &Attributes<'_>, object: &Value) -> HookResult<Option<Value>> {
+        let is_own = self.hooks.manifest.serves(question.served.group(), question.served.plural());
+        let judge = if is_own { Judge::Policy } else { Judge::ForeignPolicy };
         let mut mended = None;
         loop {
             let write = Attributes { old: mended.as_ref().or(write.old), ..*write };
@@ -54,7 +56,7 @@ impl PluginAdmission {
                 Err(failure) => failure,
                 answer => return answer,
             };
-            let Some(old) = recover(Judge::Policy, &write, object, failure)? else { return Ok(None) };
+            let Some(old) = recover(judge, &write, object, failure)? else { return Ok(None) };
             mended = Some(old);
         }
     }

@@ -84,16 +84,18 @@ impl ObjectReader for Reader {
         else {
             return Ok(None);
         };
-        served.view(&stored).await.map(|view| Some(text(&view))).map_err(|failure| failed(failure.into()))
+        let view = served.view(&stored).await.map_err(|failure| failed(failure.into()))?;
+        served.require_whole(&stored, &view).map(|()| Some(text(&view))).map_err(failed)
     }
 
-    async fn list(&self, source: ResourceName, query: Query) -> Result<Page, ReadError> {
+    async fn list(&self, source: ResourceName, query: Query, own_key: Option<String>) -> Result<Page, ReadError> {
         let served = self.resolve(&source).await?;
         let labels = LabelSelector::parse(&query.label_selector).map_err(failed)?;
         let fields = FieldSelector::parse(&query.field_selector).map_err(failed)?;
-        let selector =
+        let mut selector =
             Selector::new(&served, if served.is_namespaced() { &query.namespace } else { "" }, labels, fields)
                 .map_err(failed)?;
+        selector.includes_unknown = true;
         let limit = Some(query.limit as usize).filter(|limit| (1..PAGE_ITEMS).contains(limit)).unwrap_or(PAGE_ITEMS);
         let (_, objects) = served.select_latest(&selector, &query.after, limit + 1).await.map_err(failed)?;
         let mut bytes = 0;
@@ -108,7 +110,16 @@ impl ObjectReader for Reader {
         let page = &objects[..count.max(1).min(objects.len())];
         let next =
             page.last().filter(|_| page.len() < objects.len()).map(|last| last.key.to_string()).unwrap_or_default();
-        Ok(Page { items: served.views(page).await.map_err(failed)?.iter().map(|view| text(view)).collect(), next })
+        let mut items = Vec::new();
+        for (stored, view) in page.iter().zip(served.views(page).await.map_err(failed)?) {
+            match served.require_whole(stored, &view).and_then(|()| served.require_known(&selector, stored)) {
+                Ok(()) => items.push(text(&view)),
+                // Otherwise it could never be repaired.
+                Err(_) if own_key.as_deref() == Some(&*stored.key) => {}
+                Err(status) => return Err(failed(status)),
+            }
+        }
+        Ok(Page { items, next })
     }
 
     async fn readable(&self) -> Result<Vec<ServedResource>, ReadError> {

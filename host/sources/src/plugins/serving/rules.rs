@@ -34,6 +34,21 @@ pub async fn shown<'v>(context: &RequestContext, version: &Served, object: &'v V
     Ok(Cow::Owned(converted))
 }
 
+/// The old object in `version`. It comes from the store, since a trip through the request's version could change it.
+async fn stored_as<'v>(write: &Attributes<'v>, version: &Served) -> HookResult<Cow<'v, Value>> {
+    let old = write.old.unwrap_or(&Value::Null);
+    let is_other = !old.is_null() && old["apiVersion"] != version.api_version();
+    let stored = is_other.then(|| write.target.stored()).flatten();
+    match stored.filter(|stored| old.meta("resourceVersion").text() == stored.revision.to_string()) {
+        Some(stored) => Box::pin(version.read(&stored)).await.map(Cow::Owned).map_err(|failure| match failure {
+            // The fault is in the object as a whole.
+            HookFailure::Unreadable(status) => HookFailure::Unreadable(status.with_cause("", "", "")),
+            other => other,
+        }),
+        None => shown(write.context, version, old).await,
+    }
+}
+
 /// Checks an object against the hub's schema and CEL rules.
 async fn check_schema(
     write: &Attributes<'_>,
@@ -42,7 +57,11 @@ async fn check_schema(
     errors: &mut FieldErrors,
 ) -> HookResult<()> {
     let new = shown(write.context, hub, object).await?;
-    let old = shown(write.context, hub, write.old.unwrap_or(&Value::Null)).await.ok().filter(|old| !old.is_null());
+    let old = match stored_as(write, hub).await {
+        // It is being repaired, and there is nothing to compare with.
+        Err(HookFailure::Unreadable(_)) => None,
+        outcome => Some(outcome?).filter(|old| !old.is_null()),
+    };
     fairness::blocking_if(hub.schema().is_cold(), || hub.schema().validate(&new, old.as_deref(), errors));
     let target = Target { served: hub.clone(), ..write.target.clone() };
     target.validate_rules(write.context, &new, old.as_deref(), errors).await
@@ -65,7 +84,9 @@ impl Hooks {
             }
         }
         for error in errors.0.iter_mut().filter(|error| lookup(object, &error.field).is_null()) {
-            error.detail = format!("{} (in {})", error.detail, hub.declared().name).trim_start().into();
+            let name = &hub.declared().name;
+            error.detail =
+                if error.detail.is_empty() { format!("in {name}") } else { format!("{} (in {name})", error.detail) };
         }
         Ok(errors)
     }
@@ -80,43 +101,49 @@ impl Hooks {
         object: &Value,
         errors: &mut FieldErrors,
     ) -> HookResult<Option<Value>> {
+        let context = write.context;
         let mut mended = None;
         loop {
             let write = Attributes { old: mended.as_ref().or(write.old), ..*write };
-            let failure = match self.judge_once(hook, &write, version, object, errors).await {
+            let attempt = async {
+                let new = shown(context, version, object).await?;
+                let old = match &mended {
+                    Some(old) => shown(context, version, old).await?,
+                    None => stored_as(&write, version).await?,
+                };
+                self.call(hook, &write, version, [&new, &old], errors).await
+            };
+            let failure = match attempt.await {
+                Ok(Some(changed)) => {
+                    let own = write.target.served.api_version();
+                    return version.resource.convert_in_request(context, changed, own).await.map(Some);
+                }
+                Ok(None) => return Ok(None),
                 Err(failure) => failure,
-                verdict => return verdict,
             };
             let Some(old) = recover(Judge::Strategy, &write, object, failure)? else { return Ok(None) };
             mended = Some(old);
         }
     }
 
-    async fn judge_once(
+    /// The objects, and the one that it returns, are in `version`.
+    async fn call(
         &self,
         hook: Hook,
         write: &Attributes<'_>,
         version: &Served,
-        object: &Value,
+        [new, old]: [&Value; 2],
         errors: &mut FieldErrors,
     ) -> HookResult<Option<Value>> {
         let context = write.context;
-        let new = shown(context, version, object).await?;
-        let old = shown(context, version, write.old.unwrap_or(&Value::Null)).await;
-        // A stored object that the hub has no form for is as good as unreadable.
-        let old = old.map_err(|failure| match failure {
-            HookFailure::Invalid(status) => HookFailure::Unreadable(status.with_cause("", "", "")),
-            other => other,
-        })?;
-        let (new_text, old_text) = (encode(&new).unwrap_or_default(), encode(&old));
+        let (new_text, old_text) = (encode(new).unwrap_or_default(), encode(old));
         let request = request(write, version);
         let mut call = self.begin(context, hook.as_str()).await?;
         match hook {
             Hook::Prepare => {
                 let verdict = call.instance.prepare(request, &new_text, old_text.as_ref()).await;
                 let Some(reply) = call.decide(write, verdict)? else { return Ok(None) };
-                let changed = self.accept_change("prepare", version, &new, &reply)?;
-                version.resource.convert_in_request(context, changed, object["apiVersion"].text()).await.map(Some)
+                self.accept_change("prepare", version, new, &reply).map(Some)
             }
             Hook::ValidateDelete => {
                 let verdict = call.instance.validate_delete(request, &old_text.unwrap_or_default()).await;

@@ -1,4 +1,5 @@
 import json
+import typing
 from pathlib import Path
 
 import plugin as sites
@@ -86,3 +87,9 @@ def test_a_condition_keeps_its_time_until_its_status_changes():
         k8s.set_condition(conditions, "Ready", holds, "Checked", now=k8s.parse_time(f"2024-01-01T00:00:0{second}Z"))
         times.append(k8s.find_condition(conditions, "Ready")["lastTransitionTime"].second)
     assert (times, len(conditions), k8s.is_condition_true(conditions, "Ready")) == ([1, 1, 3], 1, False)
+
+
+def test_values_are_read_behind_annotations_and_loose_types_are_left_alone():
+    loose = typing.TypedDict("Loose", {"any": typing.Dict, "size": typing.NewType("Size", k8s.Quantity)})  # noqa: UP006
+    assert values.read(loose, {"any": {}, "size": "1k"})["size"].value() == 1000
+    assert values.read(typing.Annotated[k8s.Quantity, ""], "1k").value() == 1000

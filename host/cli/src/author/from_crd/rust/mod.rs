@@ -206,7 +206,11 @@ fn declaration(types: &Types<'_>, name: &str, shape: &Shape, is_root: bool) -> S
 }
 
 fn enumeration(name: &str, choices: &[String]) -> String {
-    let variant = |choice: &String| match pascal_case(choice) {
+    let signs = [('=', "Equal"), ('!', "Not"), ('<', "Less"), ('>', "Greater"), ('~', "Like"), ('*', "Any")];
+    let spelled = |choice: &str| {
+        signs.iter().fold(choice.to_owned(), |text, (sign, word)| text.replace(*sign, &format!(" {word} ")))
+    };
+    let variant = |choice: &String| match pascal_case(&spelled(choice)) {
         _ if choice.is_empty() => "Empty".into(),
         name if name.starts_with(|c: char| c.is_ascii_alphabetic()) => name,
         name => format!("Value{name}"),
