@@ -52,11 +52,15 @@ pub struct AdmissionRule {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub scope: String,
     /// Which of the plugin's policies it belongs to. They are asked one after another, lowest first.
-    #[serde(skip_serializing_if = "crate::plugin::is_default")]
+    #[serde(skip_serializing_if = "is_first")]
     pub policy: u32,
     /// Whether a write to `/scale` counts as an update of its object. None if the plugin does not say.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub includes_scale: Option<bool>,
+}
+
+fn is_first(policy: &u32) -> bool {
+    *policy == 0
 }
 
 impl AdmissionRule {

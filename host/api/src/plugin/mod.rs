@@ -77,7 +77,7 @@ pub fn check_digest(bytes: &[u8], wanted: &str) -> Result<(), String> {
 }
 
 /// For `skip_serializing_if`: as in Go, a field with its zero value is left out.
-pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
