@@ -108,6 +108,10 @@ fn settings(definition: &Definition, version: &VersionDefinition) -> Value {
     settings.set("status", version.subresources.status.as_ref().map(|_| true));
     settings.set("scale", version.subresources.scale.as_ref().map(scale_paths));
     settings.set("deprecated", definition.deprecation_warning(version));
+    // With the hub's rules, it would gain the hub's `/status` too.
+    let lacks_hubs_status =
+        definition.versions[0].subresources.status.is_some() && version.subresources.status.is_none();
+    settings.set("hubRules", lacks_hubs_status.then_some(false));
     settings.set("served", (!version.served).then_some(false));
     settings.set_list(
         "selectable",

@@ -104,6 +104,8 @@ fn arguments(values: &Value) -> String {
 
 fn options(Root { definition, version, shape, .. }: &Root<'_>) -> String {
     let mut settings = settings(definition, version);
+    let hub_rules = settings.unset("hubRules");
+    settings.set("hub_rules", hub_rules);
     let mut patch = shape.patch.clone();
     patch.set("description", Some(shape.description.as_str()).filter(|text| !text.is_empty()));
     settings.set("schema", Some(patch).filter(|patch| !patch.entries().is_empty()));

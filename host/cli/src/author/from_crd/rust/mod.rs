@@ -129,6 +129,7 @@ fn resource(Root { name, definition, version, .. }: &Root<'_>) -> String {
         ("NAMESPACED: bool", given(&names["namespaced"], "", "")),
         ("SHORT_NAMES: &[&str]", given(&names["shortNames"], "&", "")),
         ("CATEGORIES: &[&str]", given(&names["categories"], "&", "")),
+        ("HUB_RULES: bool", given(&settings["hubRules"], "", "")),
         ("SERVED: bool", given(&settings["served"], "", "")),
         ("DEPRECATED: Option<&str>", given(&settings["deprecated"], "Some(", ")")),
         ("STATUS_SUBRESOURCE: bool", given(&settings["status"], "", "")),
