@@ -4,7 +4,7 @@ SHELL := bash
 .PHONY: help run run-aggregated build server served-plugins check e2e test lint test-clients test-oracles long-oracles test-long long-etcd long-faults long-wit long-authoring long-install fuzz bench dist debug-plugins
 
 SERVED_PLUGINS := plugins/wardle plugins/ban-flunder
-PLUGINS := $(SERVED_PLUGINS) plugins/liens plugins/certificates plugins/databases
+PLUGINS := $(SERVED_PLUGINS) plugins/liens plugins/certificates plugins/databases plugins/webapp
 # The etcd client's build needs protoc. Where that cannot be had, `make run` does without etcd.
 WITH_PROTOC := PROTOC=$$(scripts/tool protoc) && export PROTOC
 EVERYTHING := --locked --workspace --all-features
@@ -87,6 +87,7 @@ fuzz: ## Fuzz our parsers for a minute. It needs nightly Rust and cargo-fuzz
 
 bench: build ## Compare with kube-apiserver, and measure scaling, in 45 minutes (or only PARTS="compare soak")
 	@for dir in plugins/feature-flags tests/plugins/flags-python; do target/release/wasm-apiserver plugin build $$dir --output target/plugins/$${dir##*/}.wasm; done
+	@$(call components,target/release/wasm-apiserver,tests/plugins/pages)
 	cd tests/bench && go run . $(PARTS)
 
 dist: ## Make a release archive in target/dist, with link-time optimisation

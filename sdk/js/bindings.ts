@@ -1,25 +1,32 @@
 // The real host. Only a component can import this.
 
+import * as client from "wasm-apiserver:plugin/client@1.1.0";
 import * as config from "wasm-apiserver:plugin/config@1.1.0";
 import * as guards from "wasm-apiserver:plugin/guards@1.1.0";
+import * as http from "wasm-apiserver:plugin/http@1.1.0";
 import * as log from "wasm-apiserver:plugin/log@1.1.0";
 import * as objects from "wasm-apiserver:plugin/objects@1.1.0";
-import { ReadError } from "./errors.ts";
+import { HttpError, ReadError } from "./errors.ts";
 import { connect } from "./host.ts";
 
-function read<T>(call: () => T): T {
+/** Turns a WIT error into an exception of this class. */
+function throwing<T>(Failure: new (problem: never, message: string) => Error, call: () => T): T {
   try {
     return call();
   } catch (error) {
-    const { payload } = error as { payload?: { tag: ReadError["problem"]; val: string } };
-    throw payload ? new ReadError(payload.tag, payload.val) : error;
+    const { payload } = error as { payload?: { tag: never; val: string } };
+    throw payload ? new Failure(payload.tag, payload.val) : error;
   }
 }
+
+const read = <T>(call: () => T): T => throwing(ReadError, call);
 
 connect({
   config: () => config.get(),
   log: (level, message) => log.write(level, message),
   guard: (name) => guards.guard(name),
+  callApi: (method, path, contentType, body) => client.send(method, path, contentType, body),
+  callHost: (request) => throwing(HttpError, () => http.send(request)),
   namespaced: () => read(objects.readable).flatMap(({ name, namespaced }) => (namespaced ? [name] : [])),
   get: (source, namespace, name) => read(() => objects.get(source, namespace, name)),
   *find(source, { namespace = "", labels = "", fields = {} }, limit) {

@@ -82,3 +82,24 @@ export class ReadError extends Error {
     super(message);
   }
 }
+
+/** The server has refused a controller's call. `reason` is such as `NotFound` or `AlreadyExists`. */
+export class ApiError extends Error {
+  constructor(
+    readonly code: number,
+    readonly reason: string,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+/** There is no response, or no successful one. After `failed`, the peer may have acted on the request. */
+export class HttpError extends Error {
+  constructor(
+    readonly problem: "forbidden" | "invalid" | "failed",
+    message: string,
+  ) {
+    super(message);
+  }
+}

@@ -2,7 +2,7 @@
 
 import { ReadError } from "./errors.ts";
 import type { Host, Query, Source } from "./host.ts";
-import { parse } from "./json.ts";
+import { decode, encode, parse, stringify } from "./json.ts";
 import { parseSelector, selectorMatches } from "./k8s/selector.ts";
 import type { KubeObject } from "./resource.ts";
 
@@ -12,7 +12,20 @@ export interface Stored {
   fields: Record<string, string[]>;
 }
 
+/** A call that a controller has made, with the client or over HTTP. */
+export interface Call {
+  method: string;
+  /** A path, or a URL. */
+  target: string;
+  /** Undefined unless it is a JSON object or list. */
+  body?: any;
+}
+
+export type Answer = (call: Call) => [code: number, body: unknown];
+
 export const state = {
+  calls: [] as Call[],
+  answer: undefined as Answer | undefined,
   config: "{}",
   guards: [] as string[],
   resources: [] as (Source & { objects: Stored[] })[],
@@ -35,7 +48,17 @@ function find({ group, plural }: Source, { namespace, labels = "", fields = {} }
   return served.objects.filter(matches).map(({ text }) => text);
 }
 
+function answer(method: string, target: string, sent: Uint8Array) {
+  const text = decode(sent);
+  const call: Call = { method, target, body: /^[{[]/.test(text) ? parse(text) : undefined };
+  state.calls.push(call);
+  const [code, body] = state.answer?.(call) ?? [200, call.body];
+  return { code, contentType: "application/json", headers: [], body: encode(stringify(body ?? null)) };
+}
+
 export const fake: Host = {
+  callApi: (method, path, _, body) => answer(method, path, body),
+  callHost: ({ method, url, body }) => answer(method, url, body),
   config: () => state.config,
   log: (level, message) => console.error(`${level}: ${message}`),
   guard: (name) => void state.guards.push(name),

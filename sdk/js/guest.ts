@@ -1,7 +1,8 @@
 // The SDK's side of the WIT contract.
 
 import "./bindings.ts";
-import { Denied, Errors, Invalid } from "./errors.ts";
+import { checked, contextOf } from "./controller.ts";
+import { ApiError, Denied, Errors, HttpError, Invalid, ReadError } from "./errors.ts";
 import { log } from "./host.ts";
 import { parse, stringify } from "./json.ts";
 import type { Plugin, Policy } from "./plugin.ts";
@@ -159,7 +160,24 @@ export function exportsOf(unconfigured: Plugin<unknown>) {
     );
   }
 
+  function control(hook: "reconcile" | "finalize", call: string, text?: string): string {
+    const context = contextOf(JSON.parse(call));
+    try {
+      const found = plugin().controllers.find(({ told }) => told.name === context.controller)!;
+      if (text === undefined) silent(found.hooks.gone?.(context));
+      return text === undefined ? "{}" : stringify(checked(finished(found.hooks[hook]?.(read(found, text), context))));
+    } catch (error) {
+      // These are no fault of the code, so they need no stack.
+      const isPlain = [ApiError, Denied, HttpError, ReadError].some((own) => error instanceof own);
+      throw { payload: isPlain ? (error as Error).message : explain(error) };
+    }
+  }
+
   return {
+    controller: {
+      reconcile: (call: string, text?: string) => control("reconcile", call, text),
+      finalize: (call: string, text: string) => control("finalize", call, text),
+    },
     manifest: { describe },
     defaults: {
       apply: (texts: string[]) =>

@@ -1,8 +1,8 @@
 // Calls to the host.
 
-import { ReadError, Unreadable } from "./errors.ts";
+import { ApiError, ReadError, Unreadable } from "./errors.ts";
 import { fake } from "./fake.ts";
-import { parse } from "./json.ts";
+import { decode, encode, parse, stringify } from "./json.ts";
 import type { KubeObject } from "./resource.ts";
 import type { Schema } from "./schema.ts";
 
@@ -21,11 +21,20 @@ export interface Source {
   plural: string;
 }
 
+type Message = { headers: [string, string][]; body: Uint8Array };
+
 /** The real host, or outside a component, the fake. Objects are JSON. */
 export interface Host {
   config(): string;
   log(level: string, message: string): void;
   guard(name: string): void;
+  callApi(
+    method: string,
+    path: string,
+    type: string,
+    body: Uint8Array,
+  ): { code: number; contentType: string; body: Uint8Array };
+  callHost(request: Message & { method: string; url: string }): Message & { code: number };
   namespaced(): Source[];
   get(source: Source, namespace: string, name: string): string | undefined;
   /** A `pageSize` of 0 leaves it to the host. */
@@ -43,6 +52,26 @@ export function log(message: string, level: "debug" | "info" | "warn" | "error" 
   host.log(level, message);
 }
 
+/** Kubernetes' REST API, for a controller. The usual writes are methods of {@link Objects}. */
+export const client = {
+  /** Any call, within the plugin's grants. `path` may have a query. A refusal throws an {@link ApiError}. */
+  send<T = KubeObject>(method: string, path: string, body?: unknown, contentType = "application/json"): T {
+    const reply = host.callApi(method, path, contentType, encode(body === undefined ? "" : stringify(body)));
+    const received = reply.contentType.includes("json") ? parse<any>(decode(reply.body)) : decode(reply.body);
+    if (reply.code >= 300) throw new ApiError(reply.code, received?.reason ?? "", received?.message ?? "");
+    return received;
+  },
+};
+
+/** A name from a user stays one step of the path. */
+function step(text = ""): string {
+  if (text === "" || text.includes("/")) throw new ApiError(400, "BadRequest", `"${text}" is not a name`);
+  return `/${encodeURIComponent(text)}`;
+}
+
+/** Any object. It may have other fields. */
+type Named = { metadata: { name?: string; namespace?: string; resourceVersion?: string } };
+
 export function typed<T>(object: KubeObject, schema?: Schema<T>): T {
   try {
     return (schema?.read?.(object, "") ?? object) as T;
@@ -52,13 +81,17 @@ export function typed<T>(object: KubeObject, schema?: Schema<T>): T {
   }
 }
 
-/** A resource to read other objects from. The core group is `""`. With a schema, quantities and times are read. */
+/**
+ * A resource to read other objects from. The core group is `""`. With a schema, quantities and times are read.
+ * A controller can write to it too, at once. What lies in its object's own namespace is better returned as a child.
+ */
 export class Objects<T = KubeObject> {
   constructor(
     readonly group: string,
     readonly version: string,
     readonly plural: string,
-    private readonly schema?: Schema<T>,
+    /** @internal */
+    readonly schema?: Schema<T>,
   ) {}
 
   /** The namespaced resources that the plugin may read. */
@@ -91,5 +124,46 @@ export class Objects<T = KubeObject> {
   /** Every object that matches. */
   list(query: Query = {}): T[] {
     return [...this.find(query)];
+  }
+
+  private path({ namespace, name }: Named["metadata"], isNamed = true): string {
+    const root = this.group ? `/apis/${this.group}` : "/api";
+    const within = namespace ? `/namespaces${step(namespace)}` : "";
+    return `${root}/${this.version}${within}/${this.plural}${isNamed ? step(name) : ""}`;
+  }
+
+  /** It fails with a 409 if the name is taken. Like the other writes, it returns the object as it then stands. */
+  create<O extends Named>(object: O): KubeObject {
+    return client.send("POST", this.path(object.metadata, false), object);
+  }
+
+  /** Replaces an object. It fails with a 409 if its `resourceVersion` is no longer the stored one. */
+  update<O extends Named>(object: O): KubeObject {
+    return client.send("PUT", this.path(object.metadata), object);
+  }
+
+  /** Server-side apply, with force. It creates the object, or changes it, whoever made it. */
+  apply<O extends Named>(object: O): KubeObject {
+    return client.send("PATCH", `${this.path(object.metadata)}?force=true`, object, "application/apply-patch+yaml");
+  }
+
+  /** A JSON merge patch. */
+  patchIn(namespace: string, name: string, patch: object): KubeObject {
+    return client.send("PATCH", this.path({ namespace, name }), patch, "application/merge-patch+json");
+  }
+
+  /** Deletes an object that has been read. It fails with a 409 if that has changed since, and not if it has gone. */
+  delete<O extends Named>({ metadata }: O): void {
+    const preconditions = { resourceVersion: metadata.resourceVersion };
+    try {
+      client.send("DELETE", this.path(metadata), { propagationPolicy: "Background", preconditions });
+    } catch (error) {
+      if (!(error instanceof ApiError && error.code === 404)) throw error;
+    }
+  }
+
+  /** Deletes whatever has this name, if anything has. */
+  deleteIn(namespace: string, name: string): void {
+    this.delete({ metadata: { namespace, name } });
   }
 }

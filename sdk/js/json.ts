@@ -21,3 +21,10 @@ export function stringify(value: unknown): string {
     return JSON.stringify(value, (_, inner) => (typeof inner === "bigint" ? exact.rawJSON(String(inner)) : inner));
   }
 }
+
+// A component and Node.js both have these, and TypeScript's plain library does not know of them.
+declare const TextEncoder: new () => { encode(text: string): Uint8Array };
+declare const TextDecoder: new () => { decode(bytes: Uint8Array): string };
+
+export const encode = (text: string): Uint8Array => new TextEncoder().encode(text);
+export const decode = (bytes: Uint8Array): string => new TextDecoder().decode(bytes);

@@ -1,4 +1,5 @@
-import { host } from "./host.ts";
+import { type Controller, describeController } from "./controller.ts";
+import { host, type Objects } from "./host.ts";
 import { parse, stringify } from "./json.ts";
 import { Api, type KubeObject, type Names, type Nothing, type Request, type VersionOptions } from "./resource.ts";
 import type { Keywords, Schema } from "./schema.ts";
@@ -36,7 +37,9 @@ export class Plugin<Config = Record<string, never>> {
   readonly policies: { policy: Policy; includesScale?: boolean }[] = [];
   /** @internal */
   readonly definers: ((config: Config) => void)[] = [];
-  private readonly grants: { group: string; resource: string }[] = [];
+  /** @internal */
+  readonly controllers: { told: { name: string }; schema?: Schema<unknown>; hooks: Controller }[] = [];
+  private readonly grants: { group: string; resource: string; verbs?: string[]; namespaces?: string[] }[] = [];
 
   constructor(
     readonly name: string,
@@ -88,6 +91,21 @@ export class Plugin<Config = Record<string, never>> {
     this.grants.push({ group, resource });
   }
 
+  /**
+   * Asks the operator for leave to use RBAC's `verbs` on a resource, or on `plural/subresource`. A controller needs this
+   * only for what it writes with the client. With no `namespaces`, it asks for all.
+   */
+  may(verbs: string[], group: string, resource: string, { namespaces }: { namespaces?: string[] } = {}): void {
+    this.grants.push({ group, resource, verbs, namespaces });
+  }
+
+  /** Has the host run a controller for one of the plugin's kinds, in its hub, or for any other resource. */
+  run<T extends object>(subject: Api<T> | Objects<T>, controller: Controller<NoInfer<T> & KubeObject>): void {
+    const source = subject instanceof Api ? subject.names : subject;
+    const hooks = controller as unknown as Controller;
+    this.controllers.push({ told: describeController(source, hooks), schema: source.schema, hooks });
+  }
+
   /** What the host is told. */
   manifest(): unknown {
     const { name, version, grants } = this;
@@ -97,6 +115,7 @@ export class Plugin<Config = Record<string, never>> {
       version,
       grants,
       resources,
+      controllers: this.controllers.map(({ told }) => told),
       configSchema: this.configSchema.json,
       admission: this.policies.flatMap(({ policy, includesScale }, index) => rules(policy, index, includesScale)),
     };

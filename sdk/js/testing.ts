@@ -1,14 +1,15 @@
 // A fake host, so that hooks run under `plugin test --unit`. Call `reset` before each test.
 
-import { state } from "./fake.ts";
+import { type Context, type ContextFacts, contextOf } from "./controller.ts";
+import { type Answer, type Call, state } from "./fake.ts";
 import type { Source } from "./host.ts";
 import { parse, stringify } from "./json.ts";
 import { type Facts, requestOf } from "./request.ts";
 import type { Api, KubeObject, Request } from "./resource.ts";
 
-/** Forgets the config, the objects and the guards. */
+/** Forgets the config, the objects, the guards and the calls. */
 export function reset(): void {
-  Object.assign(state, { config: "{}", guards: [], resources: [] });
+  Object.assign(state, { config: "{}", guards: [], resources: [], calls: [], answer: undefined });
 }
 
 /** Sets what `plugin.config()` reads. */
@@ -52,4 +53,20 @@ export function request(facts: Partial<Facts> = {}): Request & { warnings: strin
 /** The guards that have been named so far. */
 export function guards(): string[] {
   return [...state.guards];
+}
+
+/** A reconcile with these facts. */
+export function context(facts: Partial<ContextFacts> = {}): Context {
+  const names = { controller: "", namespace: "", name: "" };
+  return contextOf({ ...names, generation: 0, dryRun: false, time: "1970-01-01T00:00:00Z", ...facts });
+}
+
+/** The calls that have been made so far, with the client or over HTTP. */
+export function calls(): Call[] {
+  return [...state.calls];
+}
+
+/** Gives each later call a code and a body. By default it gets 200, and its own body. */
+export function answer(reply: Answer): void {
+  state.answer = reply;
 }

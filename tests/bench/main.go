@@ -15,7 +15,7 @@ var parts = []struct {
 	run  func()
 }{
 	{"compare", compare}, {"objects", manyObjects}, {"fischers", manyFischers}, {"plugins", manyPlugins},
-	{"watchers", manyWatchers}, {"growth", growth}, {"bursts", bursts}, {"fairness", fairness}, {"languages", languages}, {"soak", soak},
+	{"watchers", manyWatchers}, {"growth", growth}, {"bursts", bursts}, {"fairness", fairness}, {"languages", languages}, {"operators", operators}, {"soak", soak},
 }
 
 func main() {

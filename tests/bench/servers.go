@@ -164,6 +164,13 @@ func (s *server) spawnWebhooks() string {
 	return address
 }
 
+// launchKubeApiserver needs the certificate.
+func (s *server) launchKubeApiserver() {
+	s.launch(tool("kube-apiserver"), s.spawnEtcd()+" --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --cert-dir=. --service-cluster-ip-range=10.0.0.0/24"+
+		" --service-account-issuer=https://kubernetes.default.svc --service-account-key-file=own.key --service-account-signing-key-file=own.key")
+	s.admit()
+}
+
 func startPeer(name string, hasWebhooks bool) *server {
 	s, objects := newServer(name), peerA
 	s.makeCertificate()
@@ -171,9 +178,7 @@ func startPeer(name string, hasWebhooks bool) *server {
 		address := s.spawnWebhooks()
 		objects = strings.NewReplacer("HOOKS", "https://"+address, "BUNDLE", base64.StdEncoding.EncodeToString(must(os.ReadFile(s.dir+"/own.crt")))).Replace(peerB)
 	}
-	s.launch(tool("kube-apiserver"), s.spawnEtcd()+" --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --cert-dir=. --service-cluster-ip-range=10.0.0.0/24"+
-		" --service-account-issuer=https://kubernetes.default.svc --service-account-key-file=own.key --service-account-signing-key-file=own.key")
-	s.admit()
+	s.launchKubeApiserver()
 	s.define(crds)
 	s.kubectl("apply -f -", objects)
 	s.checkRules()

@@ -13,7 +13,7 @@ use crate::wardle::flunders;
 const MAPS: &str = "/api/v1/namespaces/default/configmaps";
 const REGISTERED: &str = "wasm-apiserver.wasm-apiserver.wasm-apiserver.io";
 
-fn deployed(has_client_ca: bool) -> (Cluster, Server) {
+pub fn deployed(has_client_ca: bool) -> (Cluster, Server) {
     let cluster = Cluster::start(has_client_ca);
     cluster.apply_manifests();
     let server = cluster.pod(cluster.port);

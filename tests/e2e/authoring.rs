@@ -14,6 +14,7 @@ fn the_examples_pass_their_own_cases() {
         ("wardle", String::new()),
         ("certificates", String::new()),
         ("databases", String::new()),
+        ("webapp", String::new()),
         ("ban-flunder", format!("--with {}", component("wardle"))),
     ] {
         says(
@@ -40,6 +41,37 @@ fn a_failing_case_shows_a_diff_and_files_read_as_people_save_them() {
     }
     workshop.edit("tests/cases.yaml", "expect:", "expected:");
     says(workshop.run("test cases").unwrap_err(), "case 1 (a widget can grow): expected: unknown field");
+}
+
+#[test]
+fn a_controllers_case_fails_on_each_thing_that_it_can_expect() {
+    let workshop = Workshop::new("sites", "--template controller");
+    says(workshop.run("test sites").unwrap(), "All 3 passed.");
+    let site = "{apiVersion: sites.example.com/v1, kind: Site, metadata: {name: s}, spec: {title: Hello}}";
+    let page = "{apiVersion: v1, kind: ConfigMap, metadata: {name: s}}";
+    let wrong = [
+        ("children: []".into(), "+- kind: ConfigMap"),
+        ("children: [{kind: ConfigMap}, {kind: Secret}]".into(), "-- kind: Secret"),
+        ("children: [{kind: ConfigMap, data: {index.txt: other}}]".into(), "+    index.txt: Welcome to Hello"),
+        ("status: {conditions: [{reason: Other}]}".into(), "+  - reason: Published"),
+        ("events: []".into(), "reason: Published"),
+        (format!("absent: [{page}]"), "+- default/s"),
+        (format!("objects: [{}]", page.replace("name: s", "name: other")), "+objects: []"),
+        ("reconcileError: broken".into(), "-reconcileError: broken"),
+        ("requeueAfterSeconds: 5".into(), "-requeueAfterSeconds: 5"),
+    ];
+    let case = |(expect, _): &(String, &str)| format!("- {{name: c, existing: [{site}], expect: {{{expect}}}}}\n");
+    workshop.0.write("sites/tests/cases.yaml", wrong.iter().map(case).collect::<String>());
+    let report = workshop.run("test sites").unwrap_err();
+    assert_eq!(report.matches("FAIL").count(), wrong.len(), "{report}");
+    report.split("FAIL").skip(1).zip(&wrong).for_each(|(diff, (_, part))| says(diff, part));
+
+    workshop.0.write("sites/tests/cases.yaml", case(&("status: {}".into(), "")));
+    let restless = r#"let again = format!("{}.", status.conditions.get("Ready").map_or("", |own| &own.message));
+        context.set_condition(&mut status.conditions, "Ready", true, "Published", again);"#;
+    let sound = r#"context.set_condition(&mut status.conditions, "Ready", true, "Published", "");"#;
+    says(workshop.with_mistake(sound, restless, "test"), "the controllers do not settle");
+    says(workshop.with_mistake(r#""configmaps""#, r#""secrets""#, "test"), "a kind that the controller does not own");
 }
 
 #[test]

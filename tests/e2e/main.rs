@@ -22,6 +22,7 @@ mod late_controllers;
 mod limits;
 mod loopholes;
 mod operating;
+mod operators;
 mod policies;
 mod released;
 mod replicas;

@@ -42,6 +42,17 @@ pub const PATTERN_SOURCE_BYTES: usize = MIB / 4;
 pub const PATTERN_UNICODE_CLASSES: usize = 1_000;
 /// Field errors reported for one object.
 pub const FIELD_ERRORS: usize = 1_000;
+/// In the outcome of one reconcile.
+pub const CHILDREN: usize = 1_000;
+pub const OUTCOME_EVENTS: usize = 20;
+/// What one reconcile may call through `client` and `http` together.
+pub const RECONCILE_CALLS: usize = 10_000;
+/// The different gets and lists that are watched for one object.
+pub const RECONCILE_READS: usize = 10_000;
+/// One reconcile, with all its waiting.
+pub const RECONCILE_TIME: Duration = Duration::from_secs(300);
+/// A reply through `client` or `http`.
+pub const CALL_REPLY_BYTES: usize = 8 * MIB;
 pub const COMPONENT_BYTES: usize = 128 * MIB;
 pub const CHUNK_BYTES: usize = MIB;
 

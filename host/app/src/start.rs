@@ -126,10 +126,14 @@ pub(crate) async fn start_with_resources(options: Options) -> Result<(Running, R
     });
     let supervisor = Arc::new(Supervisor::default());
     let parts = HttpParts { supervisor: supervisor.clone(), audit: inputs.audit, flow, peers, service_accounts };
-    listener.serve_with(wiring::filters(&options, &*mode, &resources, &lifecycle, parts));
+    let filters = Arc::new(wiring::filters(&options, &*mode, &resources, &lifecycle, parts));
+    resources.local_server.get_or_init(|| Arc::downgrade(&filters) as _);
+    listener.serve_with(filters);
     mode.synced().await;
 
-    let controllers = wiring::controllers(&*mode, &resources, replicas, certificates, &inputs.runtime_config);
+    let mut controllers = wiring::controllers(&*mode, &resources, replicas, certificates, &inputs.runtime_config);
+    controllers
+        .extend((!options.disable_plugin_controllers).then(|| wiring::plugin_controllers(&resources, &lifecycle)));
     start_background_work(&lifecycle, &resources, membership.as_ref(), supervisor, controllers);
     load_plugins(&options, &resources, inputs.components).await?;
     lifecycle.started.store(true, Ordering::Release);

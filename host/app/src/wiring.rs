@@ -11,7 +11,10 @@ use controllers::{ObjectController, Supervisor};
 use http::{Dispatcher, Filters, FlowControl, HealthCheck, PeerProxy, Probe, RequestMetrics, ResourceHandlers, Routes};
 use model::{Admission, Controller, Lifecycle, RuntimeConfig, Storage};
 use pipeline::Pipeline;
-use sources::plugins::{self, Activator, Checker, ComponentCollector, Loader, LoaderSettings, PluginController};
+use sources::plugins::{
+    self, Activator, Checker, ComponentCollector, ControllerManager, Loader, LoaderSettings, LocalServer,
+    PluginController,
+};
 use sources::{NameLock, Registry};
 use transport::Certificates;
 
@@ -57,6 +60,8 @@ pub struct Resources {
     pub checker: Checker,
     pub registry: Arc<Registry>,
     pub pipeline: Arc<Pipeline>,
+    /// Where plugins' calls to this server go, once there are filters.
+    pub local_server: LocalServer,
 }
 
 pub fn resources(
@@ -66,7 +71,9 @@ pub fn resources(
     lifecycle: &Arc<Lifecycle>,
     runtime_config: RuntimeConfig,
 ) -> Result<Resources, SetupError> {
+    let local_server = LocalServer::default();
     let settings = LoaderSettings {
+        local_server: local_server.clone(),
         cache_dir: options.compile_cache.clone().unwrap_or_else(|| options.storage.data_dir.join("compiled")),
         is_disabled: options.disable_plugins,
         admission: options.admission.clone(),
@@ -80,7 +87,7 @@ pub fn resources(
     let registry = Arc::new(Registry::new(storage, kinds, loader.clone(), runtime_config).map_err(SetupError)?);
     let pipeline =
         Arc::new(Pipeline::new(registry.clone(), admission_chain(&options.admission, mode), mode.authorizer()));
-    Ok(Resources { storage: storage.clone(), loader, checker, registry, pipeline })
+    Ok(Resources { storage: storage.clone(), loader, checker, registry, pipeline, local_server })
 }
 
 /// All that runs on the leader.
@@ -112,6 +119,11 @@ pub fn controllers(
     controllers.push(ObjectController::new(loader.plugins.clone(), plugin_controller));
     controllers.push(Arc::new(ComponentCollector { storage: storage.clone(), loader: loader.clone() }));
     controllers
+}
+
+pub fn plugin_controllers(resources: &Resources, lifecycle: &Arc<Lifecycle>) -> Arc<dyn Controller> {
+    let Resources { storage, loader, pipeline, .. } = resources;
+    Arc::new(ControllerManager::new(loader.clone(), pipeline.clone(), storage.clone(), lifecycle.clone()))
 }
 
 /// The parts of the HTTP layer that are made before the rest.

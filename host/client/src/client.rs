@@ -60,6 +60,35 @@ impl Client {
         self.request_json(method, path, body, media::JSON).await
     }
 
+    /// The same server, as another user whom this one may impersonate.
+    pub fn impersonating(&self, user: &str) -> Self {
+        let (inner, user) = (self.kube.clone(), hyper::header::HeaderValue::try_from(user).ok());
+        let send = move |mut request: Request<Body>| {
+            let (inner, user) = (inner.clone(), user.clone());
+            async move {
+                request.headers_mut().insert("impersonate-user", user.ok_or("the user's name is not valid")?);
+                Ok::<_, tower::BoxError>(inner.send(request).await?)
+            }
+        };
+        Self { kube: kube::Client::new(tower::service_fn(send), self.namespace()), ..self.clone() }
+    }
+
+    /// Sends any request, and returns the reply whatever its code, if its body has at most `limit` bytes.
+    pub async fn exchange(&self, request: Request<Bytes>, limit: usize) -> Result<hyper::Response<Bytes>> {
+        let reply = self.kube.send(request.map(Body::from)).await.map_err(|error| self.to_status(error))?;
+        let (head, body) = reply.into_parts();
+        let body = http_body_util::Limited::new(body, limit).collect().await.map_err(|error| {
+            Status::new(502, format!("the reply from {} broke off, or exceeds {limit} bytes: {error}", self.server))
+        })?;
+        Ok(hyper::Response::from_parts(head, body.to_bytes()))
+    }
+
+    /// Server-side apply, with force.
+    pub async fn apply(&self, path: &str, manager: &str, object: &Value) -> Result<()> {
+        let path = format!("{path}?force=true&fieldManager={}", crate::paths::escape(manager));
+        self.request_as(Method::PATCH, &path, api::patch::APPLY_PATCH, object, media::JSON).await.map(drop)
+    }
+
     /// The body of a successful GET, as it arrives.
     pub async fn stream(&self, path: &str) -> Result<impl Stream<Item = Result<Bytes>>> {
         let body = self.request(Method::GET, path, &Value::Null, media::JSON).await?;
@@ -81,6 +110,17 @@ impl Client {
     /// Returns the body of a successful reply.
     async fn request(&self, method: Method, path: &str, body: &Value, accept: &str) -> Result<Body> {
         let content_type = if method == Method::PATCH { api::patch::MERGE_PATCH } else { media::JSON };
+        self.request_as(method, path, content_type, body, accept).await
+    }
+
+    async fn request_as(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        body: &Value,
+        accept: &str,
+    ) -> Result<Body> {
         let body = if body.is_null() { Body::empty() } else { body.to_string().into_bytes().into() };
         let head =
             Request::builder().method(method).uri(path).header("content-type", content_type).header("accept", accept);

@@ -10,7 +10,8 @@ mod service;
 mod ttl_cache;
 
 pub use client::Client;
-pub use paths::{collection_path, object_path};
+pub use hyper::Request;
+pub use paths::{collection_path, escape, object_path};
 pub use reflector::{Connectivity, Reflector, Selection};
 pub use reqwest::Method;
 pub use reviews::{access_review_spec, parent_failure};

@@ -26,10 +26,15 @@ impl Client {
         self.review("authorization", "SelfSubjectAccessReview", attributes(action)).await
     }
 
+    pub async fn review_self(&self) -> Result<Value> {
+        self.review("authentication", "SelfSubjectReview", Value::Null).await
+    }
+
     async fn review(&self, topic: &str, kind: &str, spec: Value) -> Result<Value> {
         let api_version = format!("{topic}.k8s.io/v1");
         let path = format!("/apis/{api_version}/{}s", kind.to_lowercase());
-        let review = json!({ "apiVersion": api_version, "kind": kind, "spec": spec });
+        let mut review = json!({ "apiVersion": api_version, "kind": kind });
+        review.set("spec", spec);
         let answer = self.send(Method::POST, &path, &review).await;
         answer
             .map(|mut answer| answer.unset("status"))

@@ -4,10 +4,14 @@ use std::sync::Arc;
 
 use api::manifest::Grant;
 use api::options::DeleteOptions;
+use api::plugin::account::ServerAccount;
 use api::status::Subject;
 use api::{Json, Result};
 use async_trait::async_trait;
-use model::{Discovered, Namespaces, ObjectKind, Objects, ParentResources, RequestContext, Secrets, Served, Target};
+use model::{
+    Discovered, Namespaces, ObjectKind, Objects, ParentAccount, ParentResources, RequestContext, Secrets, Served,
+    Target,
+};
 use pipeline::Pipeline;
 use serde_json::Value;
 use store::cache::{Collection, object_key};
@@ -77,7 +81,15 @@ impl ParentResources for NoParent {
         Ok(Arc::default())
     }
 
-    async fn mirror(&self, _: &str, _: &str, _: &str) -> Result<Option<Served>> {
+    async fn mirror_in(&self, _: &str, _: &str, _: &str, _: &str) -> Result<Option<Served>> {
+        Ok(None)
+    }
+
+    fn account(&self, _: &str) -> Option<ParentAccount> {
+        None
+    }
+
+    async fn server_account(&self) -> Result<Option<ServerAccount>> {
         Ok(None)
     }
 

@@ -9,7 +9,7 @@ mod supervisor;
 
 pub use garbage_collector::GarbageCollector;
 pub use namespaces::NamespaceDeleter;
-pub use queue::{Requeue, WorkQueue, Workers};
+pub use queue::{QueueMetrics, Requeue, WorkQueue, Workers};
 pub use reconciler::{ObjectController, Reconciler};
 pub use role_aggregation::RoleAggregator;
 pub use supervisor::Supervisor;

@@ -1,5 +1,6 @@
 //! Shares what is scarce, so that no user or namespace can take all of it.
 
+mod background;
 mod executor_share;
 mod keyed_lock;
 mod offload;
@@ -8,6 +9,7 @@ mod round_robin;
 mod semaphore;
 mod tenant;
 
+pub use background::{background, background_threads};
 pub use executor_share::{ConnectionShare, ExecutorShare};
 pub use keyed_lock::KeyedLock;
 pub use offload::{

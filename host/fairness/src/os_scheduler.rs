@@ -10,6 +10,8 @@ use rustix::time::{ClockId, clock_gettime};
 const SHORT_SLICE: Duration = Duration::from_micros(200);
 const LONG_SLICE: Duration = Duration::from_millis(100);
 const LOW_PRIORITY: i32 = 10;
+/// On a core that it shares with a busy thread of the usual priority, such a thread gets a quarter.
+const BACKGROUND_PRIORITY: i32 = 5;
 
 /// For the threads that answer requests: this one, and those that it starts.
 pub fn take_short_turns() {
@@ -19,6 +21,11 @@ pub fn take_short_turns() {
 /// For a thread that runs a long computation. It cannot be undone.
 pub(crate) fn give_way() {
     reschedule(LONG_SLICE, LOW_PRIORITY);
+}
+
+/// For a thread that runs controllers. It cannot be undone.
+pub(crate) fn stand_back() {
+    reschedule(LONG_SLICE, BACKGROUND_PRIORITY);
 }
 
 /// Lets a waiting thread run, if this one has used up its slice. Reading a thread's clock has the kernel check that.

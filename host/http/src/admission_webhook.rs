@@ -122,7 +122,7 @@ impl AdmissionWebhook {
         let namespaced = !request["namespace"].text().is_empty() && names[..2] != ["v1", "namespaces"];
         let make = async {
             let backend = Arc::new(ReadOnlyBackend(store::cache::Cache::default().resource(group, plural)));
-            Ok((Resource::foreign(names, namespaced, backend)?.preferred(), Duration::from_secs(3600)))
+            Ok((Resource::foreign(names, namespaced, false, backend)?.preferred(), Duration::from_secs(3600)))
         };
         self.resources.get(&format!("{names:?} {namespaced}"), make).await
     }

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -59,31 +60,44 @@ impl Filters {
         // The rest of a webhook's path is a secret, which must reach no log.
         let path = if head.uri.path().starts_with(WEBHOOK_PATH_PREFIX) { WEBHOOK_PATH_PREFIX } else { head.uri.path() };
         let info = RequestInfo::parse(head.method.as_str(), path, &query);
-        let action = &info.action;
 
         let accept = head.headers.get("accept").cloned();
         let mut audit = None;
-        let filtered = AssertUnwindSafe(self.run(&sender, &info, query, head, &mut body, &mut audit)).catch_unwind();
-        let outcome = match tokio::time::timeout(self.timeout, filtered).await {
-            Ok(Ok(outcome)) => outcome,
-            Ok(Err(_)) => Err(Status::internal("the request caused a panic; the server's log has more")),
-            Err(_) => Err(Status::new(504, format!("Timeout: the request exceeded the limit of {:?}", self.timeout))),
-        };
+        let outcome = self.within_timeout(pin!(self.run(&sender, &info, query, head, &mut body, &mut audit))).await;
         if outcome.is_err() && !body.is_end_stream() {
             // A reply that overtakes its request's body resets the stream, and some clients then lose the refusal.
             let _ = tokio::time::timeout(UNREAD_BODY_WAIT, axum::body::to_bytes(body, UNREAD_BODY_BYTES)).await;
         }
+        let accept = accept.as_ref().and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let response = self.conclude(&info, outcome, accept, began, audit).await;
+        let (action, code) = (&info.action, response.status().as_u16());
+        tracing::debug!(verb = action.verb.as_str(), path = action.path, code, elapsed = ?began.elapsed(), id = ?sender.audit_id, "request");
+        response
+    }
 
+    pub(crate) async fn within_timeout(&self, work: impl Future<Output = Result<Response>>) -> Result<Response> {
+        match tokio::time::timeout(self.timeout, AssertUnwindSafe(work).catch_unwind()).await {
+            Ok(Ok(outcome)) => outcome,
+            Ok(Err(_)) => Err(Status::internal("the request caused a panic; the server's log has more")),
+            Err(_) => Err(Status::new(504, format!("Timeout: the request exceeded the limit of {:?}", self.timeout))),
+        }
+    }
+
+    /// Makes the reply, and records it in the metrics and the audit log.
+    pub(crate) async fn conclude(
+        &self,
+        info: &RequestInfo,
+        outcome: Result<Response>,
+        accept: &str,
+        began: Instant,
+        audit: Option<AuditEntry>,
+    ) -> Response {
         let failure = outcome.as_ref().err().cloned();
-        let mut response = outcome.unwrap_or_else(|status| {
-            reply::status_as(&status, accept.as_ref().and_then(|value| value.to_str().ok()).unwrap_or_default())
-        });
+        let mut response = outcome.unwrap_or_else(|status| reply::status_as(&status, accept));
         let notes = std::mem::take(&mut *info.notes.lock());
         reply::add_warnings(&mut response, &notes.warnings);
         let code = response.status().as_u16();
-        let elapsed = began.elapsed();
-        self.metrics.record(&self.dispatcher.catalogs.last_built(), action, code, elapsed);
-        tracing::debug!(verb = action.verb.as_str(), path = action.path, code, ?elapsed, id = ?sender.audit_id, "request");
+        self.metrics.record(&self.dispatcher.catalogs.last_built(), &info.action, code, began.elapsed());
         match audit {
             Some(entry) => Box::pin(entry.complete(response, failure, notes)).await,
             None => response,
@@ -152,7 +166,7 @@ impl Filters {
         if !is_quick {
             executor::requeue().await;
         }
-        let handling = std::pin::pin!(self.dispatcher.dispatch(info, user, tenant, query, head, body));
+        let handling = pin!(self.dispatcher.dispatch(info, user, tenant, query, head, body));
         if info.is_probe { handling.await } else { sender.share.run_handler(tenant, handling).await }
     }
 
@@ -198,7 +212,7 @@ impl Filters {
         }
     }
 
-    async fn authorize(&self, user: &User, info: &RequestInfo) -> Result<()> {
+    pub(crate) async fn authorize(&self, user: &User, info: &RequestInfo) -> Result<()> {
         let decision = self.authorizer.authorize(user, &info.action).await?;
         if self.audit.is_some() {
             let annotations = &mut info.notes.lock().annotations;

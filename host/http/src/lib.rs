@@ -11,6 +11,7 @@ mod executor;
 mod filters;
 mod flow;
 mod listener;
+mod local;
 mod metrics;
 mod peers;
 mod reply;

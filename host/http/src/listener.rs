@@ -33,7 +33,7 @@ const HEADER_BYTES: u32 = 256 << 10;
 /// Answers the port from the moment that it is bound. Until it has its filters, it says that the server is starting.
 pub struct Listener {
     lifecycle: Arc<Lifecycle>,
-    filters: OnceLock<Filters>,
+    filters: OnceLock<Arc<Filters>>,
     connections: TaskTracker,
     executor: Arc<ExecutorShare>,
     idle_timeout: Duration,
@@ -58,7 +58,7 @@ impl Listener {
         listener
     }
 
-    pub fn serve_with(&self, filters: Filters) {
+    pub fn serve_with(&self, filters: Arc<Filters>) {
         self.filters.get_or_init(|| filters);
     }
 

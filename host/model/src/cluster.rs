@@ -6,11 +6,14 @@ use std::sync::Arc;
 use api::Result;
 use api::manifest::Grant;
 use api::plugin::PluginStatus;
+use api::plugin::account::ServerAccount;
+use api::request::User;
 use async_trait::async_trait;
 use serde_json::Value;
 use store::cache::Collection;
 
 use crate::catalog::Served;
+use crate::rest::RestServer;
 
 #[async_trait]
 pub trait Namespaces: Send + Sync {
@@ -71,6 +74,14 @@ pub struct Discovered {
     pub plural: String,
     pub kind: String,
     pub namespaced: bool,
+    pub has_status: bool,
+}
+
+/// A plugin's ServiceAccount in the parent cluster, and the parent as that account sees it.
+pub struct ParentAccount {
+    pub user: Arc<User>,
+    pub resources: Arc<dyn ParentResources>,
+    pub server: Arc<dyn RestServer>,
 }
 
 /// The resources that the parent cluster serves, as plugins read them. A standalone server has none.
@@ -80,7 +91,18 @@ pub trait ParentResources: Send + Sync {
     async fn discover(&self) -> Result<Arc<[Discovered]>>;
 
     /// A copy of a resource's objects, or None if the parent does not serve it. An empty version means the preferred one.
-    async fn mirror(&self, group: &str, version: &str, plural: &str) -> Result<Option<Served>>;
+    async fn mirror(&self, group: &str, version: &str, plural: &str) -> Result<Option<Served>> {
+        self.mirror_in("", group, version, plural).await
+    }
+
+    /// As [`Self::mirror`], for an account that may read only some namespaces. An empty one stands for all.
+    async fn mirror_in(&self, namespace: &str, group: &str, version: &str, plural: &str) -> Result<Option<Served>>;
+
+    /// None on a standalone server. The account's copies last as long as it does.
+    fn account(&self, plugin: &str) -> Option<ParentAccount>;
+
+    /// What a plugin's roles must say of this server. None on a standalone one.
+    async fn server_account(&self) -> Result<Option<ServerAccount>>;
 
     /// Starts to copy what these grants name, so that a first read need not wait, and drops the copies that none covers.
     async fn prefetch(&self, grants: &[Grant]);

@@ -9,21 +9,25 @@ mod fence;
 mod guards;
 mod lifecycle;
 mod outage;
+mod rest;
 mod runtime_config;
 mod storage;
 
 pub use authorization::{Authorizer, Decision};
 pub use backend::{Backend, ReadOnlyBackend, StoreBackend};
 pub use catalog::{
-    Absence, Admission, Attributes, Catalog, CatalogSource, Document, Fields, Notes, Origin, RequestContext, Resource,
-    Selector, Served, Source, Strategy, StrategyOptions, SubresourceResult, Target, View, accept_conversion, batches,
-    set_api_version,
+    Absence, Admission, Anchor, Attributes, Catalog, CatalogSource, Document, Fields, FixedCatalog, Notes, Origin,
+    RequestContext, Resource, Selector, Served, Source, Strategy, StrategyOptions, SubresourceResult, Target, View,
+    accept_conversion, batches, set_api_version,
 };
-pub use cluster::{ActivationHook, Discovered, Namespaces, ObjectKind, Objects, ParentResources, Secrets};
+pub use cluster::{
+    ActivationHook, Discovered, Namespaces, ObjectKind, Objects, ParentAccount, ParentResources, Secrets,
+};
 pub use failure::{HookFailure, HookResult};
 pub use fence::{Fence, Fences, fenced};
 pub use guards::{GuardQueues, Guards};
 pub use lifecycle::{Controller, Lifecycle};
 pub use outage::Outage;
+pub use rest::{RestReply, RestRequest, RestServer};
 pub use runtime_config::RuntimeConfig;
 pub use storage::{INTERNAL_GROUP, Storage, is_full, retry_while_unavailable, to_status};

@@ -31,6 +31,12 @@ impl Lifecycle {
         self.started.load(Ordering::Acquire)
     }
 
+    pub async fn start_finished(&self) {
+        while !self.has_started() {
+            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+        }
+    }
+
     /// Runs `task` in the background until the server stops.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         tokio::spawn(self.stopping.clone().run_until_cancelled_owned(task));

@@ -3,6 +3,10 @@
 wasmtime::component::bindgen!({
     path: "../../wit",
     world: "plugin",
-    imports: { "wasm-apiserver:plugin/objects": async },
+    imports: {
+        "wasm-apiserver:plugin/objects": async,
+        "wasm-apiserver:plugin/client": async,
+        "wasm-apiserver:plugin/http": async,
+    },
     exports: { default: async },
 });

@@ -6,7 +6,7 @@ use api::manifest::Interface;
 use wasmtime::component::InstancePre;
 
 use crate::bindings::exports::wasm_apiserver::plugin::{
-    admission, columns, conversion, defaults, manifest, strategy, subresources,
+    admission, columns, controller, conversion, defaults, manifest, strategy, subresources,
 };
 use crate::imports::State;
 use crate::{LoadError, Runtime};
@@ -22,6 +22,7 @@ pub struct Component {
     pub(crate) admission: Option<admission::GuestIndices>,
     pub(crate) subresources: Option<subresources::GuestIndices>,
     pub(crate) columns: Option<columns::GuestIndices>,
+    pub(crate) controller: Option<controller::GuestIndices>,
     pub imports_guards: bool,
 }
 
@@ -54,6 +55,7 @@ impl Component {
             admission: optional!(admission),
             subresources: optional!(subresources),
             columns: optional!(columns),
+            controller: optional!(controller),
             pre,
             runtime,
         })
@@ -67,6 +69,7 @@ impl Component {
             Interface::Admission => self.admission.is_some(),
             Interface::Subresources => self.subresources.is_some(),
             Interface::Columns => self.columns.is_some(),
+            Interface::Controller => self.controller.is_some(),
         }
     }
 }

@@ -19,6 +19,9 @@ use crate::{LoadError, bindings};
 const REQUEST_INSTANCES: usize = 128;
 const PURE_INSTANCES: usize = 64;
 const TOTAL_MEMORY: usize = 4096 * MIB;
+/// Controllers have instances and memory of their own, so that no request waits for theirs.
+const CONTROLLER_INSTANCES: usize = 128;
+const CONTROLLER_MEMORY: usize = 2048 * MIB;
 
 pub struct Runtime {
     pub(crate) engine: Engine,
@@ -26,7 +29,11 @@ pub struct Runtime {
     pub(crate) cache_dir: PathBuf,
     pub(crate) request_permits: Arc<FairSemaphore>,
     pub(crate) pure_permits: Arc<FairSemaphore>,
+    pub(crate) controller_permits: Arc<FairSemaphore>,
     pub(crate) memory: Arc<Pool>,
+    pub(crate) controller_memory: Arc<Pool>,
+    /// Reconciles that compute for long take turns at these.
+    pub(crate) long_turns: Semaphore,
     /// One compilation at a time: each takes every core, and may take gigabytes.
     pub(crate) compiling: Semaphore,
     pub(crate) clock: Clock,
@@ -40,7 +47,7 @@ pub(crate) fn base_config() -> Config {
 }
 
 fn pooled_config() -> Config {
-    let instances = (REQUEST_INSTANCES + PURE_INSTANCES) as u32;
+    let instances = (REQUEST_INSTANCES + PURE_INSTANCES + CONTROLLER_INSTANCES) as u32;
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(instances).total_stacks(instances).total_memories(2 * instances);
     pool.total_core_instances(32 * instances).total_tables(4 * instances).table_elements(100_000);
@@ -74,7 +81,10 @@ impl Runtime {
             cache_dir,
             request_permits: FairSemaphore::new(REQUEST_INSTANCES, usize::MAX),
             pure_permits: FairSemaphore::new(PURE_INSTANCES, usize::MAX),
+            controller_permits: FairSemaphore::new(CONTROLLER_INSTANCES, usize::MAX),
             memory: Pool::new(TOTAL_MEMORY),
+            controller_memory: Pool::new(CONTROLLER_MEMORY),
+            long_turns: Semaphore::new(fairness::background_threads()),
             compiling: Semaphore::new(1),
         }))
     }

@@ -29,6 +29,8 @@ pub enum LoadError {
 pub enum Fault {
     #[error("exceeded its time limit of {0:?}")]
     Timeout(std::time::Duration),
+    #[error("did not finish within {0:?}, with its waiting")]
+    Deadline(std::time::Duration),
     #[error("exceeded {0}")]
     Memory(String),
     #[error("overflowed its stack")]

@@ -12,11 +12,11 @@ use wasmtime::component::Resource;
 use wasmtime_wasi::{WasiCtxView, WasiView};
 
 use crate::bindings::wasm_apiserver::plugin::request::Context;
-use crate::bindings::wasm_apiserver::plugin::{config, guards, log, objects, request, types};
+use crate::bindings::wasm_apiserver::plugin::{client, config, guards, http, log, objects, request, types};
 use crate::memory::Meter;
 use crate::sandbox::Sandbox;
 use crate::wasi::Wasi;
-use crate::{Page, Query, ReadError, ResourceName, ServedResource};
+use crate::{ApiReply, HttpError, HttpRequest, HttpResponse, Page, Query, ReadError, ResourceName, ServedResource};
 
 const MAX_WARNINGS: usize = 32;
 /// More than a write may name, so that the caller can tell when a plugin is past that limit.
@@ -29,6 +29,21 @@ pub trait ObjectReader: Send + Sync {
     /// `own_key` is the `[namespace/]name` of the request's object, if that is of this resource.
     async fn list(&self, source: ResourceName, query: Query, own_key: Option<String>) -> Result<Page, ReadError>;
     async fn readable(&self) -> Result<Vec<ServedResource>, ReadError>;
+}
+
+/// Makes a controller's calls, within its grants and its allowed hosts. Time in these methods is the plugin's, so
+/// they must do their work in a task of its own.
+#[async_trait]
+pub trait Caller: Send + Sync {
+    async fn call_api(&self, method: String, path: String, content_type: String, body: Vec<u8>) -> ApiReply;
+    async fn call_host(&self, request: HttpRequest) -> Result<HttpResponse, HttpError>;
+}
+
+impl From<api::Status> for ApiReply {
+    fn from(status: api::Status) -> Self {
+        let body = status.to_json().to_string().into();
+        Self { code: status.code, content_type: api::encoding::media::JSON.into(), body }
+    }
 }
 
 /// What a hook may know of its request.
@@ -90,7 +105,9 @@ pub(crate) struct State {
     pub sandbox: Arc<Sandbox>,
     /// None in a pure instance.
     pub objects: Option<Arc<dyn ObjectReader>>,
-    /// None during a pure hook.
+    /// Only a controller has one.
+    pub caller: Option<Arc<dyn Caller>>,
+    /// None during a pure hook or a reconcile.
     pub request: Option<Request>,
     pub warnings: Vec<String>,
     /// Hashes of the names.
@@ -104,11 +121,12 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub fn new(sandbox: Arc<Sandbox>, objects: Option<Arc<dyn ObjectReader>>) -> Self {
+    pub fn new(sandbox: Arc<Sandbox>, objects: Option<Arc<dyn ObjectReader>>, caller: Option<Arc<dyn Caller>>) -> Self {
         Self {
-            memory: sandbox.meter(),
+            memory: sandbox.meter(caller.is_some()),
             sandbox,
             objects,
+            caller,
             request: None,
             warnings: Vec::new(),
             guards: BTreeSet::new(),
@@ -121,7 +139,7 @@ impl State {
     fn reader(&self) -> Result<Arc<dyn ObjectReader>, ReadError> {
         self.objects
             .clone()
-            .filter(|_| self.request.is_some())
+            .filter(|_| self.request.is_some() || self.caller.is_some())
             .ok_or_else(|| ReadError::Forbidden("a pure hook cannot read objects".into()))
     }
 
@@ -174,6 +192,22 @@ impl objects::Host for State {
 
     async fn readable(&mut self) -> Result<Vec<ServedResource>, ReadError> {
         self.reader()?.readable().await
+    }
+}
+
+impl client::Host for State {
+    async fn send(&mut self, method: String, path: String, content_type: String, body: Vec<u8>) -> ApiReply {
+        match self.caller.clone() {
+            Some(caller) => caller.call_api(method, path, content_type, body).await,
+            None => api::Status::new(403, "only a controller may use the client").into(),
+        }
+    }
+}
+
+impl http::Host for State {
+    async fn send(&mut self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let refusal = || HttpError::Forbidden("only a controller may make HTTP requests".into());
+        self.caller.clone().ok_or_else(refusal)?.call_host(request).await
     }
 }
 

@@ -3,18 +3,19 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use api::limits::BODY_BYTES;
+use api::limits::{BODY_BYTES, RECONCILE_TIME};
 use fairness::Permit;
 use wasmtime::component::Resource;
 use wasmtime::{Store, Trap, UpdateDeadline};
 
 use crate::clock::SLICE_TICKS;
 use crate::imports::State;
-use crate::sandbox::Sandbox;
-use crate::{Component, Failure, Fault, ObjectReader, Outcome, Request};
+use crate::{Component, Failure, Fault, Outcome, Request};
 
 /// What a hook decided, unless it faulted.
 pub type Verdict<T> = Result<Result<T, Failure>, Fault>;
+/// A controller's outcome or its error, unless it faulted.
+pub type Reconciled = Result<Result<String, String>, Fault>;
 /// A result for each object of a batch, unless the hook faulted.
 type Batch<T> = Result<Vec<Result<T, String>>, Fault>;
 
@@ -85,13 +86,8 @@ fn complete<T>(results: Vec<Result<T, String>>, objects: &[String], size: impl F
 }
 
 impl Instance {
-    pub(crate) async fn new(
-        component: Arc<Component>,
-        sandbox: Arc<Sandbox>,
-        objects: Option<Arc<dyn ObjectReader>>,
-        permits: Permits,
-    ) -> Result<Self, Fault> {
-        let mut store = Store::new(&component.runtime.engine, State::new(sandbox, objects));
+    pub(crate) async fn new(component: Arc<Component>, state: State, permits: Permits) -> Result<Self, Fault> {
+        let mut store = Store::new(&component.runtime.engine, state);
         store.limiter(|state| &mut state.memory);
         // Stops a reply from being copied out at all when it is far past the limit.
         store.set_hostcall_fuel(2 * BODY_BYTES);
@@ -125,7 +121,7 @@ impl Instance {
                 self.component.$interface.as_ref().map(|indices| indices.load(&mut self.store, &self.instance)).transpose()?;
             )*};
         }
-        check!(defaults, strategy, conversion, admission, subresources, columns);
+        check!(defaults, strategy, conversion, admission, subresources, columns, controller);
         self.component.manifest.load(&mut self.store, &self.instance).map(drop)
     }
 
@@ -183,6 +179,35 @@ impl Instance {
 
     pub async fn admit(&mut self, request: Request, object: Option<&String>, old: Option<&String>) -> Verdict<()> {
         hook!(self, Some(request), admission.call_validate(Resource::new_borrow(0), object, old))
+    }
+
+    pub async fn reconcile(&mut self, call: &String, object: Option<&String>) -> Reconciled {
+        self.control(call, object, false).await
+    }
+
+    pub async fn finalize(&mut self, call: &String, object: &String) -> Reconciled {
+        self.control(call, Some(object), true).await
+    }
+
+    async fn control(&mut self, call: &String, object: Option<&String>, finalizes: bool) -> Reconciled {
+        let Self { store, instance, component, .. } = self;
+        let indices = component.controller.as_ref();
+        let indices = indices.ok_or_else(|| Fault::Malformed("it does not export controller".into()))?;
+        let _running = component.runtime.clock.run();
+        let limit = store.data().sandbox.limits.time;
+        store.set_epoch_deadline(SLICE_TICKS);
+        let work = async {
+            let controller = indices.load(&mut *store, instance)?;
+            match object.filter(|_| finalizes) {
+                Some(object) => controller.call_finalize(&mut *store, call, object).await,
+                None => controller.call_reconcile(&mut *store, call, object).await,
+            }
+        };
+        let metered = crate::time_limit::in_background(limit, &component.runtime.long_turns, work);
+        let ended = tokio::time::timeout(RECONCILE_TIME, metered).await.map_err(|_| Fault::Deadline(RECONCILE_TIME))?;
+        let reply = ended.ok_or(Fault::Timeout(limit))?.map_err(|error| explain(&error, store.data()))?;
+        let bytes = reply.as_ref().map_or_else(String::len, String::len);
+        bounded(reply, bytes)
     }
 
     pub async fn subresource(&mut self, request: Request, object: &String, body: Option<&String>) -> Verdict<Outcome> {

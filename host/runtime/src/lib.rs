@@ -1,5 +1,5 @@
 //! All of Wasmtime, behind one door: [`Runtime`] loads a [`Component`], a [`Plugin`] is one with its config and
-//! limits, and an [`Instance`] runs its hooks for one request.
+//! limits, and an [`Instance`] runs its hooks for one request or one reconcile.
 
 mod bindings;
 mod clock;
@@ -19,13 +19,15 @@ mod time_limit;
 mod wasi;
 
 pub use bindings::exports::wasm_apiserver::plugin::subresources::Outcome;
+pub use bindings::wasm_apiserver::plugin::client::Reply as ApiReply;
+pub use bindings::wasm_apiserver::plugin::http::{HttpError, HttpRequest, HttpResponse};
 pub use bindings::wasm_apiserver::plugin::objects::{Page, Query, ReadError, ResourceName, ServedResource};
 pub use bindings::wasm_apiserver::plugin::types::{Failure, FieldError};
 pub use compiler::{COMPILE_COMMAND, check_header, compile_in_this_process};
 pub use component::Component;
 pub use engine::Runtime;
 pub use error::{Fault, LoadError};
-pub use imports::{ObjectReader, Request};
-pub use instance::{Instance, Verdict};
-pub use plugin::Plugin;
+pub use imports::{Caller, ObjectReader, Request};
+pub use instance::{Instance, Reconciled, Verdict};
+pub use plugin::{ControllerTurn, Plugin};
 pub use sandbox::Limits;

@@ -7,12 +7,16 @@ use api::manifest::Manifest;
 use fairness::{FairSemaphore, Tenant};
 use serde_json::Value;
 
+use crate::imports::State;
 use crate::instance::Permits;
 use crate::sandbox::Sandbox;
-use crate::{Component, Fault, Instance, Limits, ObjectReader};
+use crate::{Caller, Component, Fault, Instance, Limits, ObjectReader};
 
 /// Instances of one plugin alive at once, for requests and again for pure hooks. One tenant's share is 16.
 const INSTANCES: usize = 20;
+
+/// Instances of one plugin's controllers. They are many, since each may be waiting for a peer.
+const CONTROLLER_INSTANCES: usize = 40;
 
 /// How long a call waits for an instance.
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -24,16 +28,22 @@ pub struct Plugin {
     tenant: Tenant,
     request_permits: Arc<FairSemaphore>,
     pure_permits: Arc<FairSemaphore>,
+    controller_permits: Arc<FairSemaphore>,
 }
+
+/// The right to one of the controllers' instances.
+pub struct ControllerTurn(Permits);
 
 impl Plugin {
     pub fn new(name: &str, component: Arc<Component>, config: &Value, limits: Limits) -> Arc<Self> {
+        let shared_memory = [&component.runtime.memory, &component.runtime.controller_memory];
         Arc::new(Self {
-            sandbox: Arc::new(Sandbox::new(name, config, limits, component.runtime.memory.clone())),
+            sandbox: Arc::new(Sandbox::new(name, config, limits, shared_memory)),
             component,
             tenant: Tenant::new(name, name),
             request_permits: FairSemaphore::new(INSTANCES, usize::MAX),
             pure_permits: FairSemaphore::new(INSTANCES, usize::MAX),
+            controller_permits: FairSemaphore::new(CONTROLLER_INSTANCES, usize::MAX),
         })
     }
 
@@ -53,6 +63,11 @@ impl Plugin {
         );
     }
 
+    /// Logs a line about the plugin, within the same rate limit.
+    pub fn warn(&self, text: &str) {
+        self.sandbox.log.write(crate::bindings::wasm_apiserver::plugin::log::Level::Warn, text);
+    }
+
     /// Whether [`Self::for_request`] would wait. A caller must drop its other instances before it does, or two
     /// requests could each hold what the other waits for.
     pub fn is_saturated(&self, tenant: Tenant) -> bool {
@@ -63,7 +78,25 @@ impl Plugin {
     pub async fn for_request(&self, tenant: Tenant, objects: Arc<dyn ObjectReader>) -> Result<Instance, Fault> {
         let permits =
             acquire([(&self.request_permits, tenant), (&self.component.runtime.request_permits, tenant)]).await?;
-        Instance::new(self.component.clone(), self.sandbox.clone(), Some(objects), permits).await
+        Instance::new(self.component.clone(), State::new(self.sandbox.clone(), Some(objects), None), permits).await
+    }
+
+    /// Waits for as long as it takes, since no client is waiting.
+    pub async fn controller_turn(&self, tenant: Tenant) -> Result<ControllerTurn, Fault> {
+        let own = self.controller_permits.acquire(tenant).await.ok_or(Fault::Busy)?;
+        let shared = self.component.runtime.controller_permits.acquire(self.tenant).await.ok_or(Fault::Busy)?;
+        Ok(ControllerTurn([own, shared]))
+    }
+
+    /// An instance for one reconcile.
+    pub async fn for_controller(
+        &self,
+        turn: ControllerTurn,
+        objects: Arc<dyn ObjectReader>,
+        caller: Arc<dyn Caller>,
+    ) -> Result<Instance, Fault> {
+        let state = State::new(self.sandbox.clone(), Some(objects), Some(caller));
+        Instance::new(self.component.clone(), state, turn.0).await
     }
 
     /// An instance for one pure hook. It reads no objects, and its clock and random source are fixed.
@@ -71,7 +104,7 @@ impl Plugin {
         // Its result is cached for every reader, so it is charged to the objects' namespace, and to the plugin itself.
         let own = (&self.pure_permits, Tenant::new(namespace, namespace));
         let permits = acquire([own, (&self.component.runtime.pure_permits, self.tenant)]).await?;
-        Instance::new(self.component.clone(), self.sandbox.clone(), None, permits).await
+        Instance::new(self.component.clone(), State::new(self.sandbox.clone(), None, None), permits).await
     }
 
     /// Asks the plugin what it is, and checks the answer, the config, and every export's type.

@@ -40,17 +40,21 @@ pub(crate) struct Sandbox {
     pub limits: Limits,
     pub log: Arc<Log>,
     pools: [Arc<Pool>; 2],
+    controller_pools: [Arc<Pool>; 2],
     race_warning: Once,
 }
 
 impl Sandbox {
-    /// `shared_memory` is the pool that all plugins draw on.
-    pub fn new(name: &str, config: &Value, limits: Limits, shared_memory: Arc<Pool>) -> Self {
+    /// All plugins draw on `shared_memory`: their hooks on the first, and their controllers on the second.
+    pub fn new(name: &str, config: &Value, limits: Limits, shared_memory: [&Arc<Pool>; 2]) -> Self {
+        let [pools, controller_pools] =
+            shared_memory.map(|shared| [Pool::new(MEMORY.max(limits.memory)), shared.clone()]);
         Self {
             config: if config.is_null() { "{}".into() } else { config.to_string() },
             limits,
             log: Arc::new(Log::new(name)),
-            pools: [Pool::new(MEMORY.max(limits.memory)), shared_memory],
+            pools,
+            controller_pools,
             race_warning: Once::new(),
         }
     }
@@ -61,7 +65,7 @@ impl Sandbox {
         self.race_warning.call_once(|| self.log.write(Level::Warn, warning));
     }
 
-    pub fn meter(&self) -> Meter {
-        Meter::new(self.limits.memory, self.pools.clone())
+    pub fn meter(&self, is_controller: bool) -> Meter {
+        Meter::new(self.limits.memory, if is_controller { &self.controller_pools } else { &self.pools }.clone())
     }
 }

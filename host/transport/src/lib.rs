@@ -1,5 +1,6 @@
 //! TLS in both directions, and bounded HTTP calls to other servers.
 
+mod allowed_hosts;
 mod authority;
 mod chain;
 mod client;
@@ -10,10 +11,11 @@ mod reply;
 mod serving;
 mod trust;
 
+pub use allowed_hosts::{AllowedHosts, LocalAddress};
 pub use client::ClientTls;
 pub use pem::{parse_certificates, parse_identity};
 pub use provider::install_tls_provider;
-pub use reply::{bounded_reply, causes, json_reply, json_reply_with_retries};
+pub use reply::{bounded_body, bounded_reply, causes, json_reply, json_reply_with_retries};
 pub use rustls::client::danger::ServerCertVerifier;
 pub use serving::Certificates;
 pub use trust::CaBundle;

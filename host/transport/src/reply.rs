@@ -6,7 +6,7 @@ const RETRIES: usize = 10;
 
 /// A successful reply's body, of at most `limit` bytes.
 pub async fn bounded_reply(request: reqwest::RequestBuilder, limit: usize) -> Result<Vec<u8>, String> {
-    bounded_body(request.send().await.map_err(describe)?, limit).await
+    successful_body(request.send().await.map_err(describe)?, limit).await
 }
 
 fn describe(error: reqwest::Error) -> String {
@@ -27,17 +27,22 @@ pub async fn json_reply_with_retries(
         let seconds = response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
         match seconds.filter(|_| may_retry && retries.next().is_some()) {
             Some(seconds) => tokio::time::sleep(std::time::Duration::from_secs(seconds)).await,
-            None => return api::encoding::json::parse_stored(&bounded_body(response, limit).await?),
+            None => return api::encoding::json::parse_stored(&successful_body(response, limit).await?),
         }
     }
 }
 
-async fn bounded_body(mut response: reqwest::Response, limit: usize) -> Result<Vec<u8>, String> {
-    let mut bytes = Vec::new();
+async fn successful_body(response: reqwest::Response, limit: usize) -> Result<Vec<u8>, String> {
     if !response.status().is_success() {
         let verb = if response.status().is_client_error() { "rejected our request with" } else { "answered" };
         return Err(format!("the server {verb} {}", response.status()));
     }
+    bounded_body(response, limit).await
+}
+
+/// A reply's body, of at most `limit` bytes.
+pub async fn bounded_body(mut response: reqwest::Response, limit: usize) -> Result<Vec<u8>, String> {
+    let mut bytes = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(describe)? {
         bytes.extend_from_slice(&chunk);
         if bytes.len() > limit {

@@ -1,10 +1,11 @@
-"""Write a Kubernetes API, or an admission policy, as a wasm-apiserver plugin.
+"""Write a Kubernetes API, an admission policy or a controller as a wasm-apiserver plugin.
 
 A plugin is a module `plugin.py` with a `Plugin` named `plugin`. Objects are plain dictionaries, described by
 `TypedDict`s, so a hook never drops a field that its type does not know.
 """
 
-from .errors import Denied, Errors, Invalid, ReadError
+from .controller import Context, Controller, Event, Outcome
+from .errors import ApiError, Denied, Errors, Invalid, ReadError
 from .field import Field
 from .host import Objects, log
 from .plugin import Plugin
@@ -14,14 +15,19 @@ from .resource import Column, Version
 from .schema import Metadata, Object
 
 __all__ = [
+    "ApiError",
     "Column",
+    "Context",
+    "Controller",
     "Denied",
     "Errors",
+    "Event",
     "Field",
     "Invalid",
     "Metadata",
     "Object",
     "Objects",
+    "Outcome",
     "Plugin",
     "Policy",
     "ReadError",

@@ -73,3 +73,11 @@ class ReadError(Exception):
     def __init__(self, problem: ReadProblem, message: str) -> None:
         super().__init__(message)
         self.problem = problem
+
+
+class ApiError(Exception):
+    """The server has refused a controller's call. `reason` is such as `NotFound` or `AlreadyExists`."""
+
+    def __init__(self, code: int, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.code, self.reason = code, reason

@@ -1,12 +1,16 @@
 """The host as it is outside a component. `testing` fills it."""
 
+import contextlib
 import json
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from .errors import ReadError
 from .k8s.selector import parse_selector, selector_matches
+
+IN_COMPONENT = sys.platform == "wasi"
 
 Fields = Callable[[Any], Mapping[str, Iterable[str]]]
 
@@ -19,10 +23,33 @@ class Served:
 
 
 @dataclass
+class Call:
+    """A call that a controller has made, with the client or over HTTP."""
+
+    method: str
+    target: str
+    """A path, or a URL."""
+    body: Any = None
+    """`None` unless it is JSON."""
+
+
+Answer = Callable[[Call], tuple[int, Any]]
+
+
+@dataclass
 class Fake:
     config: Any = field(default_factory=dict)
     guards: list[str] = field(default_factory=list)
     resources: dict[tuple[str, str], Served] = field(default_factory=dict)
+    calls: list[Call] = field(default_factory=list)
+    answer: Answer | None = None
+
+    def call(self, method: str, target: str, body: bytes) -> tuple[int, Any]:
+        call = Call(method, target)
+        with contextlib.suppress(ValueError):
+            call.body = json.loads(body)
+        self.calls.append(call)
+        return self.answer(call) if self.answer else (200, call.body)
 
     def namespaced(self) -> list[tuple[str, str, str]]:
         return [

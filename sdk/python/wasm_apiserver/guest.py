@@ -14,8 +14,9 @@ from wit_world.exports.subresources import Outcome
 from wit_world.imports import log, types
 from wit_world.imports.request import Context
 
-from . import values
-from .errors import Denied, Errors, FieldError, Invalid
+from . import controller, values
+from .errors import ApiError, Denied, Errors, FieldError, Invalid, ReadError
+from .http import HttpError
 from .plugin import Plugin
 from .policy import Policy
 from .request import Request
@@ -24,7 +25,7 @@ from .resource import Version
 T = TypeVar("T")
 
 # A component has no files, so only what has been imported by the end of the build can be used.
-for _module in ("config", "objects", "guards"):
+for _module in ("config", "objects", "guards", "client", "http"):
     importlib.import_module(f"wit_world.imports.{_module}")
 
 _plugin: Plugin = importlib.import_module("plugin").plugin
@@ -39,8 +40,8 @@ def _defined() -> Plugin:
 
 
 def _describe() -> str:
-    for policy in _plugin.policies:
-        values.prepare(policy.shape)
+    for shape in [own.shape for own in _plugin.policies] + [own.shape for own in _plugin.controllers]:
+        values.prepare(shape)
     return values.dumps(_plugin.manifest())
 
 
@@ -212,3 +213,33 @@ class Columns(exports.Columns):
             return [(name, value) for name, all in version.computed_fields(own).items() for value in all]
 
         return _each(objects, run)
+
+
+def _control(call: str, hook: str, text: str | None) -> str:
+    facts = json.loads(call)
+    facts.update(dry_run=facts["dryRun"])
+    context = controller.Context(
+        **{key: own for key, own in facts.items() if key in controller.Context.__annotations__}
+    )
+    try:
+        found = next(own for own in _defined().controllers if own.name == context.controller)
+        if text is None:
+            outcome = found.hooks["gone"](context) if "gone" in found.hooks else None
+        else:
+            outcome = found.hooks[hook](_read(found.shape, text), context)
+        if not isinstance(outcome, controller.Outcome | None):
+            raise TypeError(f"{hook} returned {type(outcome).__name__}: it returns an Outcome, or None")
+        return values.dumps(outcome.told() if outcome else {})
+    except (ApiError, Denied, HttpError, ReadError) as error:
+        # These are no fault of the code, so they need no traceback.
+        raise Err(str(error)) from None
+    except Exception as error:  # noqa: BLE001 - the host is told, with the place
+        raise Err(_explain(error)) from None
+
+
+class Controller(exports.Controller):
+    def reconcile(self, call: str, object: str | None) -> str:
+        return _control(call, "reconcile", object)
+
+    def finalize(self, call: str, object: str) -> str:
+        return _control(call, "finalize", object)

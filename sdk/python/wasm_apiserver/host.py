@@ -8,13 +8,12 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
-from . import values
-from .errors import ReadError, ReadProblem
-from .fake import fake
+from . import client, values
+from .errors import ApiError, ReadError, ReadProblem
+from .fake import IN_COMPONENT, fake
 
 T = TypeVar("T")
 
-_IN_COMPONENT = sys.platform == "wasi"
 _PROBLEMS: dict[str, ReadProblem] = {
     "ReadError_NotServed": "not-served",
     "ReadError_Forbidden": "forbidden",
@@ -24,7 +23,7 @@ _PROBLEMS: dict[str, ReadProblem] = {
 
 def log(message: str, level: Literal["debug", "info", "warn", "error"] = "info") -> None:
     """Writes a line to the server's log. So does `print`."""
-    if not _IN_COMPONENT:
+    if not IN_COMPONENT:
         print(message, file=sys.stderr)
         return
     from wit_world.imports import log as host
@@ -33,7 +32,7 @@ def log(message: str, level: Literal["debug", "info", "warn", "error"] = "info")
 
 
 def config() -> Any:
-    if not _IN_COMPONENT:
+    if not IN_COMPONENT:
         return fake.config
     from wit_world.imports import config as host
 
@@ -41,7 +40,7 @@ def config() -> Any:
 
 
 def guard(name: str) -> None:
-    if not _IN_COMPONENT:
+    if not IN_COMPONENT:
         fake.guards.append(name)
         return
     from wit_world.imports import guards as host
@@ -73,7 +72,10 @@ def typed(shape: Any, own: Any) -> Any:
 # Not frozen, since `Objects[T](…)` notes `T` on the instance.
 @dataclass(unsafe_hash=True)
 class Objects(Generic[T]):
-    """A resource to read other objects from, such as `Objects[Object]("", "v1", "configmaps")`."""
+    """A resource to read other objects from, such as `Objects[Object]("", "v1", "configmaps")`.
+
+    A controller can write to it too, at once. What lies in its object's own namespace is better returned as a child.
+    """
 
     group: str
     version: str
@@ -82,21 +84,24 @@ class Objects(Generic[T]):
     @staticmethod
     def namespaced() -> "builtins.list[Objects[Any]]":
         """The namespaced resources that the plugin may read."""
-        if not _IN_COMPONENT:
+        if not IN_COMPONENT:
             return [Objects(*name) for name in fake.namespaced()]
         from wit_world.imports import objects as host
 
         names = (served.name for served in _read(host.readable) if served.namespaced)
         return [Objects(name.group, name.version, name.plural) for name in names]
 
+    @property
+    def shape(self) -> Any:
+        return next(iter(typing.get_args(getattr(self, "__orig_class__", None))), Any)
+
     def _typed(self, text: str) -> T:
-        shapes = typing.get_args(getattr(self, "__orig_class__", None))
-        found: T = typed(shapes[0] if shapes else Any, json.loads(text))
+        found: T = typed(self.shape, json.loads(text))
         return found
 
     def get_in(self, namespace: str, name: str) -> T | None:
         """One object, or `None` if there is none of that name. A cluster-scoped one's namespace is ignored."""
-        if not _IN_COMPONENT:
+        if not IN_COMPONENT:
             return self.first(namespace, fields={"metadata.name": name})
         from wit_world.imports import objects as host
 
@@ -119,8 +124,45 @@ class Objects(Generic[T]):
         """All that `find` would give."""
         return [*self.find(namespace, labels, fields)]
 
+    def _path(self, metadata: Mapping[str, Any], is_named: bool = True) -> str:
+        root = f"/apis/{self.group}" if self.group else "/api"
+        within = "/namespaces" + client.step(metadata["namespace"]) if metadata.get("namespace") else ""
+        return f"{root}/{self.version}{within}/{self.plural}{client.step(metadata['name']) if is_named else ''}"
+
+    def create(self, own: Mapping[str, Any]) -> Any:
+        """It fails with a 409 if the name is taken. Like the other writes, it returns the object as it then stands."""
+        return client.send("POST", self._path(own["metadata"], is_named=False), own)
+
+    def update(self, own: Mapping[str, Any]) -> Any:
+        """Replaces an object. It fails with a 409 if its `resourceVersion` is no longer the stored one."""
+        return client.send("PUT", self._path(own["metadata"]), own)
+
+    def apply(self, own: Mapping[str, Any]) -> Any:
+        """Server-side apply, with force. It creates the object, or changes it, whoever made it."""
+        return client.send("PATCH", self._path(own["metadata"]) + "?force=true", own, "application/apply-patch+yaml")
+
+    def patch_in(self, namespace: str, name: str, patch: Mapping[str, Any]) -> Any:
+        """A JSON merge patch."""
+        path = self._path({"namespace": namespace, "name": name})
+        return client.send("PATCH", path, patch, "application/merge-patch+json")
+
+    def delete(self, own: Mapping[str, Any]) -> None:
+        """Deletes an object that has been read. It fails with a 409 if that has changed since, not if it has gone."""
+        unchanged = {"resourceVersion": own["metadata"].get("resourceVersion")}
+        try:
+            client.send(
+                "DELETE", self._path(own["metadata"]), {"propagationPolicy": "Background", "preconditions": unchanged}
+            )
+        except ApiError as error:
+            if error.code != 404:
+                raise
+
+    def delete_in(self, namespace: str, name: str) -> None:
+        """Deletes whatever has this name, if anything has."""
+        self.delete({"metadata": {"namespace": namespace, "name": name}})
+
     def _texts(self, namespace: str, labels: str, fields: Mapping[str, str], limit: int) -> Iterator[str]:
-        if not _IN_COMPONENT:
+        if not IN_COMPONENT:
             yield from fake.find(self.group, self.plural, namespace, labels, fields)
             return
         from wit_world.imports import objects as host

@@ -3,6 +3,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, Unpack
 
 from . import host, schema, values
+from .controller import Controller
 from .field import Schema
 from .policy import Policy, Rule
 from .resource import Kind, Options, Version
@@ -20,7 +21,8 @@ class Plugin:
         self.policies: list[Policy[Any]] = []
         self.definers: list[Callable[[Any], None]] = []
         self.config_shape = config
-        self.grants: list[dict[str, str]] = []
+        self.controllers: list[Controller[Any]] = []
+        self.grants: list[dict[str, Any]] = []
 
     def config(self) -> Any:
         """The operator's settings, with the defaults of their fields. Call it in a hook, not as the module loads."""
@@ -82,6 +84,34 @@ class Plugin:
         """Asks the operator for leave to read a resource. `*` stands for all. A plugin can always read its own."""
         self.grants.append({"group": group, "resource": resource})
 
+    def may(self, verbs: Sequence[str], group: str, resource: str, *, namespaces: Sequence[str] = ()) -> None:
+        """Asks the operator for leave to use RBAC's `verbs` on a resource, or on `plural/subresource`.
+
+        A controller needs this only for what it writes with the client. With no `namespaces`, it asks for all.
+        """
+        self.grants.append({"group": group, "resource": resource, "verbs": verbs, "namespaces": namespaces})
+
+    def run(
+        self,
+        subject: Version[T] | host.Objects[T],
+        *,
+        owns: Sequence[host.Objects[Any]] = (),
+        name: str = "",
+        status: bool = True,
+        resync_seconds: int | None = None,
+    ) -> Controller[T]:
+        """Has the host run a controller for one of the plugin's kinds, or for any other resource.
+
+        It may read what it `owns`, and have children there. By default it has its resource's plural name; to a running
+        server, another name is another controller. `status=False` does not ask for leave to write another's status.
+        """
+        resource = subject
+        if isinstance(resource, Version):
+            resource = host.Objects(resource.kind.group, resource.name, resource.kind.names["plural"])
+        settings = {"writesStatus": status, "resyncSeconds": resync_seconds}
+        self.controllers.append(Controller[T](name or resource.plural, resource, subject.shape, owns, settings))
+        return self.controllers[-1]
+
     def manifest(self) -> dict[str, Any]:
         """What the host is told."""
         return {
@@ -90,5 +120,6 @@ class Plugin:
             "configSchema": self.config_schema,
             "resources": [kind.manifest() for kind in self.kinds],
             "admission": [rule for index, policy in enumerate(self.policies) for rule in policy.manifest(index)],
+            "controllers": [controller.manifest() for controller in self.controllers],
             "grants": self.grants,
         }

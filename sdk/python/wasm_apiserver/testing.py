@@ -5,15 +5,15 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from . import values
-from .fake import Fields, Served, fake
+from .fake import Answer, Call, Fields, Served, fake
 from .host import Objects
 from .request import Request
 from .resource import Version
 
 
 def reset() -> None:
-    """Forgets the config, the objects and the guards."""
-    fake.config, fake.guards, fake.resources = {}, [], {}
+    """Forgets the config, the objects, the guards and the calls."""
+    fake.config, fake.guards, fake.resources, fake.calls, fake.answer = {}, [], {}, [], None
 
 
 def set_config(config: Mapping[str, Any]) -> None:
@@ -49,3 +49,13 @@ def request(version: Version[Any], namespace: str, name: str) -> Request:
 def guards() -> list[str]:
     """The guards that have been named so far."""
     return list(fake.guards)
+
+
+def calls() -> list[Call]:
+    """The calls that have been made so far, with the client or over HTTP."""
+    return list(fake.calls)
+
+
+def answer(reply: Answer) -> None:
+    """Gives each later call a code and a body. By default it gets 200, and its own body."""
+    fake.answer = reply

@@ -4,12 +4,13 @@ use std::cell::OnceCell;
 use std::marker::PhantomData;
 
 use self::bindings::exports::wasm_apiserver::plugin::{
-    admission, columns, conversion, defaults, manifest, strategy, subresources,
+    admission, columns, controller, conversion, defaults, manifest, strategy, subresources,
 };
 use self::bindings::wasm_apiserver::plugin::request::Context;
 use self::bindings::wasm_apiserver::plugin::types::{Denial, Failure, FieldError};
-use self::bindings::wasm_apiserver::plugin::{config, guards, log, objects};
+use self::bindings::wasm_apiserver::plugin::{client, config, guards, http, log, objects};
 use crate::api::{Hooks, Kind, Outline};
+use crate::http::{HttpError, Response};
 use crate::{Error, Level, Objects, Plugin, Query, ReadError, Request, Result};
 
 #[allow(missing_docs)]
@@ -27,6 +28,21 @@ pub(crate) fn log(level: Level, message: &str) {
 
 pub(crate) fn guard(name: &str) {
     guards::guard(name);
+}
+
+pub(crate) fn call_api(method: &str, path: &str, content_type: &str, body: &[u8]) -> (u16, Vec<u8>) {
+    let reply = client::send(method, path, content_type, body);
+    (reply.code, reply.body)
+}
+
+pub(crate) fn call_host(request: crate::http::Request) -> Result<Response, HttpError> {
+    let crate::http::Request { method, url, headers, body } = request;
+    match http::send(&http::HttpRequest { method, url, headers, body }) {
+        Ok(http::HttpResponse { code, headers, body }) => Ok(Response { code, headers, body }),
+        Err(http::HttpError::Forbidden(message)) => Err(HttpError::Forbidden(message)),
+        Err(http::HttpError::Invalid(message)) => Err(HttpError::Invalid(message)),
+        Err(http::HttpError::Failed(message)) => Err(HttpError::Failed(message)),
+    }
 }
 
 fn name(source: &Objects) -> objects::ResourceName {
@@ -122,6 +138,20 @@ impl<D: Define> Guest<D> {
         })
     }
 
+    fn control(call: &str, object: Option<&str>, finalizes: bool) -> Result<String, String> {
+        let outcome = Self::with(|plugin| {
+            let context: crate::Context = serde_json::from_str(call)?;
+            let found = plugin.controllers.iter().find(|own| own.name == context.controller);
+            let controller =
+                found.ok_or_else(|| Error::Broken(format!("there is no controller {}", context.controller)))?;
+            Ok(serde_json::to_string(&controller.call(&context, object, finalizes)?)?)
+        });
+        outcome.map_err(|error| match error {
+            Error::Invalid(errors) => errors.0.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "),
+            other => other.to_string(),
+        })
+    }
+
     fn own<T>(context: &Context, run: impl FnOnce(&dyn Hooks, &Request) -> Result<T>) -> Result<T, Failure> {
         Self::serve(context, |plugin, request| {
             run(find(plugin, &request.group, &request.version, &request.kind)?.1, request)
@@ -193,5 +223,15 @@ impl<D: Define> columns::Guest for Guest<D> {
 
     fn fields(objects: Vec<String>) -> Vec<Result<Vec<(String, String)>, String>> {
         Self::each(&objects, |_, hooks, _, object| hooks.fields(object))
+    }
+}
+
+impl<D: Define> controller::Guest for Guest<D> {
+    fn reconcile(call: String, object: Option<String>) -> Result<String, String> {
+        Self::control(&call, object.as_deref(), false)
+    }
+
+    fn finalize(call: String, object: String) -> Result<String, String> {
+        Self::control(&call, Some(&object), true)
     }
 }

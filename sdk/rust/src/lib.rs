@@ -1,4 +1,4 @@
-//! Write a Kubernetes API, or an admission policy, as a wasm-apiserver plugin.
+//! Write a Kubernetes API, an admission policy or a [`Controller`] as a wasm-apiserver plugin.
 //!
 //! A resource is a struct: its schema and descriptions come from the type and its doc comments. Its rules are the
 //! methods of [`Resource`].
@@ -36,11 +36,14 @@
 mod api;
 #[cfg(all(target_arch = "wasm32", feature = "arena"))]
 mod arena;
+pub mod client;
+mod controller;
 mod edit;
 mod error;
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]
 pub mod guest;
+pub mod http;
 pub mod k8s;
 mod metadata;
 mod objects;
@@ -55,6 +58,7 @@ mod schema;
 pub mod testing;
 
 pub use api::Api;
+pub use controller::{Context, Controller, Outcome};
 pub use error::{Error, Errors, ReadError, Result};
 pub use metadata::{AnyObject, Metadata};
 pub use objects::{Objects, Query};
@@ -77,8 +81,9 @@ pub mod prelude {
     pub use serde::{Deserialize, Serialize};
 
     pub use crate::{
-        AnyObject, Api, Column, Error, Errors, FieldPath, Metadata, NoConfig, Objects, Operation, Plugin, Policy,
-        Query, Request, Resource, Result, Rule, Selectable, Subresource, Value, export, hooks, json, plugin,
+        AnyObject, Api, Column, Context, Controller, Error, Errors, FieldPath, Metadata, NoConfig, Objects, Operation,
+        Outcome, Plugin, Policy, Query, Request, Resource, Result, Rule, Selectable, Subresource, Value, export, hooks,
+        json, plugin,
     };
 }
 

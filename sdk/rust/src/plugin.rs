@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::api::Kind;
 use crate::policy::Admission;
-use crate::{Api, Error, Policy, Request, Resource, Result, schema};
+use crate::{Api, Controller, Error, Policy, Request, Resource, Result, schema};
 
 /// The config of a plugin that has none.
 #[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
@@ -18,7 +18,8 @@ pub struct Plugin {
     pub(crate) kinds: Vec<Box<dyn Kind>>,
     /// Each with whether its rules include `/scale`, if that has been said.
     policies: Vec<(Box<dyn Admission>, Option<bool>)>,
-    grants: Vec<(String, String)>,
+    pub(crate) controllers: Vec<Controller>,
+    grants: Vec<Value>,
     config_schema: fn() -> Value,
 }
 
@@ -30,6 +31,7 @@ impl Plugin {
             version,
             kinds: Vec::new(),
             policies: Vec::new(),
+            controllers: Vec::new(),
             grants: Vec::new(),
             config_schema: || Value::Null,
         }
@@ -61,7 +63,25 @@ impl Plugin {
 
     /// Asks the operator for leave to read a resource. `*` stands for all. A plugin can always read its own.
     pub fn reads(mut self, group: &str, resource: &str) -> Self {
-        self.grants.push((group.into(), resource.into()));
+        self.grants.push(json!({ "group": group, "resource": resource }));
+        self
+    }
+
+    /// Asks the operator for leave to use RBAC's `verbs` on a resource, or on `plural/subresource`. A controller needs
+    /// this only for what it writes with the client.
+    pub fn may(self, verbs: &[&str], group: &str, resource: &str) -> Self {
+        self.may_in(&[], verbs, group, resource)
+    }
+
+    /// As [`Self::may`], in only these namespaces.
+    pub fn may_in(mut self, namespaces: &[&str], verbs: &[&str], group: &str, resource: &str) -> Self {
+        self.grants.push(json!({ "group": group, "resource": resource, "verbs": verbs, "namespaces": namespaces }));
+        self
+    }
+
+    /// Has the host run a controller.
+    pub fn run(mut self, controller: Controller) -> Self {
+        self.controllers.push(controller);
         self
     }
 
@@ -76,7 +96,8 @@ impl Plugin {
             "name": self.name.replace('_', "-"), "version": self.version, "configSchema": (self.config_schema)(),
             "resources": self.kinds.iter().map(|kind| kind.manifest()).collect::<Value>(),
             "admission": self.policies.iter().enumerate().flat_map(|(index, (policy, scale))| policy.manifest(index, *scale)).collect::<Value>(),
-            "grants": self.grants.iter().map(|(group, resource)| json!({ "group": group, "resource": resource })).collect::<Value>(),
+            "controllers": self.controllers.iter().map(Controller::manifest).collect::<Value>(),
+            "grants": self.grants,
         })
     }
 }

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 
 use serde_json::Value;
 
+use crate::http::{self, HttpError, Response};
 use crate::k8s::LabelSelector;
 use crate::{Level, Objects, Query, ReadError, Request, Resource};
 
@@ -31,7 +32,23 @@ impl From<Value> for Stored {
     }
 }
 
+/// A call that a controller has made, with the client or over HTTP.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct Call {
+    pub method: String,
+    /// A path, or a URL.
+    pub target: String,
+    /// Null unless it is JSON.
+    pub body: Value,
+}
+
+type Answer = Box<dyn Fn(&Call) -> (u16, Value)>;
+
 thread_local! {
+    static CALLS: RefCell<Vec<Call>> = RefCell::default();
+    static ANSWER: RefCell<Answer> = RefCell::new(Box::new(|call| (200, call.body.clone())));
     static CONFIG: RefCell<String> = RefCell::new("{}".into());
     static GUARDS: RefCell<Vec<String>> = RefCell::default();
     static RESOURCES: RefCell<Vec<(Objects, Vec<Stored>)>> = RefCell::default();
@@ -68,6 +85,29 @@ pub fn request<R: Resource>(group: &str, namespace: &str, name: &str) -> Request
 /// The guards that have been named so far.
 pub fn guards() -> Vec<String> {
     GUARDS.with_borrow(Vec::clone)
+}
+
+/// The calls that have been made so far.
+pub fn calls() -> Vec<Call> {
+    CALLS.with_borrow(Vec::clone)
+}
+
+/// Gives each later call a code and a body. By default it gets 200, and its own body.
+pub fn answer(answer: impl Fn(&Call) -> (u16, Value) + 'static) {
+    ANSWER.set(Box::new(answer));
+}
+
+pub(crate) fn call_api(method: &str, path: &str, _content_type: &str, body: &[u8]) -> (u16, Vec<u8>) {
+    let call =
+        Call { method: method.into(), target: path.into(), body: serde_json::from_slice(body).unwrap_or_default() };
+    let (code, reply) = ANSWER.with_borrow(|answer| answer(&call));
+    CALLS.with_borrow_mut(|calls| calls.push(call));
+    (code, reply.to_string().into())
+}
+
+pub(crate) fn call_host(request: http::Request) -> Result<Response, HttpError> {
+    let (code, body) = call_api(&request.method, &request.url, "", &request.body);
+    Ok(Response { code, headers: Vec::new(), body })
 }
 
 pub(crate) fn guard(name: &str) {

@@ -2,6 +2,7 @@
 
 mod api;
 pub mod cluster;
+pub mod mock_host;
 pub mod peers;
 pub mod probe;
 pub mod webhook;

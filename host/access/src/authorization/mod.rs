@@ -3,6 +3,7 @@
 mod bindings;
 mod defaults;
 mod delegating;
+mod plugins;
 mod rbac;
 
 use api::request::{AUTHENTICATED, MASTERS, User};

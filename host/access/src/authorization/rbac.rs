@@ -36,6 +36,7 @@ pub struct Rbac {
     cluster_roles: Arc<Collection>,
     role_bindings: Indexed,
     cluster_role_bindings: Indexed,
+    plugins: Arc<Collection>,
     superusers: Superusers,
 }
 
@@ -47,6 +48,7 @@ impl Rbac {
             cluster_roles: cache.resource(GROUP, "clusterroles"),
             role_bindings: indexed("rolebindings"),
             cluster_role_bindings: indexed("clusterrolebindings"),
+            plugins: cache.resource(api::manifest::HOST_GROUP, api::plugin::PLURAL),
             superusers,
         }
     }
@@ -80,6 +82,11 @@ impl Rbac {
         namespace: &str,
         mut is_enough: impl FnMut(&[Rule]) -> bool,
     ) -> Option<Arc<str>> {
+        let granted = super::plugins::rules_of(&self.plugins, user);
+        let mut here = granted.iter().flat_map(|rules| rules.iter()).filter(|(grant, _)| grant.reaches(namespace));
+        if here.any(|(_, rule)| is_enough(std::slice::from_ref(rule))) {
+            return Some("allowed by the plugin's grants".into());
+        }
         let mut search = |bindings: &Indexed, namespace: &str| {
             let index = bindings.current();
             let found = index

@@ -2,11 +2,12 @@
 
 mod admission;
 mod changes;
+mod controller;
+mod grant;
 mod loopholes;
 
 use std::collections::HashSet;
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::definition::{self, Definition, Dialect, Hook, VersionDefinition};
@@ -16,6 +17,8 @@ use crate::{FieldErrors, Json, names};
 
 pub use self::admission::{AdmissionRule, Phase};
 pub use self::changes::changes;
+pub use self::controller::{ControllerDefinition, ResourceReference};
+pub use self::grant::{Grant, READ_VERBS};
 
 /// The group of the host's own API.
 pub const HOST_GROUP: &str = "wasm-apiserver.io";
@@ -27,6 +30,8 @@ pub struct Manifest {
     pub version: String,
     pub resources: Vec<Definition>,
     pub admission: Vec<AdmissionRule>,
+    pub controllers: Vec<ControllerDefinition>,
+    /// Those that it lists, and those that its controllers need.
     pub grants: Vec<Grant>,
     pub config_schema: Value,
     /// Keywords, rules and defaults that will not do what they say. `plugin build` fails on them, but a plugin that has them loads.
@@ -35,26 +40,6 @@ pub struct Manifest {
     pub objections: Vec<String>,
     /// The manifest as the plugin wrote it.
     pub source: Value,
-}
-
-/// Permission to get and list one resource. `*` stands for every group, or every resource.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Grant {
-    pub group: String,
-    pub resource: String,
-}
-
-impl Grant {
-    pub fn covers(&self, group: &str, resource: &str) -> bool {
-        (self.group == "*" || self.group == group) && (self.resource == "*" || self.resource == resource)
-    }
-}
-
-impl std::fmt::Display for Grant {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&crate::status::qualified(&self.resource, &self.group))
-    }
 }
 
 /// An interface of the WIT that a component may export.
@@ -66,6 +51,7 @@ pub enum Interface {
     Admission,
     Subresources,
     Columns,
+    Controller,
 }
 
 impl Interface {
@@ -84,6 +70,7 @@ impl Interface {
             Self::Admission => "admission",
             Self::Subresources => "subresources",
             Self::Columns => "columns",
+            Self::Controller => "controller",
         }
     }
 }
@@ -137,17 +124,49 @@ impl Manifest {
                 .map(|(index, item)| read(item).map_err(|problem| format!("{key}[{index}]: {problem}")))
                 .collect()
         }
-        Ok(Self {
+        let mut manifest = Self {
             name: source["name"].text().into(),
             version: source["version"].text().into(),
             resources: list(&source, "resources", |spec| Definition::from_spec(spec).map(with_hubs_status))?,
             admission: list(&source, "admission", crate::encoding::typed)?,
+            controllers: list(&source, "controllers", crate::encoding::typed)?,
             grants: list(&source, "grants", crate::encoding::typed)?,
             config_schema: source["configSchema"].clone(),
             mistakes: Vec::new(),
             objections: Vec::new(),
             source: written,
-        })
+        };
+        if manifest.controllers.len() > controller::MAX_CONTROLLERS {
+            return Err(format!("controllers: must have at most {} items", controller::MAX_CONTROLLERS));
+        }
+        manifest.add_controllers_grants();
+        Ok(manifest)
+    }
+
+    /// A listed grant that meets a need stands for it, so an author can keep a controller to some namespaces.
+    fn add_controllers_grants(&mut self) {
+        for needed in self.controllers.iter().flat_map(ControllerDefinition::grants).collect::<Vec<_>>() {
+            let plural = needed.resource.split('/').next().unwrap_or_default();
+            if !self.serves(&needed.group, plural) && !needed.is_met_by(&self.grants) {
+                self.grants.push(needed);
+            }
+        }
+    }
+
+    fn validate_controllers(&self, errors: &mut FieldErrors) {
+        for (index, controller) in self.controllers.iter().enumerate() {
+            let path = format!("controllers[{index}]");
+            controller.validate(&path, errors);
+            if self.controllers[..index].iter().any(|other| other.name == controller.name) {
+                errors.duplicate(format!("{path}.name"), controller.name.as_str());
+            }
+            let ResourceReference { group, version, resource } = &controller.subject;
+            let own = self.resources.iter().find(|own| own.group == *group && own.names.plural == *resource);
+            if let Some(own) = own.filter(|_| !version.is_empty()) {
+                let served = own.versions.iter().filter(|own| own.served).map(|own| own.name.as_str());
+                errors.one_of(format!("{path}.for.version"), version, &served.collect::<Vec<_>>());
+            }
+        }
     }
 
     fn validate(&self, exports: impl Fn(Interface) -> bool, errors: &mut FieldErrors) {
@@ -155,7 +174,10 @@ impl Manifest {
         if self.version.len() > 64 {
             errors.too_long("version", 64);
         }
-        let mut needed = vec![("admission".to_owned(), Interface::Admission, !self.admission.is_empty())];
+        let mut needed = vec![
+            ("admission".to_owned(), Interface::Admission, !self.admission.is_empty()),
+            ("controllers".to_owned(), Interface::Controller, !self.controllers.is_empty()),
+        ];
         let mut seen = HashSet::new();
         for (index, resource) in self.resources.iter().enumerate() {
             let path = format!("resources[{index}]");
@@ -192,8 +214,15 @@ impl Manifest {
             .iter()
             .enumerate()
             .for_each(|(index, rule)| rule.validate(&format!("admission[{index}]"), errors));
-        for (index, _) in self.grants.iter().enumerate().filter(|(_, grant)| grant.resource.is_empty()) {
-            errors.required(format!("grants[{index}].resource"), "");
+        self.validate_controllers(errors);
+        for (index, grant) in self.grants.iter().enumerate().take(self.source["grants"].items().len()) {
+            if grant.resource.is_empty() {
+                errors.required(format!("grants[{index}].resource"), "");
+            }
+            if grant.group == HOST_GROUP && !grant.only_reads() {
+                errors.forbidden(format!("grants[{index}].verbs"), "a plugin can never write plugins");
+            }
+            grant.validate(&format!("grants[{index}]"), errors);
         }
     }
 

@@ -1,5 +1,8 @@
 //! The objects of the host's own group. `builtin/types/plugins.types` describes the same fields to clients.
 
+pub mod account;
+mod host_port;
+pub mod outcome;
 mod review;
 mod spec;
 mod status;
@@ -7,16 +10,24 @@ mod status;
 use serde::Deserialize;
 use serde_json::Value;
 
+pub use self::host_port::HostPort;
 pub use self::review::{AuditReport, ReviewReport};
-pub use self::spec::{AdmissionSettings, FailurePolicy, Limits, PluginSpec, SecretReference, Source};
+pub use self::spec::{
+    AdmissionSettings, ControllerSettings, FailurePolicy, Limits, PluginSpec, SecretReference, Source,
+};
 pub use self::status::{
-    Condition, ConditionType, Migration, PluginRevision, PluginStatus, ReplicaStatus, ServedResource,
+    Condition, ConditionType, ControllerState, ControllerStatus, Migration, PlacedFinalizer, PluginRevision,
+    PluginStatus, ReplicaStatus, ServedResource,
 };
 
 pub const API_VERSION: &str = "wasm-apiserver.io/v1alpha1";
 pub const PLURAL: &str = "plugins";
 /// On a Plugin, this has its objects deleted along with it.
 pub const PURGE_FINALIZER: &str = "wasm-apiserver.io/purge";
+/// This holds a Plugin until its controllers' finalizers have been taken off their objects.
+pub const RELEASE_FINALIZER: &str = "wasm-apiserver.io/release-objects";
+/// The reason of the `Ready` condition while that cannot be done.
+pub const RELEASE_FAILED: &str = "ObjectsNotReleased";
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default)]
@@ -52,6 +63,11 @@ impl Plugin {
 
     pub fn purges_on_delete(&self) -> bool {
         self.metadata.finalizers.iter().any(|finalizer| finalizer == PURGE_FINALIZER)
+    }
+
+    /// Whether its controllers only report. A spec that has been refused can stop their writes, and cannot start them.
+    pub fn is_monitored(&self) -> bool {
+        self.spec.admission.monitor || self.status.active.as_ref().is_some_and(|active| active.spec.admission.monitor)
     }
 
     /// The digests of the components that it runs, is asked to run, or can go back to.

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::is_default;
+use super::account::ServerAccount;
+use super::{ControllerStatus, is_default};
 use crate::manifest::Grant;
 
 /// What installing a plugin would do.
@@ -28,6 +29,12 @@ pub struct ReviewReport {
     /// Stored objects that it would break. `spec.force` overrides these.
     #[serde(skip_serializing_if = "is_default")]
     pub data_problems: Vec<String>,
+    /// Behind kube-apiserver, for a plugin that has controllers.
+    #[serde(skip_serializing_if = "is_default")]
+    pub server_account: Option<ServerAccount>,
+    /// What one reconcile of each object would do, if the review asks for that.
+    #[serde(skip_serializing_if = "is_default")]
+    pub controllers: Vec<ControllerStatus>,
 }
 
 /// Which stored objects a plugin would refuse.

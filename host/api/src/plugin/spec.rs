@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::is_default;
+use super::{HostPort, is_default};
 use crate::FieldErrors;
 use crate::limits::{CHUNK_BYTES, COMPONENT_BYTES};
 use crate::manifest::Grant;
 use crate::selector::LabelSelector;
 
 const DEFAULT_TIMEOUT_MILLISECONDS: u32 = 2000;
+const DEFAULT_HTTP_TIMEOUT_MILLISECONDS: u32 = 10_000;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -24,6 +25,11 @@ pub struct PluginSpec {
     pub config: Value,
     #[serde(skip_serializing_if = "is_default")]
     pub grants: Vec<Grant>,
+    /// `HOST:PORT` pairs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub allowed_hosts: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub controllers: ControllerSettings,
     #[serde(skip_serializing_if = "is_default")]
     pub limits: Limits,
     #[serde(skip_serializing_if = "is_default")]
@@ -62,6 +68,15 @@ pub struct Limits {
     #[serde(rename = "memoryMiB")]
     #[serde(skip_serializing_if = "is_default")]
     pub memory_mib: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub http_timeout_milliseconds: Option<u32>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ControllerSettings {
+    #[serde(skip_serializing_if = "is_default")]
+    pub paused: bool,
 }
 
 /// How the operator narrows and tunes the plugin's admission rules.
@@ -93,6 +108,12 @@ impl Limits {
     /// How long one hook may run.
     pub fn timeout(&self) -> std::time::Duration {
         std::time::Duration::from_millis(self.timeout_milliseconds.unwrap_or(DEFAULT_TIMEOUT_MILLISECONDS).into())
+    }
+
+    /// How long one request through `http` may take, with its whole response.
+    pub fn http_timeout(&self) -> std::time::Duration {
+        let milliseconds = self.http_timeout_milliseconds.unwrap_or(DEFAULT_HTTP_TIMEOUT_MILLISECONDS);
+        std::time::Duration::from_millis(milliseconds.into())
     }
 }
 
@@ -138,10 +159,18 @@ impl PluginSpec {
         for (key, value, most) in [
             ("timeoutMilliseconds", self.limits.timeout_milliseconds, 60_000),
             ("memoryMiB", self.limits.memory_mib, 2048),
+            ("httpTimeoutMilliseconds", self.limits.http_timeout_milliseconds, 240_000),
         ] {
             if value > Some(most) {
                 errors.invalid(format!("spec.limits.{key}"), value, format!("must be at most {most}"));
             }
+        }
+        for (index, grant) in self.grants.iter().enumerate() {
+            grant.validate(&format!("spec.grants[{index}]"), errors);
+        }
+        for (index, host) in self.allowed_hosts.iter().enumerate().filter(|(_, host)| HostPort::parse(host).is_none()) {
+            let why = "must be HOST:PORT, such as api.example.com:443";
+            errors.invalid(format!("spec.allowedHosts[{index}]"), host.as_str(), why);
         }
         if let Some(FailurePolicy::Unsupported(policy)) = &self.admission.failure_policy {
             errors.unsupported("spec.admission.failurePolicy", policy.as_str(), &["Fail", "Ignore"]);

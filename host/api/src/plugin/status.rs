@@ -32,6 +32,54 @@ pub struct PluginStatus {
     pub data_problems: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub replicas: Vec<ReplicaStatus>,
+    /// The user that its controllers act as.
+    #[serde(skip_serializing_if = "is_default")]
+    pub account: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub controllers: Vec<ControllerStatus>,
+    /// Each is noted here before it is put on any object, and stays until it is on none.
+    #[serde(skip_serializing_if = "is_default")]
+    pub finalizers: Vec<PlacedFinalizer>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ControllerStatus {
+    pub name: String,
+    pub state: ControllerState,
+    /// What it is waiting for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub message: String,
+    /// How many objects' last reconcile failed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failing: usize,
+    #[serde(skip_serializing_if = "is_default")]
+    pub failures: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub would_write: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub enum ControllerState {
+    Running,
+    Monitoring,
+    Paused,
+    /// A state that a later release wrote reads as this too.
+    #[default]
+    #[serde(other)]
+    Waiting,
+}
+
+/// A finalizer that may be on objects of a resource.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PlacedFinalizer {
+    pub name: String,
+    pub group: String,
+    pub resource: String,
+    /// Empty for all.
+    #[serde(skip_serializing_if = "is_default")]
+    pub namespace: String,
 }
 
 /// A component, and the settings that it runs with.
@@ -54,6 +102,9 @@ pub struct ServedResource {
     /// The versions that are served.
     #[serde(skip_serializing_if = "is_default")]
     pub versions: Vec<String>,
+    /// The custom ones.
+    #[serde(skip_serializing_if = "is_default")]
+    pub subresources: Vec<String>,
     /// The version that objects are written in.
     #[serde(skip_serializing_if = "is_default")]
     pub storage_version: String,

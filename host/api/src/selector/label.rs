@@ -85,6 +85,23 @@ impl LabelSelector {
         self.0.is_empty()
     }
 
+    /// About how many bytes its text had.
+    pub fn size(&self) -> usize {
+        let values = |test: &Test| match test {
+            Test::In(values) | Test::NotIn(values) => values.iter().map(|value| value.len() + 1).sum(),
+            _ => 1,
+        };
+        self.0.iter().map(|(key, test)| key.len() + values(test)).sum()
+    }
+
+    /// A label that must have one value, if the selector fixes any.
+    pub fn exact(&self) -> Option<(&str, &str)> {
+        self.0.iter().find_map(|(key, test)| match test {
+            Test::In(values) if values.len() == 1 => Some((key.as_str(), values.first()?.as_str())),
+            _ => None,
+        })
+    }
+
     pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.0.iter().all(|(key, test)| {
             let value = label(key);

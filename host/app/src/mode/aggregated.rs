@@ -35,6 +35,7 @@ const RETRIES: Retries = Retries::Never { timeout: Duration::from_secs(10) };
 
 pub struct ParentClients {
     main: Client,
+    for_plugins: Client,
     authentication: Client,
     authorization: Client,
 }
@@ -42,10 +43,11 @@ pub struct ParentClients {
 impl ParentClients {
     /// Reads the credentials. The parent need not be reachable yet.
     pub async fn connect(options: &ParentOptions) -> Result<Self, SetupError> {
-        let main = match &options.kubeconfig {
-            Some(path) => Client::connect(Some(path), None, RETRIES).await?,
-            None => Client::in_cluster(RETRIES)?,
+        let connect = async || match &options.kubeconfig {
+            Some(path) => Client::connect(Some(path), None, RETRIES).await,
+            None => Client::in_cluster(RETRIES),
         };
+        let main = connect().await?;
         let or_main = async |kubeconfig: &Option<PathBuf>| match kubeconfig {
             Some(path) => Client::connect(Some(path), None, RETRIES).await,
             None => Ok(main.clone()),
@@ -53,6 +55,7 @@ impl ParentClients {
         Ok(Self {
             authentication: or_main(&options.authentication_kubeconfig).await?,
             authorization: or_main(&options.authorization_kubeconfig).await?,
+            for_plugins: connect().await?,
             main,
         })
     }
@@ -89,7 +92,11 @@ impl Aggregated {
             reflectors,
             authenticator: Arc::new(DelegatingAuthenticator { local, parent: authentication }),
             authorizer: Arc::new(DelegatingAuthorizer::new(clients.authorization, parent, superusers)),
-            resources: Arc::new(MirroredResources::new(clients.main.clone(), parent.api_service.clone())),
+            resources: Arc::new(MirroredResources::new(
+                clients.main.clone(),
+                clients.for_plugins,
+                parent.api_service.clone(),
+            )),
             leases: std::sync::OnceLock::new(),
             client: clients.main,
         }

@@ -1,6 +1,7 @@
 //! A server in the caller's own process, on which an author tries a plugin. Requests skip the network and
 //! authorization, and take the real pipeline.
 
+mod controllers;
 mod properties;
 
 use std::sync::Arc;
@@ -14,11 +15,14 @@ use api::{Json, Result, Status, Subresource, Verb};
 use axum::body::Bytes;
 use config::{Options, SetupError};
 use http::ResourceHandlers;
-use model::{Origin, RequestContext, Resource, Served, StoreBackend, Target};
+use model::{Origin, RequestContext, Resource, Served, StoreBackend};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use sources::plugins::Installer;
 
+pub use model::Target;
+
+pub use self::controllers::{Controllers, Verdicts};
 pub use self::properties::Findings;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
@@ -90,19 +94,28 @@ impl TestServer {
     }
 
     /// Installs or upgrades a component with the grants that it asks for, whatever is stored. Returns its name.
-    pub async fn install(&self, component: &[u8], config: &Value) -> Result<String, SetupError> {
+    pub async fn install(
+        &self,
+        component: &[u8],
+        config: &Value,
+        allowed_hosts: &[String],
+    ) -> Result<String, SetupError> {
         let installer =
             Installer { pipeline: self.resources.pipeline.clone(), checker: self.resources.checker.clone() };
-        installer
-            .install(component, |spec| {
-                spec.config = config.clone();
-                spec.force = spec.digest.clone();
-            })
-            .await
+        let configure = |spec: &mut api::plugin::PluginSpec| {
+            spec.config = config.clone();
+            spec.allowed_hosts = allowed_hosts.into();
+            spec.force = spec.digest.clone();
+        };
+        let name = installer.install(component, configure).await?;
+        for plugin in self.resources.loader.all_running() {
+            self.add_clusters_kinds(&plugin.hooks.manifest)?;
+        }
+        Ok(name)
     }
 
     /// A kind that nothing serves, such as a cluster's Pod, gets a placeholder with no schema.
-    fn locate(&mut self, object: &Value) -> Result<Target> {
+    pub fn locate(&mut self, object: &Value) -> Result<Target> {
         let api_version = object["apiVersion"].text();
         let kind = object["kind"].text();
         if api_version.is_empty() || kind.is_empty() {
@@ -124,6 +137,7 @@ impl TestServer {
                 let resource = Resource::foreign(
                     [api_version, &plural, kind],
                     !object.namespace().is_empty(),
+                    self.is_controlled(group, &plural),
                     StoreBackend::new(&self.resources.storage, group, &plural),
                 )?;
                 self.resources.registry.add_placeholder(resource.clone());
@@ -151,7 +165,13 @@ impl TestServer {
     /// Stores an object as it is, status included, without asking admission or validation.
     pub async fn store(&mut self, object: &Value) -> Result<()> {
         let target = self.locate_with_namespace(object).await?;
-        pipeline::store_unchecked(&self.resources.pipeline.internal_context(), &target, object.clone()).await
+        let mut object = object.clone();
+        if target.served.resource.is_namespaces() {
+            // A Namespace with no phase could never be updated.
+            let phase = if object.is_deleting() { "Terminating" } else { "Active" };
+            object.at("status").set_default("phase", phase);
+        }
+        pipeline::store_unchecked(&self.resources.pipeline.internal_context(), &target, object).await
     }
 
     /// Deletes whatever [`Self::store`] and [`Self::send`] have left.

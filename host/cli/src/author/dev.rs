@@ -31,6 +31,9 @@ pub struct Dev {
     /// Install this component too
     #[arg(long, value_name = "FILE")]
     with: Vec<PathBuf>,
+    /// Let its controllers send HTTP requests to this host
+    #[arg(long, value_name = "HOST:PORT")]
+    allow_host: Vec<String>,
 }
 
 impl Dev {
@@ -83,6 +86,6 @@ impl Dev {
                 build::component(&self.dir).await?.0
             }
         };
-        Ok(server.install(&built.insert((stamps, component)).1, &config).await?)
+        Ok(server.install(&built.insert((stamps, component)).1, &config, &self.allow_host).await?)
     }
 }

@@ -14,11 +14,15 @@ const CACHE_LIFE: std::time::Duration = std::time::Duration::from_secs(3600);
 
 /// A component's manifest under an empty config, checked as a server would check it.
 pub async fn describe(bytes: &[u8]) -> Result<Manifest> {
+    describe_with(bytes, &Value::Null).await
+}
+
+pub async fn describe_with(bytes: &[u8], config: &Value) -> Result<Manifest> {
     let runtime = runtime::Runtime::new(super::scratch::compile_cache()?)?;
     let digest = api::plugin::digest(bytes);
     runtime.trim_cache(std::slice::from_ref(&digest), CACHE_LIFE);
     let component = during("Compiling", runtime.compile(&digest, bytes)).await?;
-    let manifest = runtime::Plugin::new("", component, &Value::Null, runtime::Limits::default()).manifest().await;
+    let manifest = runtime::Plugin::new("", component, config, runtime::Limits::default()).manifest().await;
     manifest.map_err(anyhow::Error::msg)
 }
 
@@ -52,7 +56,14 @@ pub async fn run(file: &Path, as_crds: bool) -> Result<()> {
         }
     }
     manifest.admission.iter().for_each(|rule| line("Admission:", rule.to_string()));
-    manifest.grants.iter().for_each(|grant| line("Reads:", grant.to_string()));
+    manifest.controllers.iter().for_each(|controller| line("Controls:", format!("{} {controller}", controller.name)));
+    for grant in &manifest.grants {
+        let described = grant.describe();
+        match described.strip_prefix("read ").filter(|_| grant.only_reads()) {
+            Some(what) => line("Reads:", what.into()),
+            None => line("May:", described),
+        }
+    }
     manifest.config_schema["properties"].entries().iter().for_each(|(key, schema)| {
         line("Config:", format!("{key} ({}) {}", schema["type"].text(), schema["description"].text()))
     });

@@ -16,7 +16,8 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 
-use self::language::Language;
+pub use self::inspect::describe_with;
+use self::language::{Language, Template};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -25,6 +26,9 @@ pub enum Command {
         dir: PathBuf,
         #[arg(long, default_value = "rust")]
         lang: Language,
+        /// What kind of plugin to write
+        #[arg(long, default_value = "api", conflicts_with = "from_crd")]
+        template: Template,
         /// Serve the same API as this CustomResourceDefinition, or as the several in this file
         #[arg(long, value_name = "FILE")]
         from_crd: Option<PathBuf>,
@@ -39,7 +43,7 @@ pub enum Command {
     },
     /// Build a plugin, run the cases in DIR/tests/*.yaml, and check its defaults and conversions on generated objects
     Test(test::Test),
-    /// Show a local component's resources, hooks, grants and size
+    /// Show a local component's resources, hooks, controllers, grants and size
     Inspect {
         file: PathBuf,
         /// Print its resources as CustomResourceDefinitions, for client generators and editors
@@ -53,7 +57,7 @@ pub enum Command {
 impl Command {
     pub async fn run(self) -> anyhow::Result<()> {
         match self {
-            Self::New { dir, lang, from_crd } => scaffold::run(&dir, lang, from_crd.as_deref()),
+            Self::New { dir, lang, template, from_crd } => scaffold::run(&dir, lang, template, from_crd.as_deref()),
             Self::Build { dir, output } => build::run(&dir, output).await,
             Self::Test(test) => test.run().await,
             Self::Inspect { file, crds } => inspect::run(&file, crds).await,

@@ -5,13 +5,13 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 
 use super::from_crd;
-use super::language::Language;
+use super::language::{Language, Template};
 use crate::files::write;
 use crate::terminal::say;
 
 const IGNORED: &str = "/.build\n/.dev\n/data\n/target\n*.wasm\n__pycache__\nnode_modules\n";
 
-pub fn run(dir: &Path, language: Language, crds: Option<&Path>) -> Result<()> {
+pub fn run(dir: &Path, language: Language, template: Template, crds: Option<&Path>) -> Result<()> {
     let folder = dir.canonicalize().unwrap_or(dir.into());
     let name = folder
         .file_name()
@@ -31,7 +31,8 @@ pub fn run(dir: &Path, language: Language, crds: Option<&Path>) -> Result<()> {
         .transpose()?;
 
     let fill = |text: &str| text.replace("PLUGIN-NAME", &name).replace("SOURCE-FILE", language.source());
-    let template = language.template().map(|(path, text)| (path.trim_end_matches(".in").to_owned(), fill(text)));
+    let template =
+        language.template(template).map(|(path, text)| (path.trim_end_matches(".in").to_owned(), fill(text)));
     for (path, text) in template.chain([(".gitignore".into(), IGNORED.into())]).chain(generated.into_iter().flatten()) {
         write(&dir.join(path), text.as_bytes())?;
     }

@@ -23,11 +23,14 @@ pub struct Test {
     /// Install this component too, such as the one whose resources a policy is about
     #[arg(long, value_name = "FILE")]
     with: Vec<PathBuf>,
+    /// Let its controllers send HTTP requests to this host, such as a mock that you run
+    #[arg(long, value_name = "HOST:PORT")]
+    allow_host: Vec<String>,
     /// Run only the cases whose names contain this
     #[arg(long, value_name = "TEXT")]
     only: Option<String>,
     /// Run the plugin's unit tests, with cargo, pytest or Node.js, in place of its cases
-    #[arg(long, conflicts_with_all = ["component", "with", "only"])]
+    #[arg(long, conflicts_with_all = ["component", "with", "only", "allow_host"])]
     unit: bool,
 }
 
@@ -89,6 +92,7 @@ impl Test {
         let data_dir = tempfile::tempdir()?;
         let mut options = scratch::options(data_dir.path(), 0, &self.with)?;
         options.disable_garbage_collector = true;
+        options.disable_plugin_controllers = true;
         let mut server = TestServer::start(options).await?;
 
         let mut passes = Vec::new();
@@ -96,7 +100,7 @@ impl Test {
         for case in &cases {
             let outcome = async {
                 if installed.take() != Some(&case.config) {
-                    server.install(&component, &case.config).await.context("config")?;
+                    server.install(&component, &case.config, &self.allow_host).await.context("config")?;
                 }
                 installed = Some(&case.config);
                 case.run(&mut server).await
@@ -107,9 +111,8 @@ impl Test {
         if self.only.is_none() {
             // Hundreds of generated objects would bury the report, which has a crash's message anyway.
             IS_MUTED.store(true, Ordering::Relaxed);
-            let name = server.install(&component, &Value::Null).await?;
-            let samples: Vec<Value> =
-                cases.iter().flat_map(|case| case.existing.iter().chain([&case.request.object])).cloned().collect();
+            let name = server.install(&component, &Value::Null, &[]).await?;
+            let samples: Vec<Value> = cases.iter().flat_map(Case::objects).cloned().collect();
             passes.extend(server.check_properties(&name, &samples).await?.into_iter().map(report_findings));
         }
         server.running.stop().await;

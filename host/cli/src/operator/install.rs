@@ -2,15 +2,16 @@
 
 use anyhow::{Context, Result, bail};
 use api::Json;
-use api::manifest::Manifest;
-use api::plugin::{Plugin, ReviewReport};
+use api::manifest::{Grant, Manifest};
+use api::plugin::account::{rbac_objects, service_account_name};
+use api::plugin::{Plugin, PluginSpec, ReviewReport};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::Args;
 use client::{Client, Method};
 use serde_json::{Value, json};
 
 use super::settings::Settings;
-use super::{Connection, find, plugin_path, post, read, settled};
+use super::{Connection, account, find, grants, plugin_path, post, read, settled};
 use crate::terminal::{self, say};
 
 #[derive(Args)]
@@ -36,20 +37,24 @@ pub struct Install {
 
 #[derive(Args)]
 pub struct Caution {
-    /// Let the plugin read what it asks to, by copying that to spec.grants
+    /// Let the plugin do what it asks to, by copying that to spec.grants. In a cluster, this makes its roles too
     #[arg(long)]
     grant: bool,
+    /// Grant it only in this namespace, in place of all earlier grants. Give it once for each
+    #[arg(long, requires = "grant", value_name = "NAMESPACE")]
+    grant_namespace: Vec<String>,
     /// Go ahead even if stored objects fail the check
     #[arg(long)]
     force: bool,
-    /// Print the check's report and the changes to the API, and change nothing
+    /// Print the check's report, the changes to the API and what its controllers would write, and change nothing
     #[arg(long)]
     dry_run: bool,
 }
 
-async fn review(client: &Client, name: &str, spec: &Value) -> Result<ReviewReport> {
-    let answer =
-        terminal::during("Compiling and checking", post(client, "PluginReview", name, json!({ "spec": spec }))).await?;
+async fn review(client: &Client, name: &str, spec: &Value, previews_controllers: bool) -> Result<ReviewReport> {
+    let mut question = json!({ "spec": spec });
+    question.set("previewControllers", previews_controllers.then_some(true));
+    let answer = terminal::during("Compiling and checking", post(client, "PluginReview", name, question)).await?;
     read(&answer["status"])
 }
 
@@ -64,7 +69,7 @@ impl Install {
         // The first look learns the digest, the name and the config's schema.
         let mut first = origin.clone();
         self.settings.apply(&mut first, &Value::Null)?;
-        let described = review(&client, self.name.as_deref().unwrap_or_default(), &first).await?;
+        let described = review(&client, self.name.as_deref().unwrap_or_default(), &first, false).await?;
         if described.digest.is_empty() {
             return Err(refusal(&self.source, &described.problems));
         }
@@ -124,24 +129,36 @@ pub async fn rollback(client: &Client, name: &str, caution: &Caution) -> Result<
     deploy(client, name, &before, spec, caution).await
 }
 
-async fn deploy(client: &Client, name: &str, before: &Value, mut spec: Value, caution: &Caution) -> Result<()> {
-    let mut report = review(client, name, &spec).await?;
-    if caution.grant && !report.missing_grants.is_empty() {
-        // The plugin reads nothing that it has not been granted, even for the check.
-        spec.set_list("grants", [spec["grants"].items(), json!(report.missing_grants).items()].concat());
-        report = review(client, name, &spec).await?;
+/// Reviews the spec. With `--grant`, it first gains what the plugin asks for.
+async fn review_with_grants(client: &Client, name: &str, spec: &mut Value, caution: &Caution) -> Result<ReviewReport> {
+    let report = review(client, name, spec, caution.dry_run).await?;
+    if !caution.grant || !report.problems.is_empty() {
+        return Ok(report);
     }
-    if !report.problems.is_empty() {
-        return Err(refusal(name, &report.problems));
+    let given = read::<PluginSpec>(spec)?.grants;
+    let wanted = match caution.grant_namespace.as_slice() {
+        [] => grants::extended(&given, &report.missing_grants),
+        only => grants::within(client, &manifest_of(&report)?.grants, only).await?,
+    };
+    if wanted == given {
+        return Ok(report);
     }
-    let manifest = Manifest::parse(report.manifest).map_err(anyhow::Error::msg)?;
-    for grant in &manifest.grants {
-        let caveat = if grant.covers("", "secrets") { ", which includes every Secret" } else { "" };
-        say(format!("{name} reads {grant}{caveat}"));
-    }
+    // The plugin reads nothing that it has not been granted, even for the check.
+    spec.set("grants", json!(wanted));
+    review(client, name, spec, caution.dry_run).await
+}
+
+fn manifest_of(report: &ReviewReport) -> Result<Manifest> {
+    Manifest::parse(report.manifest.clone()).map_err(anyhow::Error::msg)
+}
+
+/// Says what the plugin would do, and fails if the operator has yet to agree to any of it.
+fn announce(name: &str, report: &ReviewReport, spec: &PluginSpec, is_new: bool, caution: &Caution) -> Result<()> {
+    let manifest = manifest_of(report)?;
+    grants::show(name, &manifest, spec);
     report.warnings.iter().for_each(|warning| say(format!("warning: {warning}")));
     manifest.admission.iter().for_each(|rule| say(format!("{name} {rule}")));
-    if caution.dry_run || !before.is_null() {
+    if caution.dry_run || !is_new {
         report.changes.iter().for_each(say);
     }
     if !report.data_problems.is_empty() && !caution.force && report.missing_grants.is_empty() {
@@ -152,9 +169,36 @@ async fn deploy(client: &Client, name: &str, before: &Value, mut spec: Value, ca
     }
     report.data_problems.iter().for_each(|problem| say(format!("warning: {problem}")));
     if !report.missing_grants.is_empty() {
-        bail!("{name} asks to read other objects, as listed above: pass --grant to allow that");
+        let what = if report.missing_grants.iter().all(Grant::only_reads) { "read" } else { "read and change" };
+        bail!("{name} asks to {what} other objects, as listed above: pass --grant to allow that");
     }
+    for controller in &report.controllers {
+        grants::show_controller(name, controller);
+        if controller.message.is_empty() && controller.failing == 0 && controller.would_write.is_empty() {
+            say(format!("{name}/{} would write nothing", controller.name));
+        }
+    }
+    Ok(())
+}
+
+async fn deploy(client: &Client, name: &str, before: &Value, mut spec: Value, caution: &Caution) -> Result<()> {
+    let report = review_with_grants(client, name, &mut spec, caution).await?;
+    if !report.problems.is_empty() {
+        return Err(refusal(name, &report.problems));
+    }
+    let (manifest, settings) = (manifest_of(&report)?, read::<PluginSpec>(&spec)?);
+    announce(name, &report, &settings, before.is_null(), caution)?;
     spec.set("force", caution.force.then_some(report.digest.as_str()));
+    if let Some(server) = &report.server_account {
+        let objects = rbac_objects(name, &manifest, &settings.grants, server);
+        say(format!("{name} acts as the ServiceAccount {}/{}", server.namespace, service_account_name(name)));
+        if !caution.grant && !account::is_in_place(client, &objects).await? {
+            bail!("{name} needs that account, with roles for what is listed above: pass --grant to make them");
+        }
+        if caution.grant && !caution.dry_run {
+            account::apply(client, name, &server.namespace, &objects).await?;
+        }
+    }
     if caution.dry_run {
         say(format!("{name} passes the check. Nothing was changed, since this was a dry run."));
         return Ok(());
@@ -162,8 +206,13 @@ async fn deploy(client: &Client, name: &str, before: &Value, mut spec: Value, ca
     let plugin = terminal::during("Activating", commit(client, name, before, spec)).await?;
     terminal::during("Waiting for the cluster", super::cluster::await_available(client, &plugin)).await?;
     say(format!("{name} {} is being served ({}).", manifest.version, report.digest));
-    if plugin.spec.admission.monitor {
-        say(format!("{name} is in monitor mode: its admission changes and refuses nothing."));
+    match (plugin.spec.admission.monitor, manifest.controllers.is_empty()) {
+        (true, true) => say(format!("{name} is in monitor mode: its admission changes and refuses nothing.")),
+        (true, false) => {
+            say(format!("{name} is in monitor mode: it writes nothing, and `plugin list` shows what it would."))
+        }
+        (false, false) if plugin.spec.controllers.paused => say(format!("{name}'s controllers are still paused.")),
+        _ => {}
     }
     Ok(())
 }

@@ -1,6 +1,8 @@
 //! The commands that act on a running server.
 
+mod account;
 mod cluster;
+mod grants;
 mod install;
 mod settings;
 
@@ -11,7 +13,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use api::Json;
 use api::object::plain;
-use api::plugin::{API_VERSION, AuditReport, PURGE_FINALIZER, Plugin};
+use api::plugin::{API_VERSION, AuditReport, PURGE_FINALIZER, Plugin, RELEASE_FAILED};
+use api::request::User;
 use clap::{Args, Subcommand};
 use client::{Client, Method, Retries};
 use serde_json::{Value, json};
@@ -41,7 +44,7 @@ pub struct Named {
 pub enum Command {
     /// Install or upgrade a plugin, and wait until it is served
     Install(install::Install),
-    /// Show the installed plugins
+    /// Show the installed plugins, and the objects that their controllers fail on
     List(Connection),
     /// Stop serving a plugin. Its objects stay, and come back with it
     Remove {
@@ -62,6 +65,8 @@ pub enum Command {
     Migrate(Named),
     /// List the stored objects that an admission plugin would refuse
     Audit(Named),
+    /// Print the ServiceAccount, roles and bindings that a plugin's controllers need in a cluster
+    Rbac(account::Rbac),
     /// Push a component to an OCI registry, with the credentials in Docker's config.json
     Push {
         file: PathBuf,
@@ -81,6 +86,7 @@ impl Command {
             }
             Self::Migrate(plugin) => migrate(&plugin.connection.connect().await?, &plugin.name).await,
             Self::Audit(plugin) => audit(&plugin.connection.connect().await?, &plugin.name).await,
+            Self::Rbac(rbac) => rbac.run().await,
             Self::Push { file, reference } => push(&file, &reference).await,
         }
     }
@@ -151,6 +157,10 @@ async fn list(client: &Client) -> Result<()> {
         [] => say("No plugins are installed."),
         _ => terminal::table(&std::iter::once(header).chain(rows).map(shown).collect::<Vec<_>>()),
     }
+    for plugin in client.get(&format!("/apis/{API_VERSION}/plugins")).await?["items"].items() {
+        let plugin: Plugin = read(plugin)?;
+        plugin.status.controllers.iter().for_each(|controller| grants::show_controller(plugin.name(), controller));
+    }
     Ok(())
 }
 
@@ -163,12 +173,23 @@ async fn remove(client: &Client, name: &str, purge: bool) -> Result<()> {
     }
     client.send(Method::DELETE, &path, &Value::Null).await?;
     let gone = async {
-        while find(client, name).await?.uid() == plugin.uid() {
+        loop {
+            let latest = find(client, name).await?;
+            if latest.uid() != plugin.uid() {
+                return anyhow::Ok(());
+            }
+            let ready = api::object::condition(&latest, "Ready");
+            if ready["reason"] == RELEASE_FAILED {
+                bail!("{name} has stopped, and the server will keep trying, but {}", ready["message"].text());
+            }
             tokio::time::sleep(POLL_INTERVAL).await;
         }
-        anyhow::Ok(())
     };
     terminal::during("Removing", gone).await?;
+    if let Some((namespace, _)) = User::new(plugin["status"]["account"].text(), &[]).as_service_account() {
+        let removed = account::remove(client, name, namespace).await;
+        removed.with_context(|| format!("{name} has been removed, but not its account and roles"))?;
+    }
     say(match (purge, read::<Plugin>(&plugin)?.status.resources.is_empty()) {
         (_, true) => format!("Removed {name}."),
         (true, _) => format!("Removed {name} and its objects."),

@@ -16,9 +16,12 @@ pub struct Settings {
     /// Replace the plugin's config with this YAML or JSON file
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Report what the plugin's admission would do, and change nothing. --monitor=false enforces again
+    /// Report what the plugin's admission and controllers would do, and change nothing. --monitor=false ends that
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     monitor: Option<bool>,
+    /// Let its controllers send HTTP requests to this host, besides those that are allowed already
+    #[arg(long, value_name = "HOST:PORT")]
+    allow_host: Vec<String>,
 }
 
 impl Settings {
@@ -39,6 +42,10 @@ impl Settings {
                 .map(|parsed| parsed.value)
                 .filter(|value| !is_string && !value.is_null());
             assign(spec.at("config"), key.trim(), typed.unwrap_or(json!(text)));
+        }
+        for host in self.allow_host.iter().map(|host| host.trim()) {
+            let others = spec["allowedHosts"].texts().filter(|other| *other != host);
+            spec.set("allowedHosts", others.chain([host]).collect::<Value>());
         }
         if let Some(monitor) = self.monitor {
             spec.at("admission").set("monitor", monitor);

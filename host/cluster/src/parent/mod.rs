@@ -4,6 +4,7 @@ mod objects;
 mod quota;
 mod registration;
 mod resources;
+mod rest;
 mod webhook_secret;
 
 use client::{Client, Reflector, Selection};

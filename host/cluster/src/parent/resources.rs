@@ -1,6 +1,7 @@
 //! The parent's resources as plugins read them: found through discovery, and mirrored from their first use.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,23 +9,42 @@ use super::API_SERVICE_GROUP;
 use api::encoding::media::AGGREGATED_DISCOVERY;
 use api::manifest::Grant;
 use api::object::api_version;
-use api::request::Action;
+use api::plugin::account::{ServerAccount, service_account_name};
+use api::request::{Action, User};
 use api::{Json, Result, Status, Verb};
 use async_trait::async_trait;
 use client::{Client, Reflector, Selection, TtlCache, collection_path, parent_failure};
 use config::Service;
-use model::{Discovered, ParentResources, ReadOnlyBackend, Resource, Served};
+use model::{Discovered, ParentAccount, ParentResources, ReadOnlyBackend, Resource, Served};
 use parking_lot::Mutex;
 use serde_json::Value;
 
 const DISCOVERY_LIFE: Duration = Duration::from_secs(5);
 
 pub struct MirroredResources {
+    parent: Arc<Parent>,
+    /// As the server, or as one plugin's account.
+    pub(super) client: Client,
+    /// By resource and namespace.
+    mirrors: Mutex<HashMap<(Discovered, String), Mirror>>,
+}
+
+type Mirror = (Served, Arc<Reflector>);
+
+/// What the server and its plugins' accounts share.
+struct Parent {
     client: Client,
+    /// The same credentials on other connections, so that a controller's traffic holds up no request.
+    client_for_plugins: Client,
     /// The Service through which the parent reaches this server, if the server registers itself.
     service: Option<Service>,
     discovery: TtlCache<Arc<[Discovered]>>,
-    mirrors: Mutex<HashMap<Discovered, (Served, Arc<Reflector>)>>,
+}
+
+impl Parent {
+    fn namespace(&self) -> &str {
+        self.service.as_ref().map_or(self.client.namespace(), |service| &service.namespace)
+    }
 }
 
 fn listed(document: &Value) -> impl Iterator<Item = Discovered> {
@@ -43,27 +63,42 @@ fn listed(document: &Value) -> impl Iterator<Item = Discovered> {
             plural: resource["resource"].text().into(),
             kind: resource["responseKind"]["kind"].text().into(),
             namespaced: resource["scope"] == "Namespaced",
+            has_status: resource["subresources"].items().iter().any(|own| own["subresource"] == "status"),
         })
     })
 }
 
 impl MirroredResources {
-    pub fn new(client: Client, service: Option<Service>) -> Self {
-        Self { client, service, discovery: TtlCache::default(), mirrors: Mutex::default() }
+    pub fn new(client: Client, client_for_plugins: Client, service: Option<Service>) -> Self {
+        let parent = Parent { client: client.clone(), client_for_plugins, service, discovery: TtlCache::default() };
+        Self { parent: Arc::new(parent), client, mirrors: Mutex::default() }
     }
 
-    fn follow(&self, found: &Discovered) -> Result<(Served, Arc<Reflector>)> {
-        let mut mirrors = self.mirrors.lock();
-        if !mirrors.contains_key(found) {
-            let Discovered { group, version, plural, kind, namespaced } = found;
-            let api_version = &api_version(group, version);
-            let reflector =
-                Reflector::start(&self.client, Selection { api_version, kind, plural, ..Selection::default() }, None);
-            let backend = Arc::new(ReadOnlyBackend(reflector.collection.clone()));
-            let resource = Resource::foreign([api_version, plural, kind], *namespaced, backend)?;
-            mirrors.insert(found.clone(), (resource.preferred(), reflector));
+    fn follow(&self, found: &Discovered, namespace: &str) -> Result<Mirror> {
+        let Discovered { group, version, plural, kind, namespaced, has_status } = found;
+        let namespace = if *namespaced { namespace } else { "" };
+        match self.mirrors.lock().entry((found.clone(), namespace.into())) {
+            Entry::Occupied(known) => Ok(known.get().clone()),
+            Entry::Vacant(free) => {
+                let api_version = &api_version(group, version);
+                let selection = Selection { api_version, kind, plural, namespace, ..Selection::default() };
+                let reflector = Reflector::start(&self.client, selection, None);
+                let backend = Arc::new(ReadOnlyBackend(reflector.collection.clone()));
+                let resource = Resource::foreign([api_version, plural, kind], *namespaced, *has_status, backend)?;
+                Ok(free.insert((resource.preferred(), reflector)).clone())
+            }
         }
-        Ok(mirrors[found].clone())
+    }
+
+    /// The working copies that an action's object would be in.
+    pub(super) fn copies(&self, action: &Action) -> Vec<Served> {
+        let mirrors = self.mirrors.lock();
+        let holding = mirrors.iter().filter(|((own, namespace), (_, reflector))| {
+            (&own.group, &own.plural) == (&action.group, &action.resource)
+                && (namespace.is_empty() || *namespace == action.namespace)
+                && !reflector.is_failing()
+        });
+        holding.map(|(_, (served, _))| served.clone()).collect()
     }
 }
 
@@ -74,6 +109,7 @@ impl ParentResources for MirroredResources {
             let mut found = Vec::new();
             for root in ["/api", "/apis"] {
                 let document = self
+                    .parent
                     .client
                     .get_as(root, AGGREGATED_DISCOVERY)
                     .await
@@ -87,20 +123,34 @@ impl ParentResources for MirroredResources {
             }
             Ok((found.into(), DISCOVERY_LIFE))
         };
-        self.discovery.get("", ask).await
+        self.parent.discovery.get("", ask).await
     }
 
-    async fn mirror(&self, group: &str, version: &str, plural: &str) -> Result<Option<Served>> {
+    async fn mirror_in(&self, namespace: &str, group: &str, version: &str, plural: &str) -> Result<Option<Served>> {
         let all = self.discover().await?;
         let found = all
             .iter()
             .find(|own| own.group == group && own.plural == plural && (version.is_empty() || own.version == version));
-        let Some((served, mirror)) = found.map(|found| self.follow(found)).transpose()? else { return Ok(None) };
+        let Some((served, mirror)) = found.map(|found| self.follow(found, namespace)).transpose()? else {
+            return Ok(None);
+        };
         mirror
             .current()
             .await
             .map(|()| Some(served))
             .map_err(|status| parent_failure(&format!("watch {plural}"), &status))
+    }
+
+    fn account(&self, plugin: &str) -> Option<ParentAccount> {
+        let user = User::service_account(self.parent.namespace(), &service_account_name(plugin)).authenticated();
+        let client = self.parent.client_for_plugins.impersonating(&user.name);
+        let own = Arc::new(Self { parent: self.parent.clone(), client, mirrors: Mutex::default() });
+        Some(ParentAccount { user: Arc::new(user), resources: own.clone(), server: own })
+    }
+
+    async fn server_account(&self) -> Result<Option<ServerAccount>> {
+        let user = self.parent.client.review_self().await?["userInfo"]["username"].text().into();
+        Ok(Some(ServerAccount { namespace: self.parent.namespace().into(), user }))
     }
 
     async fn may_read(&self, grant: &Grant) -> Result<bool> {
@@ -114,7 +164,7 @@ impl ParentResources for MirroredResources {
     }
 
     async fn conflict(&self, group: &str) -> Result<Option<String>> {
-        let Some(ours) = &self.service else { return Ok(None) };
+        let Some(ours) = &self.parent.service else { return Ok(None) };
         let all = self.client.get(&collection_path(API_SERVICE_GROUP, "v1", "", "apiservices")).await?;
         let is_another_servers = |api_service: &&Value| {
             let service = &api_service["spec"]["service"];
@@ -130,12 +180,12 @@ impl ParentResources for MirroredResources {
     async fn prefetch(&self, grants: &[Grant]) {
         let is_any_failing = self.mirrors.lock().values().any(|(_, mirror)| mirror.is_failing());
         let served = if is_any_failing { self.discover().await.ok() } else { None };
-        self.mirrors.lock().retain(|own, _| {
+        self.mirrors.lock().retain(|(own, _), _| {
             grants.iter().any(|grant| grant.covers(&own.group, &own.plural))
                 && served.as_ref().is_none_or(|served| served.contains(own))
         });
         let is_missing = |grant: &&Grant| {
-            !self.mirrors.lock().keys().any(|own| own.group == grant.group && own.plural == grant.resource)
+            !self.mirrors.lock().keys().any(|(own, _)| own.group == grant.group && own.plural == grant.resource)
         };
         for grant in grants
             .iter()

@@ -83,6 +83,9 @@ pub struct Options {
     /// For `plugin test`, whose objects may name owners that do not exist.
     #[arg(skip)]
     pub disable_garbage_collector: bool,
+    /// For `plugin test`, which runs them itself.
+    #[arg(skip)]
+    pub disable_plugin_controllers: bool,
 
     #[command(flatten)]
     pub storage: StorageOptions,

@@ -1,6 +1,7 @@
 //! The work queue. It has one entry for each key, and no two reconciles of a key overlap. A key that is added during
 //! its reconcile gets one more. Nothing is polled: a key that waits costs a sleeping task.
 
+mod metrics;
 mod requeue;
 #[cfg(test)]
 mod tests;
@@ -22,6 +23,7 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+pub use self::metrics::QueueMetrics;
 pub use self::requeue::Requeue;
 
 /// After a reconcile, its triggers are ignored for this many times as long as it took, up to [`LONGEST_REST`]. A busy
@@ -60,6 +62,7 @@ struct Entry {
     flow: Arc<str>,
     phase: Phase,
     backoffs: u32,
+    queued_at: Instant,
 }
 
 struct State<K> {
@@ -70,12 +73,24 @@ struct State<K> {
 pub struct WorkQueue<K> {
     state: Mutex<State<K>>,
     added: Notify,
+    metrics: QueueMetrics,
+}
+
+impl<K> Drop for WorkQueue<K> {
+    fn drop(&mut self) {
+        let queued = self.state.get_mut().entries.values().filter(|entry| matches!(entry.phase, Phase::Queued));
+        self.metrics.depth.dec_by(queued.count() as i64);
+    }
 }
 
 impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> WorkQueue<K> {
     pub fn new() -> Arc<Self> {
+        Self::measured(QueueMetrics::default())
+    }
+
+    pub fn measured(metrics: QueueMetrics) -> Arc<Self> {
         let state = State { entries: HashMap::new(), ready: RoundRobin::default() };
-        Arc::new(Self { state: Mutex::new(state), added: Notify::new() })
+        Arc::new(Self { state: Mutex::new(state), added: Notify::new(), metrics })
     }
 
     /// Flows take turns, so keys that arrive in great numbers together should share one.
@@ -94,8 +109,19 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> WorkQueue<K> {
         };
         let flow: Arc<str> = flow.into();
         ready.push(flow.clone(), key.clone());
-        entries.insert(key, Entry { flow, phase: Phase::Queued, backoffs });
+        entries.insert(key, Entry { flow, phase: Phase::Queued, backoffs, queued_at: Instant::now() });
+        self.announce();
+    }
+
+    fn announce(&self) {
+        self.metrics.adds.inc();
+        self.metrics.depth.inc();
         self.added.notify_one();
+    }
+
+    /// When the key last joined the queue.
+    pub fn queued_at(&self, key: &K) -> Option<Instant> {
+        self.state.lock().entries.get(key).map(|entry| entry.queued_at)
     }
 
     /// Whether a reconcile of `key` is running, or is waiting only for a worker.
@@ -135,7 +161,10 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> WorkQueue<K> {
     fn start_next(&self) -> Option<K> {
         let mut state = self.state.lock();
         let key = state.ready.pop()?;
-        state.entries.get_mut(&key)?.phase = Phase::Running { changed_at: 0 };
+        let entry = state.entries.get_mut(&key)?;
+        entry.phase = Phase::Running { changed_at: 0 };
+        self.metrics.depth.dec();
+        self.metrics.queue_duration.observe(entry.queued_at.elapsed().as_secs_f64());
         Some(key)
     }
 
@@ -159,6 +188,8 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> WorkQueue<K> {
             tracing::debug!(?key, cause = status.message, "a controller will try again");
             Requeue::with_backoff()
         });
+        self.metrics.work_duration.observe(began.elapsed().as_secs_f64());
+        self.metrics.retries.inc_by(requeue.backs_off().into());
         let (cancel, cancelled) = oneshot::channel();
         let Some((flow, backoffs)) = self.finish(&key, &requeue, cancel) else { return };
         tokio::select! {
@@ -176,8 +207,9 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> WorkQueue<K> {
         entry.backoffs = if requeue.backs_off() { earlier_backoffs.saturating_add(1) } else { 0 };
         if matches!(entry.phase, Phase::Running { changed_at } if changed_at > requeue.seen) {
             entry.phase = Phase::Queued;
+            entry.queued_at = Instant::now();
             ready.push(entry.flow.clone(), key.clone());
-            self.added.notify_one();
+            self.announce();
             return None;
         }
         if requeue.is_never() {

@@ -35,6 +35,11 @@ impl Requeue {
         Self { first_backoff: Some(first), ..Self::default() }
     }
 
+    /// Keeps a backoff that it already has.
+    pub fn or_with_backoff_from(self, first: Duration) -> Self {
+        Self { first_backoff: self.first_backoff.or(Some(first)), ..self }
+    }
+
     /// When `change` resolves. This is how a reconcile watches what it has read.
     pub fn when(change: impl Future<Output = ()> + Send + 'static) -> Self {
         Self::never().or_when(change)

@@ -23,7 +23,7 @@ pub use admission::Admission;
 pub use context::{Notes, RequestContext};
 pub use documents::Document;
 pub use resource::{Origin, Resource};
-pub use select::Selector;
+pub use select::{Anchor, Selector};
 pub use served::Served;
 pub use strategy::{Fields, Strategy, StrategyOptions, SubresourceResult, accept_conversion, set_api_version};
 pub use target::{Attributes, Target};
@@ -70,6 +70,29 @@ impl dyn CatalogSource {
         // After a timeout, the caller finds what is still missing in the catalog that it gets.
         let _ = tokio::time::timeout(LOADING_WAIT, self.wait_until(is_enough)).await;
         self.current()
+    }
+}
+
+/// The catalog of one request, for work that would otherwise follow the latest.
+pub struct FixedCatalog(Arc<Catalog>, tokio::sync::Notify);
+
+impl FixedCatalog {
+    pub fn new(catalog: Arc<Catalog>) -> Self {
+        Self(catalog, tokio::sync::Notify::new())
+    }
+}
+
+impl CatalogSource for FixedCatalog {
+    fn current(&self) -> Arc<Catalog> {
+        self.0.clone()
+    }
+
+    fn last_built(&self) -> Arc<Catalog> {
+        self.0.clone()
+    }
+
+    fn replaced(&self) -> tokio::sync::futures::Notified<'_> {
+        self.1.notified()
     }
 }
 
@@ -127,6 +150,12 @@ impl Catalog {
 
     pub fn in_group<'a>(&'a self, group: &str) -> impl Iterator<Item = &'a Arc<Resource>> + use<'a> {
         self.resources.get(group).into_iter().flat_map(BTreeMap::values)
+    }
+
+    /// Whether to look for a group in a parent cluster. The parent's discovery lists this server's own groups too.
+    pub fn is_foreign(&self, group: &str) -> bool {
+        let is_absent = self.absences.iter().flat_map(|absence| &absence.resources).any(|(own, _)| own == group);
+        !is_absent && self.in_group(group).next().is_none()
     }
 
     /// The resource that owns a collection of the cache.

@@ -128,6 +128,7 @@ impl Resource {
     pub fn foreign(
         [api_version, plural, kind]: [&str; 3],
         namespaced: bool,
+        has_status: bool,
         backend: Arc<dyn Backend>,
     ) -> Result<Arc<Self>> {
         struct Plain;
@@ -135,11 +136,12 @@ impl Resource {
         let (group, version) = split_api_version(api_version);
         let schema =
             serde_json::json!({ "openAPIV3Schema": { "type": "object", api::schema::PRESERVE_UNKNOWN: true } });
+        let subresources = serde_json::json!({ "status": has_status.then(serde_json::Map::new) });
         let spec = serde_json::json!({
             "group": group,
             "names": { "plural": plural, "kind": kind },
             "scope": if namespaced { "Namespaced" } else { "Cluster" },
-            "versions": [{ "name": version, "served": true, "storage": true, "schema": schema }],
+            "versions": [{ "name": version, "served": true, "storage": true, "schema": schema, "subresources": subresources }],
         });
         let resource = Definition::from_spec(&spec)
             .and_then(|definition| Self::new(definition, None, Arc::new(Plain), backend, Origin::Foreign));

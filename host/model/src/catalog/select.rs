@@ -35,6 +35,15 @@ pub struct Selector {
     pub includes_unknown: bool,
 }
 
+/// A value that an object must have if a selector is to match it. It finds the few selectors, among many, that may.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Anchor {
+    None,
+    Name(Box<str>),
+    Label(Box<(String, String)>),
+    Field(Box<(String, String)>),
+}
+
 impl Selector {
     pub fn new(served: &Served, namespace: &str, labels: LabelSelector, fields: FieldSelector) -> Result<Self> {
         let fixed = |field| fields.exact(field).filter(|value| !value.contains('/')).unwrap_or_default().to_owned();
@@ -52,6 +61,22 @@ impl Selector {
         {
             Some(unknown) => Err(Status::bad_request(format!("field label not supported: {}", unknown.field))),
             None => Ok(Self { scope, labels, identity, fields, includes_unknown: false }),
+        }
+    }
+
+    /// About how many bytes its text had.
+    pub fn size(&self) -> usize {
+        let terms = self.identity.iter().chain(&self.fields).map(|term| term.field.len() + term.value.len());
+        self.scope.namespace.len() + self.labels.size() + terms.sum::<usize>()
+    }
+
+    pub fn anchor(&self) -> Anchor {
+        let field = self.fields.iter().find(|term| term.equal && !term.value.is_empty());
+        match (self.scope.name.as_str(), field, self.labels.exact()) {
+            ("", Some(term), _) => Anchor::Field((term.field.clone(), term.value.clone()).into()),
+            ("", _, Some((key, value))) => Anchor::Label((key.into(), value.into()).into()),
+            ("", ..) => Anchor::None,
+            (name, ..) => Anchor::Name(name.into()),
         }
     }
 
@@ -183,6 +208,20 @@ impl Served {
         }
         let mut fresh = fresh.into_iter();
         Ok(known.into_iter().filter_map(|known| known.or_else(|| fresh.next())).collect())
+    }
+
+    /// Each anchor that an object has. None if its fields cannot be known.
+    pub async fn anchors(&self, object: &Arc<Object>, with_fields: bool) -> Option<Vec<Anchor>> {
+        let mut anchors = vec![Anchor::None, Anchor::Name(object.name().into())];
+        anchors.extend(object.labels().map(|(key, value)| Anchor::Label((key.into(), value.into()).into())));
+        if with_fields {
+            let fields = self.fields(std::slice::from_ref(object)).await.ok()?.pop()?;
+            if fields.contains(&UNKNOWN) {
+                return None;
+            }
+            anchors.extend(fields.iter().map(|field| Anchor::Field(field.clone().into())));
+        }
+        Some(anchors)
     }
 
     /// Fails if the object was selected only because its fields cannot be known.

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use api::plugin::{API_VERSION, ConditionType, Plugin, PluginSpec};
+use api::manifest::Grant;
+use api::plugin::{API_VERSION, ConditionType, ControllerState, ControllerStatus, Plugin, PluginSpec};
 use api::request::{Action, User};
 use api::{FieldErrors, Json, Result, Status, Subresource, Verb, names};
 use async_trait::async_trait;
@@ -23,6 +24,7 @@ pub fn kinds(checker: &Checker, authorizer: &Arc<dyn Authorizer>) -> Vec<Kind> {
             ("Version", "string", ""),
             ("Serves", "string", ""),
             ("Admission", "string", ""),
+            ("Controllers", "string", ""),
             AGE,
             ("+Digest", "string", ".status.active.digest"),
             ("+Message", "string", ""),
@@ -58,8 +60,19 @@ fn cells(plugin: &Value) -> Value {
         "Version": version.unwrap_or("-"),
         "Serves": if serves.is_empty() { "-".into() } else { serves.join(",") },
         "Admission": admission,
+        "Controllers": summary(&status.controllers),
         "Message": status.ready_message(),
     })
+}
+
+/// The worst that is true of any.
+fn summary(controllers: &[ControllerStatus]) -> String {
+    let failing: usize = controllers.iter().map(|own| own.failing).sum();
+    match controllers.iter().map(|own| own.state).max_by_key(|state| *state == ControllerState::Waiting) {
+        None => "-".into(),
+        Some(state) if failing > 0 => format!("{state:?},{failing} failing"),
+        Some(state) => format!("{state:?}"),
+    }
 }
 
 fn read_spec(object: &Value) -> Result<PluginSpec> {
@@ -77,20 +90,27 @@ fn validate(write: &Attributes<'_>, plugin: &Value, errors: &mut FieldErrors) ->
     Ok(())
 }
 
-/// Nobody can grant what they cannot read.
-async fn require_reads(authorizer: &Arc<dyn Authorizer>, user: &User, spec: &PluginSpec) -> Result<()> {
-    let reads = spec
-        .grants
-        .iter()
-        .flat_map(|grant| [Verb::Get, Verb::List].map(|verb| Action::on(verb, &grant.group, &grant.resource, "", "")));
+/// Each single thing that a grant allows. Whoever may list may be taken to watch.
+fn actions(grant: &Grant) -> impl Iterator<Item = Action> {
+    let verbs = ["get", "list"].into_iter().filter(|_| grant.reads()).chain(grant.write_verbs());
+    verbs.flat_map(|verb| {
+        let namespaces = grant.namespaces.iter().map(String::as_str).chain(grant.namespaces.is_empty().then_some(""));
+        namespaces.map(|namespace| Action::on(verb.into(), &grant.group, &grant.resource, namespace, ""))
+    })
+}
+
+/// Nobody can grant what they may not do.
+async fn require_holding(authorizer: &Arc<dyn Authorizer>, user: &User, spec: &PluginSpec) -> Result<()> {
+    let granted = spec.grants.iter().flat_map(actions);
     let secret = spec
         .source
         .pull_secret
         .iter()
         .map(|secret| Action::on(Verb::Get, "", "secrets", &secret.namespace, &secret.name));
-    for action in reads.chain(secret).collect::<Vec<_>>() {
+    for action in granted.chain(secret).collect::<Vec<_>>() {
         if !authorizer.allows(user, &action).await? {
-            return Err(action.refusal(user, "a plugin cannot be given what you cannot read yourself"));
+            let what = if action.is_read() { "read" } else { "do" };
+            return Err(action.refusal(user, &format!("a plugin cannot be given what you cannot {what} yourself")));
         }
     }
     Ok(())
@@ -105,14 +125,16 @@ impl Handler for Plugins {
             return Ok(());
         }
         let new = read_spec(plugin)?;
-        // New code or config under old grants is a new use of them.
+        // New code, config or hosts under old grants are a new use of them. So is leave to write at last.
         let is_same_use = |old: PluginSpec| {
-            old.source == new.source && old.digest == new.digest && old.config == new.config && old.grants == new.grants
+            (&old.source, &old.digest, &old.config, &old.grants) == (&new.source, &new.digest, &new.config, &new.grants)
+                && new.allowed_hosts.iter().all(|host| old.allowed_hosts.contains(host))
+                && (new.admission.monitor || !old.admission.monitor || new.grants.iter().all(Grant::only_reads))
         };
         if write.old.is_some_and(|old| read_spec(old).is_ok_and(is_same_use)) {
             return Ok(());
         }
-        require_reads(&self.0, &write.context.user, &new).await
+        require_holding(&self.0, &write.context.user, &new).await
     }
 }
 
@@ -137,8 +159,9 @@ impl Handler for Reviews {
         let mut errors = FieldErrors::default();
         spec.validate(&mut errors);
         errors.finish(write.target.served.invalid_subject(review.name()))?;
-        require_reads(&self.authorizer, &write.context.user, &spec).await?;
-        let report = self.checker.review(write.context.catalog.clone(), review.name(), &spec).await?;
+        require_holding(&self.authorizer, &write.context.user, &spec).await?;
+        let previews = review["previewControllers"].is_true();
+        let report = self.checker.review(write.context.catalog.clone(), review.name(), &spec, previews).await?;
         review.set("status", json!(report));
         Ok(review)
     }

@@ -1,15 +1,20 @@
-//! Plugins, in three parts.
+//! Plugins, in five parts.
 //!
 //! - `components/` gets a plugin's bytes: from an upload or a download, into the store.
 //! - `control/` decides what is served. It checks a `Plugin`'s spec, and writes its status. It runs on the leader.
 //! - `serving/` runs what the status says, on every replica, and calls the hooks.
+//! - `controllers/` runs plugins' controllers, on the leader.
+//! - `acting/` makes their calls to the API and to other servers.
 
+mod acting;
 mod components;
 mod control;
+mod controllers;
 mod kinds;
 mod serving;
 
 pub use self::components::push;
 pub use self::control::{Activator, Checker, ComponentCollector, Installer, PluginController, read_plugin_flags};
+pub use self::controllers::{ControllerManager, Rehearsal, Verdict};
 pub use self::kinds::kinds;
-pub use self::serving::{Loader, LoaderSettings};
+pub use self::serving::{Loader, LoaderSettings, LocalServer};

@@ -102,9 +102,13 @@ impl Object {
         self.key.split_once('/').map_or(&self.key, |(_, name)| name)
     }
 
-    pub fn label(&self, key: &str) -> Option<&str> {
+    pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
         let mut lines = self.labels.split_terminator('\n');
-        std::iter::from_fn(|| lines.next().zip(lines.next())).find(|(own, _)| *own == key).map(|(_, value)| value)
+        std::iter::from_fn(move || lines.next().zip(lines.next()))
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels().find(|(own, _)| *own == key).map(|(_, value)| value)
     }
 
     /// Whether it came with a key that this server did not have.

@@ -1,12 +1,23 @@
-//! `k8s-openapi`'s types, in a resource with two versions and in a policy.
+//! `k8s-openapi`'s types, in a resource with two versions, in a policy and in a controller.
 
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::PodTemplateSpec;
+use k8s_openapi::api::core::v1::{PodTemplateSpec, Service, ServiceSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::runtime::RawExtension;
 use wasm_apiserver_sdk::prelude::*;
 
-export!(|_: NoConfig| plugin!().serve(Api::<Job<1>>::new("jobs.example.com").spoke::<Job<2>>()).enforce(OneReplica));
+export!(|_: NoConfig| {
+    let controller =
+        Controller::new(Objects::new("apps", "v1", "deployments"), expose).owns(Objects::new("", "v1", "services"));
+    plugin!().serve(Api::<Job<1>>::new("jobs.example.com").spoke::<Job<2>>()).enforce(OneReplica).run(controller)
+});
+
+fn expose(deployment: Deployment, context: &Context) -> Result<Outcome> {
+    let selector = deployment.spec.and_then(|spec| spec.selector.match_labels);
+    let metadata = ObjectMeta { name: Some(context.name.clone()), ..ObjectMeta::default() };
+    let service = Service { metadata, spec: Some(ServiceSpec { selector, ..ServiceSpec::default() }), status: None };
+    Ok(Outcome::new().children([service]))
+}
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 struct Job<const VERSION: usize> {

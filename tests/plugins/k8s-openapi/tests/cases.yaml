@@ -16,3 +16,8 @@
   request:
     object: {apiVersion: apps/v1, kind: Deployment, metadata: {name: d, namespace: default}, spec: {replicas: 3, newer: true}}
   expect: {object: {spec: {replicas: 1, newer: true}}}
+
+- name: a controller takes one typed object, and returns another
+  existing: [{apiVersion: apps/v1, kind: Deployment, metadata: {name: d}, spec: {selector: {matchLabels: {app: d}}}}]
+  expect:
+    children: [{apiVersion: v1, kind: Service, metadata: {name: d}, spec: {selector: {app: d}}}]

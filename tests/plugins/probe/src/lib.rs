@@ -1,8 +1,11 @@
 //! A plugin for the tests, written straight against the WIT so that it can break the contract.
 //!
 //! Its manifest is `config.manifest`. An object's `probe` label, such as `validate.spin`, says which hook is to do what.
+//! As a controller, it follows the script in an object's `script` annotation: see `controller.rs`.
 //! Version `v1` has `spec.a` where every other version has `spec.b`.
 #![cfg(target_arch = "wasm32")]
+
+mod controller;
 
 use std::hint::black_box;
 
@@ -17,7 +20,8 @@ wit_bindgen::generate!({
     inline: "package test:probe; world probe { include wasm-apiserver:plugin/base@1.1.0; export wasm-apiserver:plugin/defaults@1.1.0;
         export wasm-apiserver:plugin/strategy@1.1.0;
         export wasm-apiserver:plugin/conversion@1.1.0; export wasm-apiserver:plugin/admission@1.1.0;
-        export wasm-apiserver:plugin/subresources@1.1.0; export wasm-apiserver:plugin/columns@1.1.0; }",
+        export wasm-apiserver:plugin/subresources@1.1.0; export wasm-apiserver:plugin/columns@1.1.0;
+        export wasm-apiserver:plugin/controller@1.1.0; }",
     world: "test:probe/probe",
     generate_all,
 });
@@ -67,6 +71,7 @@ fn act(hook: &str, text: &str) -> Result<Option<String>, Failure> {
             log::write(log::Level::Info, "awaiting the ConfigMap go");
             while matches!(objects::get(&maps, "default", "go"), Ok(None)) {}
         }
+        "call" => return Err(Failure::Broken(controller::calls_from_a_hook())),
         "overguard" => (0..101).for_each(|index| guards::guard(&index.to_string())),
         "status" if object["status"]["phase"].is_null() => object["status"]["phase"] = "New".into(),
         key @ ("name" | "uid") => object["metadata"][key] = "forged".into(),

@@ -3,7 +3,7 @@
 
 /// Paths, and the contents of the files at them under a root.
 macro_rules! files {
-    ($root:literal: $($path:literal),*) => { &[$(($path, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), $root, $path)))),*] };
+    ($root:expr; $($path:literal),*) => { &[$(($path, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), $root, $path)))),*] };
 }
 
 mod js;
@@ -34,6 +34,39 @@ pub enum Language {
     Js,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Template {
+    /// A resource with validation
+    Api,
+    /// Admission for another's resource
+    Policy,
+    /// A resource, and a controller for it
+    Controller,
+}
+
+impl Template {
+    /// The files for any language, and the source in Rust, Python and TypeScript.
+    fn files(self) -> (Files, [Files; 3]) {
+        macro_rules! under {
+            ($folder:literal) => {
+                (
+                    files!(concat!("/template/", $folder, "/"); "example.yaml", "tests/cases.yaml"),
+                    [
+                        files!(concat!("/template/", $folder, "/rust/"); "src/lib.rs"),
+                        files!(concat!("/template/", $folder, "/python/"); "plugin.py"),
+                        files!(concat!("/template/", $folder, "/js/"); "plugin.ts"),
+                    ],
+                )
+            };
+        }
+        match self {
+            Self::Api => under!("api"),
+            Self::Policy => under!("policy"),
+            Self::Controller => under!("controller"),
+        }
+    }
+}
+
 impl Language {
     pub fn of(dir: &Path) -> Result<Self> {
         let marks =
@@ -53,13 +86,15 @@ impl Language {
         }
     }
 
-    pub fn template(self) -> impl Iterator<Item = &'static (&'static str, &'static str)> {
-        const SHARED: Files = files!("/template/": "README.md", "example.yaml", "tests/cases.yaml");
-        SHARED.iter().chain(match self {
-            Self::Rust => rust::TEMPLATE,
-            Self::Python => python::TEMPLATE,
-            Self::Js => js::TEMPLATE,
-        })
+    pub fn template(self, template: Template) -> impl Iterator<Item = &'static (&'static str, &'static str)> {
+        const README: Files = files!("/template/"; "README.md");
+        let (setup, index) = match self {
+            Self::Rust => (rust::TEMPLATE, 0),
+            Self::Python => (python::TEMPLATE, 1),
+            Self::Js => (js::TEMPLATE, 2),
+        };
+        let (shared, sources) = template.files();
+        [README, setup, shared, sources[index]].into_iter().flatten()
     }
 
     /// A Rust plugin keeps its copy of the SDK, so that cargo works in a fresh clone. The others get it at each build.

@@ -35,7 +35,7 @@ pub struct Refusal {
 impl Refusal {
     fn of_grants(missing: &[Grant]) -> Option<Self> {
         let asks: Vec<String> =
-            missing.iter().map(|grant| format!("it asks to read {grant}: add that to spec.grants")).collect();
+            missing.iter().map(|grant| format!("it asks to {}: add that to spec.grants", grant.describe())).collect();
         (!asks.is_empty()).then(|| Self { reason: GRANTS_MISSING, message: asks.join("; "), retry: Requeue::never() })
     }
 }

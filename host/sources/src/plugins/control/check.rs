@@ -7,12 +7,12 @@ use api::Result;
 use api::manifest::Manifest;
 use api::plugin::{Plugin, PluginSpec, ReviewReport};
 use api::status::qualified;
-use model::{Catalog, ParentResources, RequestContext, Secrets, Storage};
+use model::{Catalog, FixedCatalog, ParentResources, RequestContext, Secrets, Storage};
 use store::Revision;
 
 use crate::name_lock::name_conflict;
-use crate::plugins::components;
 use crate::plugins::serving::{LoadedPlugin, Loader};
+use crate::plugins::{components, controllers};
 use crate::stored_data;
 
 #[derive(Clone)]
@@ -47,9 +47,24 @@ impl Checker {
     }
 
     /// Loads and examines a candidate, for a dry run.
-    pub(crate) async fn review(&self, catalog: Arc<Catalog>, name: &str, spec: &PluginSpec) -> Result<ReviewReport> {
+    pub(crate) async fn review(
+        &self,
+        catalog: Arc<Catalog>,
+        name: &str,
+        spec: &PluginSpec,
+        previews_controllers: bool,
+    ) -> Result<ReviewReport> {
         match self.load(name, spec).await {
-            Ok(candidate) => self.examine(catalog, &candidate, 0).await,
+            Ok(candidate) => {
+                let mut report = self.examine(catalog.clone(), &candidate, 0).await?;
+                if candidate.hooks.account.is_some() {
+                    report.server_account = self.parent.server_account().await?;
+                }
+                if previews_controllers && report.problems.is_empty() && report.missing_grants.is_empty() {
+                    report.controllers = controllers::preview(&candidate, Arc::new(FixedCatalog::new(catalog))).await;
+                }
+                Ok(report)
+            }
             // The client looks up the installed settings by the name in the manifest, and then tries again with them.
             Err(problem) => Ok(ReviewReport {
                 problems: vec![problem],
@@ -76,7 +91,7 @@ impl Checker {
         let manifest = &candidate.hooks.manifest;
         let running = self.loader.running(&candidate.hooks.name);
         let mut report = ReviewReport {
-            missing_grants: candidate.hooks.grants.partition(manifest).1,
+            missing_grants: candidate.hooks.grants.partition().1,
             warnings: self.warnings(&catalog, manifest).await?,
             problems: self.conflicts(&catalog, candidate).await?,
             changes: api::manifest::changes(running.as_ref().map(|running| &running.hooks.manifest), manifest),
@@ -129,7 +144,7 @@ impl Checker {
         let in_parent = self.parent.discover().await?;
         let mut warnings: Vec<String> = manifest.schema_warnings().collect();
         warnings.extend(manifest.loopholes(catalog.resources().map(|resource| &resource.definition)));
-        for grant in &manifest.grants {
+        for grant in manifest.grants.iter().filter(|grant| grant.reads() && manifest.controllers.is_empty()) {
             if catalog.in_group(&grant.group).next().is_none() && !self.parent.may_read(grant).await? {
                 warnings.push(format!(
                     "the server's own account may not list and watch {grant} in the cluster, so those reads will fail"
@@ -139,6 +154,15 @@ impl Checker {
         for (group, plural) in unserved_by_rules(catalog, manifest) {
             if !in_parent.iter().any(|found| found.group == group && found.plural == plural) {
                 warnings.push(format!("its admission rules name {}, which is not served", qualified(plural, group)));
+            }
+        }
+        for controller in &manifest.controllers {
+            for used in std::iter::once(&controller.subject).chain(&controller.owns) {
+                let (group, plural) = (&used.group, &used.resource);
+                let is_in_parent = in_parent.iter().any(|found| found.group == *group && found.plural == *plural);
+                if !is_in_parent && !manifest.serves(group, plural) && catalog.resource(group, plural).is_none() {
+                    warnings.push(format!("its controller {} needs {used}, which is not served", controller.name));
+                }
             }
         }
         Ok(warnings)

@@ -1,5 +1,6 @@
 //! Brings each `Plugin`'s status to what its spec asks for. Writing `status.active` is what swaps a plugin in.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -258,6 +259,7 @@ fn active_status(plugin: &Plugin, candidate: &LoadedPlugin) -> PluginStatus {
     status.observed_generation = plugin.metadata.generation;
     status.migration = None;
     status.resources = candidate.resources.iter().map(|resource| describe(resource)).collect();
+    status.account = candidate.hooks.account.as_ref().map(|account| account.user.name.clone()).unwrap_or_default();
     status.admission_rules = Some(manifest.admission.clone());
     status.set_condition(ConditionType::Ready, true, "Serving", "");
     status
@@ -265,6 +267,7 @@ fn active_status(plugin: &Plugin, candidate: &LoadedPlugin) -> PluginStatus {
 
 fn describe(resource: &Resource) -> ServedResource {
     let definition = &resource.definition;
+    let custom = definition.versions.iter().flat_map(|own| &own.subresources.custom).map(|own| own.name.clone());
     ServedResource {
         group: definition.group.clone(),
         resource: definition.names.plural.clone(),
@@ -275,6 +278,7 @@ fn describe(resource: &Resource) -> ServedResource {
             .filter(|version| version.served)
             .map(|version| version.name.clone())
             .collect(),
+        subresources: custom.collect::<BTreeSet<_>>().into_iter().collect(),
         storage_version: split_api_version(&resource.stored_as).1.into(),
         declared_storage_version: definition.storage_version().into(),
     }

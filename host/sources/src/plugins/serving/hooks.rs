@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
 
+use super::account::Account;
 use super::grants::Grants;
 use super::metrics::PluginMetrics;
 use super::reader::Reader;
@@ -11,7 +12,7 @@ use api::manifest::Manifest;
 use api::metadata::keep_identity;
 use api::status::Subject;
 use api::{FieldErrors, Json, Status};
-use model::{Attributes, HookFailure, HookResult, ParentResources, RequestContext, Resource, Served};
+use model::{Attributes, Catalog, HookFailure, HookResult, ParentResources, RequestContext, Resource, Served};
 use runtime::{Failure, Fault, Instance, Verdict};
 use serde::Deserialize;
 use serde_json::Value;
@@ -40,6 +41,9 @@ pub struct Hooks {
     pub metrics: Arc<PluginMetrics>,
     /// Its own resources, which it can read even before they are served.
     pub own: OnceLock<Vec<Weak<Resource>>>,
+    /// Only a plugin with controllers has one.
+    pub account: Option<Arc<Account>>,
+    /// As its account may read them, or with none, as the server may.
     pub parent: Arc<dyn ParentResources>,
     pub this: Weak<Self>,
 }
@@ -99,6 +103,10 @@ pub struct HookCall<'a> {
 }
 
 impl Hooks {
+    pub fn reader(&self, catalog: Arc<Catalog>) -> Reader {
+        Reader { catalog, hooks: self.this.clone(), parent: self.parent.clone(), log: None }
+    }
+
     /// Notes in the audit log what the plugin decided.
     pub fn annotate(&self, context: &RequestContext, topic: &str, decision: &str) {
         context.annotate(|| format!("{}.plugins.wasm-apiserver.io/{topic}", self.name), decision);
@@ -111,7 +119,7 @@ impl Hooks {
 
     pub fn faulted(&self, hook: &'static str, fault: &Fault, began: Instant) -> HookFailure {
         let result = match fault {
-            Fault::Timeout(_) => "timeout",
+            Fault::Timeout(_) | Fault::Deadline(_) => "timeout",
             Fault::Memory(_) => "memory",
             Fault::StackOverflow | Fault::Trap(_) => "trap",
             Fault::ReplyTooLarge | Fault::Malformed(_) => "malformed",
@@ -136,9 +144,7 @@ impl Hooks {
                 if self.plugin.is_saturated(tenant) {
                     context.release_held();
                 }
-                let reader =
-                    Reader { catalog: context.catalog.clone(), hooks: self.this.clone(), parent: self.parent.clone() };
-                let instance = self.plugin.for_request(tenant, Arc::new(reader)).await;
+                let instance = self.plugin.for_request(tenant, Arc::new(self.reader(context.catalog.clone()))).await;
                 Box::new(instance.map_err(|fault| self.faulted(hook, &fault, began))?)
             }
         };

@@ -19,7 +19,7 @@ use tokio::sync::watch;
 use super::grants::Grants;
 use super::metrics::MetricsByPlugin;
 use super::slot::{Attempt, DISABLED, LoadKey, Slot};
-use super::{Hooks, LoadedPlugin, PluginAdmission};
+use super::{Account, Hooks, LoadedPlugin, LocalServer, PluginAdmission};
 use crate::plugins::components::chunks;
 
 const FIRST_RETRY: Duration = Duration::from_secs(10);
@@ -37,6 +37,7 @@ pub struct LoaderSettings {
     /// For plugins' namespace selectors.
     pub namespaces: Arc<Collection>,
     pub parent: Arc<dyn ParentResources>,
+    pub local_server: LocalServer,
 }
 
 pub struct Loader {
@@ -86,6 +87,21 @@ impl Loader {
 
     pub fn running(&self, name: &str) -> Option<Arc<LoadedPlugin>> {
         self.slots.lock().get(name)?.running().cloned()
+    }
+
+    pub fn all_running(&self) -> Vec<Arc<LoadedPlugin>> {
+        self.slots.lock().values().filter_map(Slot::running).cloned().collect()
+    }
+
+    /// As [`Self::running`], unless the plugin's status has moved on from that.
+    pub(crate) fn current(&self, name: &str) -> Option<Arc<LoadedPlugin>> {
+        let slots = self.slots.lock();
+        let slot = slots.get(name)?;
+        slot.loaded.as_ref().filter(|(key, _)| *key == slot.wanted).map(|(_, plugin)| plugin.clone())
+    }
+
+    pub(crate) fn account(&self, name: &str) -> Account {
+        Account::new(name, &self.settings.parent, self.settings.local_server.clone(), self.storage.clone())
     }
 
     /// Each running plugin's digest, by name.
@@ -214,14 +230,16 @@ impl Loader {
         let plugin = runtime::Plugin::new(name, self.component(digest).await?, &spec.config, (&spec.limits).into());
         let manifest = fairness::off_executor(plugin.manifest()).await?;
         let name = if name.is_empty() { manifest.name.clone() } else { name.into() };
+        let account = (!manifest.controllers.is_empty()).then(|| Arc::new(self.account(&name)));
         let hooks = Arc::new_cyclic(|this| Hooks {
             metrics: self.metrics.plugin(&name),
             name: name.clone(),
+            grants: Grants::new(&manifest, &spec.grants),
             manifest,
-            grants: Grants::new(&spec.grants),
             plugin,
             own: OnceLock::new(),
-            parent: self.settings.parent.clone(),
+            parent: account.as_ref().map_or(&self.settings.parent, |own| &own.parent_resources).clone(),
+            account,
             this: this.clone(),
         });
         let build = |definition: &Definition| {
@@ -278,13 +296,14 @@ impl Loader {
         }
     }
 
-    /// What the running plugins may read, in groups that this server does not serve.
+    /// What the running plugins may read through the server's own account, in groups that this server does not serve.
     fn foreign_grants(&self, catalog: &model::Catalog) -> Vec<Grant> {
         let slots = self.slots.lock();
         let grants = slots
             .values()
             .filter_map(Slot::running)
-            .flat_map(|plugin| plugin.hooks.grants.partition(&plugin.hooks.manifest).0);
-        grants.filter(|grant| catalog.in_group(&grant.group).next().is_none()).collect()
+            .filter(|plugin| plugin.hooks.account.is_none())
+            .flat_map(|plugin| plugin.hooks.grants.partition().0);
+        grants.filter(|grant| grant.reads() && catalog.in_group(&grant.group).next().is_none()).collect()
     }
 }

@@ -1,5 +1,6 @@
 //! Runs the active plugins, and calls their hooks.
 
+mod account;
 mod admission;
 mod grants;
 mod hooks;
@@ -16,9 +17,12 @@ use std::sync::Arc;
 use api::plugin::PluginSpec;
 use model::Resource;
 
+pub use self::account::{Account, LocalServer};
 pub use self::admission::PluginAdmission;
-pub use self::hooks::Hooks;
+pub use self::hooks::{Hooks, encode};
 pub use self::loader::{Loader, LoaderSettings};
+pub use self::metrics::ControllerMetrics;
+pub use self::reader::{ReadLog, Reader, selector};
 
 /// A plugin that is ready to serve.
 pub struct LoadedPlugin {

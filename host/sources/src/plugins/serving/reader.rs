@@ -4,6 +4,7 @@ use std::sync::{Arc, Weak};
 
 use super::hooks::Hooks;
 use api::Status;
+use api::manifest::Grant;
 use api::selector::{FieldSelector, LabelSelector};
 use async_trait::async_trait;
 use model::{Catalog, Discovered, ParentResources, Selector, Served, View};
@@ -13,10 +14,19 @@ use store::cache::object_key;
 const PAGE_ITEMS: usize = 500;
 const PAGE_BYTES: usize = api::limits::MIB;
 
+/// Hears of each read of a controller, just before it is made.
+pub trait ReadLog: Send + Sync {
+    fn get(&self, served: &Served, namespace: &str, name: &str);
+    fn list(&self, served: &Served, selector: &Selector);
+    /// A resource is not served, or cannot be reached.
+    fn unavailable(&self);
+}
+
 pub struct Reader {
     pub catalog: Arc<Catalog>,
     pub hooks: Weak<Hooks>,
     pub parent: Arc<dyn ParentResources>,
+    pub log: Option<Arc<dyn ReadLog>>,
 }
 
 fn failed(status: Status) -> ReadError {
@@ -27,24 +37,44 @@ fn text(view: &View) -> String {
     String::from_utf8_lossy(&view.0).into_owned()
 }
 
+/// The selector of a list. `namespace` is ignored for a cluster-scoped resource.
+pub fn selector(served: &Served, namespace: &str, labels: &str, fields: &str) -> api::Result<Selector> {
+    let namespace = if served.is_namespaced() { namespace } else { "" };
+    let mut selector = Selector::new(served, namespace, LabelSelector::parse(labels)?, FieldSelector::parse(fields)?)?;
+    selector.includes_unknown = true;
+    Ok(selector)
+}
+
 impl Reader {
     fn may_read(&self, group: &str, plural: &str) -> bool {
-        self.hooks.upgrade().is_some_and(|hooks| hooks.grants.allow_read(&hooks.manifest, group, plural))
+        self.hooks.upgrade().is_some_and(|hooks| hooks.grants.allow_read_somewhere(group, plural))
     }
 
-    /// Whether to look for a group in the parent cluster. The parent's discovery lists our own groups too.
-    fn is_foreign(&self, group: &str) -> bool {
-        let is_absent =
-            self.catalog.absences.iter().flat_map(|absence| &absence.resources).any(|(own, _)| own == group);
-        !is_absent && self.catalog.in_group(group).next().is_none()
+    /// Finds a resource that the plugin may read in `namespace`, or if that is empty, everywhere.
+    pub async fn resolve(&self, source: &ResourceName, namespace: &str) -> Result<Served, ReadError> {
+        let ResourceName { group, plural, .. } = source;
+        let hooks = self.hooks.upgrade();
+        let may_read = |within| hooks.as_ref().is_some_and(|hooks| hooks.grants.allow_read(group, plural, within));
+        let refusal = |within: &str| {
+            let place = match within {
+                _ if !self.may_read(group, plural) => String::new(),
+                "" => " in all namespaces at once".into(),
+                _ => format!(" in the namespace {within}"),
+            };
+            ReadError::Forbidden(format!("no grant covers {}{place}", api::status::qualified(plural, group)))
+        };
+        let is_limited = !may_read("");
+        if is_limited && !may_read(namespace) {
+            return Err(refusal(namespace));
+        }
+        let served = self.find(source, if is_limited { namespace } else { "" }).await;
+        let served = served.inspect_err(|_| self.log.iter().for_each(|log| log.unavailable()))?;
+        if is_limited && !served.is_namespaced() { Err(refusal("")) } else { Ok(served) }
     }
 
-    async fn resolve(&self, source: &ResourceName) -> Result<Served, ReadError> {
+    async fn find(&self, source: &ResourceName, namespace: &str) -> Result<Served, ReadError> {
         let ResourceName { group, version, plural } = source;
         let name = || api::status::qualified(plural, group);
-        if !self.may_read(group, plural) {
-            return Err(ReadError::Forbidden(format!("no grant covers {}", name())));
-        }
         let own = self.hooks.upgrade().and_then(|hooks| {
             hooks
                 .own
@@ -56,7 +86,9 @@ impl Reader {
         let resource =
             own.or_else(|| self.catalog.resource(group, plural).filter(|resource| resource.is_stored()).cloned());
         let served = match resource {
-            None if self.is_foreign(group) => self.parent.mirror(group, version, plural).await.map_err(failed)?,
+            None if self.catalog.is_foreign(group) => {
+                self.parent.mirror_in(namespace, group, version, plural).await.map_err(failed)?
+            }
             resource => resource.and_then(|resource| {
                 if version.is_empty() { Some(resource.preferred()) } else { resource.version(version) }
             }),
@@ -75,10 +107,11 @@ impl Reader {
 #[async_trait]
 impl ObjectReader for Reader {
     async fn get(&self, source: ResourceName, namespace: String, name: String) -> Result<Option<String>, ReadError> {
-        let served = self.resolve(&source).await?;
+        let served = self.resolve(&source, &namespace).await?;
         if served.is_namespaced() && namespace.is_empty() {
             return Err(ReadError::Invalid(format!("{} is namespaced, so a get needs a namespace", source.plural)));
         }
+        self.log.iter().for_each(|log| log.get(&served, &namespace, &name));
         let Some(stored) =
             served.resource.collection.get(&object_key(if served.is_namespaced() { &namespace } else { "" }, &name))
         else {
@@ -89,13 +122,10 @@ impl ObjectReader for Reader {
     }
 
     async fn list(&self, source: ResourceName, query: Query, own_key: Option<String>) -> Result<Page, ReadError> {
-        let served = self.resolve(&source).await?;
-        let labels = LabelSelector::parse(&query.label_selector).map_err(failed)?;
-        let fields = FieldSelector::parse(&query.field_selector).map_err(failed)?;
-        let mut selector =
-            Selector::new(&served, if served.is_namespaced() { &query.namespace } else { "" }, labels, fields)
-                .map_err(failed)?;
-        selector.includes_unknown = true;
+        let served = self.resolve(&source, &query.namespace).await?;
+        let selector =
+            selector(&served, &query.namespace, &query.label_selector, &query.field_selector).map_err(failed)?;
+        self.log.iter().filter(|_| query.after.is_empty()).for_each(|log| log.list(&served, &selector));
         let limit = Some(query.limit as usize).filter(|limit| (1..PAGE_ITEMS).contains(limit)).unwrap_or(PAGE_ITEMS);
         let (_, objects) = served.select_latest(&selector, &query.after, limit + 1).await.map_err(failed)?;
         let mut bytes = 0;
@@ -124,7 +154,9 @@ impl ObjectReader for Reader {
 
     async fn readable(&self) -> Result<Vec<ServedResource>, ReadError> {
         // A shorter list would be a false answer, on which a policy could let a write through.
-        if let Some(revoked) = self.hooks.upgrade().and_then(|hooks| hooks.grants.partition(&hooks.manifest).1.pop()) {
+        if let Some(revoked) =
+            self.hooks.upgrade().and_then(|hooks| hooks.grants.partition().1.into_iter().rfind(Grant::reads))
+        {
             return Err(ReadError::Forbidden(format!("no grant covers {revoked}")));
         }
         if let Some(absence) = self
@@ -153,8 +185,8 @@ impl ObjectReader for Reader {
 
         let mut seen = std::collections::HashSet::new();
         let in_parent = self.parent.discover().await.map_err(failed)?;
-        for foreign in in_parent.iter().filter(|resource| self.is_foreign(&resource.group)) {
-            let Discovered { group, version, plural, kind, namespaced } = foreign.clone();
+        for foreign in in_parent.iter().filter(|resource| self.catalog.is_foreign(&resource.group)) {
+            let Discovered { group, version, plural, kind, namespaced, .. } = foreign.clone();
             if seen.insert((&foreign.group, &foreign.plural)) {
                 found.push(ServedResource { name: ResourceName { group, version, plural }, kind, namespaced });
             }

@@ -1,30 +1,36 @@
 //! An author's test cases, and how one is judged. `docs/testing-plugins.md` describes the format.
 
+mod reconciled;
+
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use api::encoding::{media, yaml};
 use api::{Json, Status};
-use app::test_server::{Request, TestServer, TestVerb};
+use app::test_server::{Reply, Request, TestServer, TestVerb};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use self::reconciled::Reconciled;
+
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Case {
     pub name: String,
     #[serde(default)]
     pub config: Value,
     #[serde(default)]
-    pub existing: Vec<Value>,
-    pub request: Request,
+    existing: Vec<Value>,
+    #[serde(default)]
+    existing_children: Vec<Value>,
+    request: Option<Request>,
     #[serde(default)]
     expect: Expected,
 }
 
 /// With no `error`, the request must succeed.
 #[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct Expected {
     error: Option<ExpectedError>,
     warnings: Option<Vec<String>>,
@@ -33,6 +39,17 @@ struct Expected {
     #[serde(default, deserialize_with = "given")]
     object: Option<Value>,
     cells: Option<Value>,
+    children: Option<Vec<Value>>,
+    #[serde(default, deserialize_with = "given")]
+    status: Option<Value>,
+    events: Option<Vec<Value>>,
+    #[serde(default)]
+    objects: Vec<Value>,
+    #[serde(default)]
+    absent: Vec<Value>,
+    reconcile_error: Option<String>,
+    #[serde(default, deserialize_with = "given")]
+    requeue_after_seconds: Option<Value>,
 }
 
 /// A null that is written out is something to check.
@@ -117,12 +134,32 @@ impl ExpectedError {
 }
 
 impl Case {
+    /// The existing objects, and then the request's.
+    pub fn objects(&self) -> impl Iterator<Item = &Value> {
+        self.existing.iter().chain(self.request.iter().map(|request| &request.object))
+    }
+
+    /// A case that is only about a request runs no controller.
+    fn is_about_controllers(&self) -> bool {
+        let expect = &self.expect;
+        self.request.is_none()
+            || [&self.existing_children, &expect.objects, &expect.absent].iter().any(|own| !own.is_empty())
+            || [&expect.children, &expect.events].iter().any(|own| own.is_some())
+            || [&expect.status, &expect.requeue_after_seconds].iter().any(|own| own.is_some())
+            || expect.reconcile_error.is_some()
+    }
+
     /// Returns the difference between what was expected and what happened, if there is any.
     pub async fn run(&self, server: &mut TestServer) -> Result<Option<String>> {
         for (index, object) in self.existing.iter().enumerate() {
             server.store(object).await.with_context(|| format!("existing[{index}]"))?;
         }
-        let reply = server.send(&self.request, media::JSON).await.context("request.object")?;
+        let mut reconciled =
+            if self.is_about_controllers() { Some(Reconciled::begin(self, server).await?) } else { None };
+        let reply = match &self.request {
+            Some(request) => server.send(request, media::JSON).await.context("request.object")?,
+            None => Reply { outcome: Ok(Value::Null), warnings: Vec::new() },
+        };
         let mut expected = json!({});
         let mut actual = json!({});
         let mut note = |key: &str, [wanted, got]: [Value; 2]| {
@@ -140,7 +177,12 @@ impl Case {
             note("warnings", [json!(wanted), got.collect()]);
         }
         let body = reply.outcome.unwrap_or_default();
-        let (object, cells) = self.look(server, &body).await?;
+        if let Some(reconciled) = &mut reconciled {
+            reconciled.finish(server, &body).await?.into_iter().for_each(|(key, both)| note(key, both));
+        }
+        let named = self.request.as_ref().map(|request| request.object.clone());
+        let named = named.or(reconciled.map(|own| own.subject())).unwrap_or_default();
+        let (object, cells) = self.look(server, &named, &body).await?;
         for (key, wanted, got) in [
             ("reply", &self.expect.reply, body),
             ("object", &self.expect.object, object),
@@ -162,8 +204,8 @@ impl Case {
     }
 
     /// The object as it now stands, in the version that is expected, and its row in `kubectl get`.
-    async fn look(&self, server: &mut TestServer, reply: &Value) -> Result<(Value, Value)> {
-        let mut get = Request { verb: TestVerb::Get, object: self.request.object.clone(), ..Request::default() };
+    async fn look(&self, server: &mut TestServer, named: &Value, reply: &Value) -> Result<(Value, Value)> {
+        let mut get = Request { verb: TestVerb::Get, object: named.clone(), ..Request::default() };
         get.object.at("metadata").set_default("name", reply.name());
         let mut cells = json!({});
         if self.expect.cells.is_some() {
@@ -172,7 +214,7 @@ impl Case {
             row.for_each(|(column, cell)| cells.set(column["name"].text(), cell.clone()));
         }
         let Some(wanted) = &self.expect.object else { return Ok((Value::Null, cells)) };
-        get.object.set("apiVersion", wanted.get("apiVersion").unwrap_or(&self.request.object["apiVersion"]).clone());
+        get.object.set("apiVersion", wanted.get("apiVersion").unwrap_or(&named["apiVersion"]).clone());
         match server.send(&get, media::JSON).await.context("expect.object")?.outcome {
             Ok(object) => Ok((object, cells)),
             Err(status) if status.is_not_found() && wanted.is_null() => Ok((Value::Null, cells)),

@@ -1,0 +1,100 @@
+//! What `--grant` writes, and how `install` says what a plugin may do.
+
+use anyhow::Result;
+use api::Json;
+use api::encoding::media::AGGREGATED_DISCOVERY;
+use api::manifest::{Grant, Manifest};
+use api::plugin::{ControllerStatus, PluginSpec};
+use client::Client;
+
+use crate::terminal::say;
+
+/// The grants with those that are missing. A resource that is kept to some namespaces stays so.
+pub fn extended(given: &[Grant], missing: &[Grant]) -> Vec<Grant> {
+    let narrowed = |asked: &Grant| {
+        let plural = asked.resource.split('/').next().unwrap_or_default();
+        let earlier: Vec<&Grant> = given.iter().filter(|own| own.covers(&asked.group, plural)).collect();
+        if !asked.namespaces.is_empty() || earlier.iter().any(|own| own.namespaces.is_empty()) {
+            return asked.clone();
+        }
+        Grant { namespaces: earlier.first().map(|own| own.namespaces.clone()).unwrap_or_default(), ..asked.clone() }
+    };
+    given.iter().cloned().chain(missing.iter().map(narrowed)).collect()
+}
+
+/// What the plugin asks for, kept to these namespaces where its resource has any, and it names none itself.
+pub async fn within(client: &Client, asked: &[Grant], namespaces: &[String]) -> Result<Vec<Grant>> {
+    let mut cluster_scoped = Vec::new();
+    for root in ["/api", "/apis"] {
+        for group in client.get_as(root, AGGREGATED_DISCOVERY).await?["items"].items() {
+            let resources = group["versions"].items().iter().flat_map(|version| version["resources"].items());
+            let own = resources.filter(|resource| resource["scope"] == "Cluster");
+            cluster_scoped.extend(own.map(|resource| [group.name(), resource["resource"].text()].map(String::from)));
+        }
+    }
+    let narrowed = |grant: &Grant| {
+        let plural = grant.resource.split('/').next().unwrap_or_default();
+        let stays = !grant.namespaces.is_empty() || cluster_scoped.iter().any(|own| *own == [&grant.group, plural]);
+        Grant { namespaces: if stays { grant.namespaces.clone() } else { namespaces.into() }, ..grant.clone() }
+    };
+    Ok(asked.iter().map(narrowed).collect())
+}
+
+/// Words that follow the plugin's name.
+fn in_words(grant: &Grant) -> String {
+    let is_everywhere = grant.namespaces.is_empty();
+    let caveat = match (grant.covers("", "secrets"), is_everywhere) {
+        (true, true) => ", which includes every Secret",
+        (true, false) => ", which includes every Secret there",
+        _ if grant.covers(api::rbac::GROUP, "clusterrolebindings") && !grant.only_reads() => {
+            ", and so change who may do what"
+        }
+        (_, true) if !grant.only_reads() => ", anywhere in the cluster",
+        _ => "",
+    };
+    match grant.describe().strip_prefix("read ").filter(|_| grant.only_reads()) {
+        Some(what) => format!("reads {what}{caveat}"),
+        None => format!("may {}{caveat}", grant.describe()),
+    }
+}
+
+pub fn show(name: &str, manifest: &Manifest, spec: &PluginSpec) {
+    manifest.controllers.iter().for_each(|controller| say(format!("{name} {controller}")));
+    let mut lines: Vec<String> = Vec::new();
+    for asked in &manifest.grants {
+        let is_narrowed = asked.is_met_by(&spec.grants) && asked.namespaces.is_empty();
+        let given: Vec<Grant> =
+            spec.grants.iter().filter(|_| is_narrowed).filter_map(|own| asked.intersection(own)).collect();
+        if given.is_empty() || given.iter().all(|own| own.namespaces.is_empty()) {
+            lines.push(in_words(asked));
+        } else {
+            lines.extend(given.iter().map(in_words));
+        }
+    }
+    lines
+        .iter()
+        .enumerate()
+        .filter(|(at, line)| !lines[..*at].contains(line))
+        .for_each(|(_, line)| say(format!("{name} {line}")));
+    match spec.allowed_hosts.as_slice() {
+        [] if manifest.controllers.is_empty() => {}
+        [] => say(format!("{name} may call no other server")),
+        _ if manifest.controllers.is_empty() => {
+            say(format!("warning: {name} has no controllers, so it calls no allowed host"))
+        }
+        hosts => say(format!("{name} may call {}", hosts.join(", "))),
+    }
+}
+
+/// What is amiss with a controller, and what it would write.
+pub fn show_controller(plugin: &str, controller: &ControllerStatus) {
+    let ControllerStatus { name, message, failing, failures, would_write, .. } = controller;
+    if !message.is_empty() {
+        say(format!("{plugin}/{name}: {message}"));
+    }
+    failures.iter().for_each(|failure| say(format!("{plugin}/{name} fails on {failure}")));
+    if *failing > failures.len() {
+        say(format!("{plugin}/{name} fails on {} more", failing - failures.len()));
+    }
+    would_write.iter().for_each(|write| say(format!("{plugin}/{name} would {write}")));
+}

@@ -1,0 +1,6 @@
+apiVersion: PLUGIN-NAME.example.com/v1
+kind: Site
+metadata:
+  name: first
+spec:
+  title: Hello

@@ -1,0 +1,8 @@
+//! What a plugin does to the world: its calls to the API, and to other servers.
+
+mod actor;
+mod calls;
+mod outbound;
+
+pub use self::actor::{Actor, Mode, describe};
+pub use self::calls::{Calls, Tally};

@@ -1,0 +1,91 @@
+//! Reconciles every object once, one after another, with no queue: for a dry run, and for an author's tests.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use api::plugin::{ControllerState, ControllerStatus};
+use model::CatalogSource;
+
+use super::feeds::Role;
+use super::memory::Memory;
+use super::reconcile::Failure;
+use super::report::Report;
+use super::runner::Runner;
+use super::split_key;
+use crate::plugins::acting::{Actor, Mode};
+use crate::plugins::serving::LoadedPlugin;
+
+/// For all of a plugin's controllers. It is well within the time that a request may take.
+const PREVIEW_TIME: Duration = Duration::from_secs(8);
+
+/// How a reconcile ended.
+#[derive(Clone, Default)]
+pub struct Verdict {
+    pub error: Option<String>,
+    pub requeue_after: Option<Duration>,
+}
+
+/// A plugin's controllers, which run only when they are asked to.
+pub struct Rehearsal(Vec<(Arc<Runner>, Arc<Memory>)>);
+
+impl Rehearsal {
+    /// Their writes are real.
+    pub fn live(plugin: &LoadedPlugin, catalogs: Arc<dyn CatalogSource>) -> Self {
+        Self::new(plugin, catalogs, Mode::Live)
+    }
+
+    fn new(plugin: &LoadedPlugin, catalogs: Arc<dyn CatalogSource>, mode: Mode) -> Self {
+        let actor = Actor::new(plugin, &plugin.spec.allowed_hosts, catalogs, mode, None);
+        let runners = plugin.hooks.manifest.controllers.iter().filter_map(|definition| {
+            let memory = Arc::<Memory>::default();
+            let report = Report::new(&definition.name, ControllerState::Monitoring, None);
+            Some((Runner::new(actor.clone()?, definition, memory.clone(), Arc::default(), report), memory))
+        });
+        Self(runners.collect())
+    }
+
+    /// Returns each object's verdict, by its collection's name and its key.
+    pub async fn round(&self) -> BTreeMap<(String, String), Verdict> {
+        let mut verdicts = BTreeMap::<_, Verdict>::new();
+        for (runner, memory) in &self.0 {
+            for feed in runner.feeds.all() {
+                runner.feeds.load(&feed).await;
+            }
+            runner.report.set_obstacles(&runner.feeds);
+            for key in runner.feeds.subjects() {
+                let Ok(served) = runner.feeds.source(Role::Subject, split_key(&key).0) else { continue };
+                let mut remembered = memory.take(&key);
+                let exists = served.resource.collection.get(&key).is_some();
+                let finished = runner.reconcile(&served, &key, &mut remembered).await;
+                let (error, requeue_after) = match finished.result {
+                    Ok(requeue_after) => (None, requeue_after),
+                    Err(Failure::Outdated) => (None, None),
+                    Err(Failure::Conflict(event) | Failure::Error(event)) => (Some(event.message), None),
+                };
+                runner.report.set(&key, error.as_deref(), finished.tally.would_write);
+                if exists || error.is_some() {
+                    memory.put(key.clone(), remembered);
+                }
+                let verdict =
+                    verdicts.entry((served.resource.collection.name.to_string(), key.to_string())).or_default();
+                verdict.error = verdict.error.take().or(error);
+                verdict.requeue_after = verdict.requeue_after.into_iter().chain(requeue_after).min();
+            }
+        }
+        verdicts
+    }
+}
+
+/// What a candidate's controllers would write.
+pub async fn preview(candidate: &LoadedPlugin, catalogs: Arc<dyn CatalogSource>) -> Vec<ControllerStatus> {
+    let rehearsal = Arc::new(Rehearsal::new(candidate, catalogs, Mode::Preview));
+    let round = rehearsal.clone();
+    let round = fairness::background().spawn(async move { drop(round.round().await) });
+    let is_whole = tokio::time::timeout(PREVIEW_TIME, tokio_util::task::AbortOnDropHandle::new(round)).await.is_ok();
+    let mut statuses: Vec<_> = rehearsal.0.iter().map(|(runner, _)| runner.report.status()).collect();
+    for status in statuses.iter_mut().filter(|status| !is_whole && status.message.is_empty()) {
+        status.message = format!("not every object was tried within {PREVIEW_TIME:?}: monitor mode tries them all");
+    }
+    statuses
+}

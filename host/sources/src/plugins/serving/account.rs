@@ -1,0 +1,54 @@
+//! The identity under which a plugin's controllers act, and the server that each of their calls goes to.
+
+use std::sync::{Arc, OnceLock, Weak};
+
+use api::request::User;
+use api::{Result, Status};
+use model::{Catalog, Fences, ParentResources, RestReply, RestRequest, RestServer, Storage};
+
+/// This server's own request handling, which is made after the plugins' loader and holds it.
+pub type LocalServer = Arc<OnceLock<Weak<dyn RestServer>>>;
+
+pub struct Account {
+    plugin: String,
+    pub user: Arc<User>,
+    /// The parent's resources, as the account may read them.
+    pub parent_resources: Arc<dyn ParentResources>,
+    parent: Option<Arc<dyn RestServer>>,
+    local: LocalServer,
+    storage: Arc<Storage>,
+}
+
+impl Account {
+    pub fn new(plugin: &str, parent: &Arc<dyn ParentResources>, local: LocalServer, storage: Arc<Storage>) -> Self {
+        let (user, parent_resources, parent) = match parent.account(plugin) {
+            Some(account) => (account.user, account.resources, Some(account.server)),
+            None => (Arc::new(api::plugin::account::standalone_user(plugin)), parent.clone(), None),
+        };
+        Self { plugin: plugin.into(), user, parent_resources, parent, local, storage }
+    }
+
+    pub fn has_parent(&self) -> bool {
+        self.parent.is_some()
+    }
+
+    /// Catches up with the store, and fails if this replica no longer leads. It comes just before whatever the store
+    /// cannot fence.
+    pub async fn confirm_lead(&self) -> Result<()> {
+        self.storage.barrier().await?;
+        Fences::current().require_holding()
+    }
+
+    /// Sends a request about `group`, with no check of the plugin's grants.
+    pub async fn send(&self, catalog: &Catalog, group: &str, request: RestRequest) -> Result<RestReply> {
+        if let Some(parent) = self.parent.as_ref().filter(|_| catalog.is_foreign(group)) {
+            if request.method != "GET" {
+                self.confirm_lead().await?;
+            }
+            return parent.send(&self.user, &self.plugin, request).await;
+        }
+        let local =
+            self.local.get().and_then(Weak::upgrade).ok_or_else(|| Status::try_later("the server is starting"))?;
+        local.send(&self.user, &self.plugin, request).await
+    }
+}
