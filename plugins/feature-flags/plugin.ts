@@ -58,11 +58,14 @@ plugin
     },
     validate(flag, old, request, errors) {
       const { requires, percent } = flag.spec;
+      // Under the same guard as that flag's delete, so that the two cannot both succeed.
+      if (requires) request.guard(`${request.namespace}/${requires}`);
       if (requires && !flags.get(requires, request.namespace))
         errors.invalid("spec.requires", requires, "there is no such flag");
       if (old && percent - old.spec.percent > 50) request.warn("that is a large step");
     },
-    validateDelete(flag, { namespace }) {
+    validateDelete(flag, { namespace, guard }) {
+      guard(`${namespace}/${flag.metadata.name}`);
       const [dependent] = flags.find({ namespace, fields: { "spec.requires": flag.metadata.name } });
       if (dependent) throw new Denied(`${dependent.metadata.name} requires it`, 409);
     },
@@ -75,7 +78,7 @@ plugin
       },
     },
   })
-  .version({
+  .spoke({
     version: "v1alpha1",
     deprecated: "use flags.example.com/v1",
     schema: OldFlag,
@@ -84,13 +87,10 @@ plugin
     defaults(flag) {
       flag.spec.title ??= flag.metadata.name;
     },
-    prepare(flag, _old, request) {
-      flag.status = { changedBy: request.user };
-    },
   });
 
 // A Deployment may name the flag that guards it. It is then labelled with that flag's state.
-plugin.admit<KubeObject>({
+plugin.enforce<KubeObject>({
   rules: [{ group: "apps", resource: "deployments" }],
   mutate({ metadata }, _old, { namespace }) {
     const flag = flags.get(metadata.annotations?.[USES] ?? "", namespace);

@@ -25,7 +25,7 @@ connect({
   config: () => config.get(),
   log: (level, message) => log.write(level, message),
   guard: (name) => guards.guard(name),
-  callApi: (method, path, contentType, body) => client.send(method, path, contentType, body),
+  callApi: (method, path, type, body) => client.send(method, path, [["content-type", type]], body),
   callHost: (request) => throwing(HttpError, () => http.send(request)),
   namespaced: () => read(objects.readable).flatMap(({ name, namespaced }) => (namespaced ? [name] : [])),
   get: (source, namespace, name) => read(() => objects.get(source, namespace, name)),

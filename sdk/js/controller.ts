@@ -66,6 +66,7 @@ export function contextOf(facts: ContextFacts): Context {
     ...facts,
     now,
     setCondition(all, type, holds, reason, message = "") {
+      if (typeof holds === "string") throw new TypeError(`whether ${type} holds is a boolean, and not a string`);
       const status = holds === undefined ? "Unknown" : holds ? "True" : "False";
       setCondition(all, { type, status, reason, message, observedGeneration: facts.generation }, now());
     },

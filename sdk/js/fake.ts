@@ -53,7 +53,8 @@ function answer(method: string, target: string, sent: Uint8Array) {
   const call: Call = { method, target, body: /^[{[]/.test(text) ? parse(text) : undefined };
   state.calls.push(call);
   const [code, body] = state.answer?.(call) ?? [200, call.body];
-  return { code, contentType: "application/json", headers: [], body: encode(stringify(body ?? null)) };
+  const headers: [string, string][] = [["content-type", "application/json"]];
+  return { code, headers, body: encode(stringify(body ?? null)) };
 }
 
 export const fake: Host = {

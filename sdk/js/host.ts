@@ -28,13 +28,10 @@ export interface Host {
   config(): string;
   log(level: string, message: string): void;
   guard(name: string): void;
-  callApi(
-    method: string,
-    path: string,
-    type: string,
-    body: Uint8Array,
-  ): { code: number; contentType: string; body: Uint8Array };
-  callHost(request: Message & { method: string; url: string }): Message & { code: number };
+  callApi(method: string, path: string, type: string, body: Uint8Array): Message & { code: number };
+  callHost(
+    request: Message & { method: string; url: string; timeoutMilliseconds?: number },
+  ): Message & { code: number };
   namespaced(): Source[];
   get(source: Source, namespace: string, name: string): string | undefined;
   /** A `pageSize` of 0 leaves it to the host. */
@@ -57,7 +54,8 @@ export const client = {
   /** Any call, within the plugin's grants. `path` may have a query. A refusal throws an {@link ApiError}. */
   send<T = KubeObject>(method: string, path: string, body?: unknown, contentType = "application/json"): T {
     const reply = host.callApi(method, path, contentType, encode(body === undefined ? "" : stringify(body)));
-    const received = reply.contentType.includes("json") ? parse<any>(decode(reply.body)) : decode(reply.body);
+    const isJson = reply.headers.some(([name, value]) => name === "content-type" && value.includes("json"));
+    const received = isJson ? parse<any>(decode(reply.body)) : decode(reply.body);
     if (reply.code >= 300) throw new ApiError(reply.code, received?.reason ?? "", received?.message ?? "");
     return received;
   },

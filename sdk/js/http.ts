@@ -11,6 +11,8 @@ export interface Options {
   body?: string | Uint8Array;
   /** Sets the body, and its content type. */
   json?: unknown;
+  /** It can only shorten the operator's limit. */
+  timeoutSeconds?: number;
 }
 
 /** A whole response, with any code. The names of its headers are in lower case. */
@@ -23,8 +25,8 @@ export class Response {
 
   /** Throws unless the code is from 200 to 299. */
   successful(): this {
-    if (this.code < 200 || this.code >= 300) throw new HttpError("failed", `the server answered ${this.code}`);
-    return this;
+    if (this.code >= 200 && this.code < 300) return this;
+    throw new HttpError("failed", `an HTTP request was answered with ${this.code}: ${this.text().slice(0, 200)}`);
   }
 
   text(): string {
@@ -37,10 +39,12 @@ export class Response {
 }
 
 /** Waits for the whole response. */
-export function send(method: string, url: string, { headers = {}, body = "", json }: Options = {}): Response {
+export function send(method: string, url: string, options: Options = {}): Response {
+  const { headers = {}, body = "", json, timeoutSeconds } = options;
+  const timeoutMilliseconds = timeoutSeconds && Math.min(Math.round(timeoutSeconds * 1000), 2 ** 32 - 1);
   const all = json === undefined ? headers : { "content-type": "application/json", ...headers };
   const sent = json === undefined ? body : stringify(json);
   const bytes = typeof sent === "string" ? encode(sent) : sent;
-  const response = host.callHost({ method, url, headers: Object.entries(all), body: bytes });
+  const response = host.callHost({ method, url, headers: Object.entries(all), body: bytes, timeoutMilliseconds });
   return new Response(response.code, response.headers, response.body);
 }

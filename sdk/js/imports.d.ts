@@ -21,13 +21,15 @@ declare module "wasm-apiserver:plugin/guards@1.1.0" {
 }
 
 declare module "wasm-apiserver:plugin/client@1.1.0" {
-  type Reply = { code: number; contentType: string; body: Uint8Array };
-  export function send(method: string, path: string, contentType: string, body: Uint8Array): Reply;
+  type Reply = { code: number; headers: [string, string][]; body: Uint8Array };
+  export function send(method: string, path: string, headers: [string, string][], body: Uint8Array): Reply;
 }
 
 declare module "wasm-apiserver:plugin/http@1.1.0" {
   type Message = { headers: [string, string][]; body: Uint8Array };
-  export function send(request: Message & { method: string; url: string }): Message & { code: number };
+  export function send(
+    request: Message & { method: string; url: string; timeoutMilliseconds?: number },
+  ): Message & { code: number };
 }
 
 declare const console: Record<"log" | "info" | "warn" | "error" | "debug", (...parts: unknown[]) => void>;

@@ -39,7 +39,7 @@ export class Plugin<Config = Record<string, never>> {
   readonly definers: ((config: Config) => void)[] = [];
   /** @internal */
   readonly controllers: { told: { name: string }; schema?: Schema<unknown>; hooks: Controller }[] = [];
-  private readonly grants: { group: string; resource: string; verbs?: string[]; namespaces?: string[] }[] = [];
+  private readonly grants: object[] = [];
 
   constructor(
     readonly name: string,
@@ -93,10 +93,11 @@ export class Plugin<Config = Record<string, never>> {
 
   /**
    * Asks the operator for leave to use RBAC's `verbs` on a resource, or on `plural/subresource`. A controller needs this
-   * only for what it writes with the client. With no `namespaces`, it asks for all.
+   * only for what it writes with the client. With no `namespaces`, it asks for all. With `names`, it asks for only
+   * those objects, and the verbs may not read.
    */
-  may(verbs: string[], group: string, resource: string, { namespaces }: { namespaces?: string[] } = {}): void {
-    this.grants.push({ group, resource, verbs, namespaces });
+  may(verbs: string[], group: string, resource: string, only: { namespaces?: string[]; names?: string[] } = {}): void {
+    this.grants.push({ group, resource, verbs, namespaces: only.namespaces, resourceNames: only.names });
   }
 
   /** Has the host run a controller for one of the plugin's kinds, in its hub, or for any other resource. */

@@ -70,8 +70,8 @@ fn a_controllers_case_fails_on_each_thing_that_it_can_expect() {
     let restless = r#"let again = format!("{}.", status.conditions.get("Ready").map_or("", |own| &own.message));
         context.set_condition(&mut status.conditions, "Ready", true, "Published", again);"#;
     let sound = r#"context.set_condition(&mut status.conditions, "Ready", true, "Published", "");"#;
-    says(workshop.with_mistake(sound, restless, "test"), "the controllers do not settle");
-    says(workshop.with_mistake(r#""configmaps""#, r#""secrets""#, "test"), "a kind that the controller does not own");
+    says(workshop.with_mistake(sound, restless, "test"), "sites default/s: status.conditions");
+    says(workshop.with_mistake(r#""configmaps""#, r#""configmap""#, "test"), "is that its plural name?");
 }
 
 #[test]

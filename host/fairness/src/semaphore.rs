@@ -56,7 +56,7 @@ pub struct FairSemaphore {
     /// How many of one user's calls may wait.
     queue_length: usize,
     /// It changes only while `state` is locked.
-    in_use: Arc<AtomicUsize>,
+    in_use: AtomicUsize,
     state: Mutex<State>,
 }
 
@@ -74,16 +74,16 @@ struct Waiting<'a> {
 
 impl FairSemaphore {
     pub fn new(permits: usize, queue_length: usize) -> Arc<Self> {
-        Arc::new(Self { permits, queue_length, in_use: Arc::default(), state: Mutex::default() })
+        Arc::new(Self { permits, queue_length, in_use: AtomicUsize::new(0), state: Mutex::default() })
     }
 
-    /// The count of permits in use, as it changes.
-    pub fn in_use(&self) -> &Arc<AtomicUsize> {
-        &self.in_use
+    /// The count of permits in use.
+    pub fn in_use(&self) -> usize {
+        self.in_use.load(Ordering::Relaxed)
     }
 
     fn free(&self) -> usize {
-        self.permits - self.in_use.load(Ordering::Relaxed)
+        self.permits - self.in_use()
     }
 
     fn allows(&self, held: &Counts, tenant: Tenant) -> bool {

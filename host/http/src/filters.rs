@@ -154,6 +154,7 @@ impl Filters {
             if has_body { body::read(body, BODY_BYTES, &self.flow, tenant).await? } else { Default::default() };
         let is_limited = !info.is_probe && action.verb != Verb::Watch;
         let _seat = if is_limited { Some(self.flow.enter(tenant, action.is_read()).await?) } else { None };
+        let _writing = (is_limited && !action.is_read()).then(|| self.flow.begin_write());
 
         if action.verb == Verb::Watch {
             // The watch takes this over, since it outlives its handler.

@@ -22,6 +22,16 @@ pub struct FlowControl {
     large_bodies: Gate,
     huge_bodies: Gate,
     watches: Gate,
+    writers: Arc<AtomicUsize>,
+}
+
+/// Counts as a write in progress until it is dropped.
+pub struct Writing<'a>(&'a AtomicUsize);
+
+impl Drop for Writing<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
+    }
 }
 
 struct Gate {
@@ -54,6 +64,7 @@ impl FlowControl {
             large_bodies: Gate::new("the limit on large request bodies in progress", LARGE_BODIES),
             huge_bodies: Gate::new("the limit on request bodies of very many values in progress", HUGE_BODIES),
             watches: Gate::new("the limit on watches", WATCHES),
+            writers: Arc::default(),
         }
     }
 
@@ -79,11 +90,16 @@ impl FlowControl {
 
     /// Reads, then writes.
     pub fn in_progress(&self) -> [usize; 2] {
-        [&self.reads, &self.writes].map(|gate| gate.seats.in_use().load(Ordering::Relaxed))
+        [&self.reads, &self.writes].map(|gate| gate.seats.in_use())
     }
 
-    /// The count of writes in progress, as it changes.
+    /// The count of clients' and plugins' writes in progress, as it changes.
     pub fn writers(&self) -> Arc<AtomicUsize> {
-        self.writes.seats.in_use().clone()
+        self.writers.clone()
+    }
+
+    pub fn begin_write(&self) -> Writing<'_> {
+        self.writers.fetch_add(1, Ordering::Relaxed);
+        Writing(&self.writers)
     }
 }

@@ -23,7 +23,10 @@ impl RestServer for Filters {
         let (action, query) = request.action();
         let info = RequestInfo { action, is_probe: false, notes: Arc::default() };
         let head = axum::http::Request::builder().method(&*request.method).uri(request.path);
-        let head = head.header("content-type", request.content_type).header("user-agent", agent);
+        let head = head
+            .header("content-type", request.content_type)
+            .header("accept", request.accept)
+            .header("user-agent", agent);
         let (head, body) = head.body(request.body).map_err(Status::bad_request)?.into_parts();
         let audit = self.audit.as_ref().and_then(|log| {
             let id = HeaderValue::try_from(uuid::Uuid::new_v4().to_string()).ok()?;
@@ -35,6 +38,7 @@ impl RestServer for Filters {
             if body.len() > BODY_BYTES {
                 return Err(Status::too_large(format!("limit is {BODY_BYTES}")));
             }
+            let _writing = (!info.action.is_read()).then(|| self.flow.begin_write());
             let tenant = Tenant::new(&user.name, &info.action.namespace);
             self.dispatcher.dispatch(&info, user.clone(), tenant, query, head, body).await
         };
@@ -42,7 +46,7 @@ impl RestServer for Filters {
         let (head, body) = self.conclude(&info, outcome, "", began, audit).await.into_parts();
         let too_large = |_| Status::too_large(format!("a reply may have {CALL_REPLY_BYTES} bytes: list in pages"));
         let body = axum::body::to_bytes(body, CALL_REPLY_BYTES).await.map_err(too_large)?;
-        let content_type = access::headers::header(&head.headers, "content-type").into();
-        RestReply { code: head.status.as_u16(), content_type, body }.successful()
+        let headers = head.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
+        RestReply::new(head.status.as_u16(), headers, body).successful()
     }
 }

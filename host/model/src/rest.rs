@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use api::encoding::media;
 use api::options::Query;
 use api::request::{Action, User};
 use api::{Result, Status};
@@ -15,12 +16,13 @@ pub struct RestRequest {
     /// With its query.
     pub path: String,
     pub content_type: String,
+    pub accept: String,
     pub body: Bytes,
 }
 
 pub struct RestReply {
     pub code: u16,
-    pub content_type: String,
+    pub headers: Vec<(String, String)>,
     pub body: Bytes,
 }
 
@@ -35,7 +37,7 @@ impl RestRequest {
     /// A null body is none.
     pub fn json(method: &str, path: String, content_type: &str, body: &Value) -> Self {
         let body = if body.is_null() { Bytes::new() } else { body.to_string().into() };
-        Self { method: method.into(), path, content_type: content_type.into(), body }
+        Self { method: method.into(), path, content_type: content_type.into(), accept: media::JSON.into(), body }
     }
 
     pub fn action(&self) -> (Action, Query) {
@@ -46,6 +48,16 @@ impl RestRequest {
 }
 
 impl RestReply {
+    /// It keeps the headers that a client acts on.
+    pub fn new<'a>(code: u16, headers: impl Iterator<Item = (&'a str, &'a [u8])>, body: Bytes) -> Self {
+        let kept = headers.filter(|(name, _)| ["content-type", "warning"].contains(name));
+        Self {
+            code,
+            headers: kept.map(|(name, value)| (name.into(), String::from_utf8_lossy(value).into())).collect(),
+            body,
+        }
+    }
+
     /// Its `Status`, unless it is a success.
     pub fn successful(self) -> Result<Self> {
         if (200..300).contains(&self.code) {

@@ -16,7 +16,9 @@ use crate::bindings::wasm_apiserver::plugin::{client, config, guards, http, log,
 use crate::memory::Meter;
 use crate::sandbox::Sandbox;
 use crate::wasi::Wasi;
-use crate::{ApiReply, HttpError, HttpRequest, HttpResponse, Page, Query, ReadError, ResourceName, ServedResource};
+use crate::{
+    ApiReply, Headers, HttpError, HttpRequest, HttpResponse, Page, Query, ReadError, ResourceName, ServedResource,
+};
 
 const MAX_WARNINGS: usize = 32;
 /// More than a write may name, so that the caller can tell when a plugin is past that limit.
@@ -35,14 +37,17 @@ pub trait ObjectReader: Send + Sync {
 /// they must do their work in a task of its own.
 #[async_trait]
 pub trait Caller: Send + Sync {
-    async fn call_api(&self, method: String, path: String, content_type: String, body: Vec<u8>) -> ApiReply;
+    async fn call_api(&self, method: String, path: String, headers: Headers, body: Vec<u8>) -> ApiReply;
     async fn call_host(&self, request: HttpRequest) -> Result<HttpResponse, HttpError>;
 }
 
 impl From<api::Status> for ApiReply {
     fn from(status: api::Status) -> Self {
         let body = status.to_json().to_string().into();
-        Self { code: status.code, content_type: api::encoding::media::JSON.into(), body }
+        let retry = status.details.as_ref().and_then(|details| details.retry_after_seconds);
+        let mut headers = vec![("content-type".into(), api::encoding::media::JSON.into())];
+        headers.extend(retry.map(|seconds| ("retry-after".into(), seconds.to_string())));
+        Self { code: status.code, headers, body }
     }
 }
 
@@ -196,9 +201,9 @@ impl objects::Host for State {
 }
 
 impl client::Host for State {
-    async fn send(&mut self, method: String, path: String, content_type: String, body: Vec<u8>) -> ApiReply {
+    async fn send(&mut self, method: String, path: String, headers: Headers, body: Vec<u8>) -> ApiReply {
         match self.caller.clone() {
-            Some(caller) => caller.call_api(method, path, content_type, body).await,
+            Some(caller) => caller.call_api(method, path, headers, body).await,
             None => api::Status::new(403, "only a controller may use the client").into(),
         }
     }

@@ -19,7 +19,7 @@ mod time_limit;
 mod wasi;
 
 pub use bindings::exports::wasm_apiserver::plugin::subresources::Outcome;
-pub use bindings::wasm_apiserver::plugin::client::Reply as ApiReply;
+pub use bindings::wasm_apiserver::plugin::client::{Headers, Reply as ApiReply};
 pub use bindings::wasm_apiserver::plugin::http::{HttpError, HttpRequest, HttpResponse};
 pub use bindings::wasm_apiserver::plugin::objects::{Page, Query, ReadError, ResourceName, ServedResource};
 pub use bindings::wasm_apiserver::plugin::types::{Failure, FieldError};

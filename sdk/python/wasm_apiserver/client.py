@@ -18,8 +18,9 @@ def send(method: str, path: str, body: Any = None, content_type: str = JSON) -> 
     if IN_COMPONENT:
         from wit_world.imports import client as host
 
-        reply = host.send(method, path, content_type, sent)
-        code, received = reply.code, json.loads(reply.body) if "json" in reply.content_type else reply.body.decode()
+        reply = host.send(method, path, [("content-type", content_type)], sent)
+        is_json = "json" in dict(reply.headers).get("content-type", "")
+        code, received = reply.code, json.loads(reply.body) if is_json else reply.body.decode()
     else:
         code, received = fake.call(method, path, sent)
     if code >= 300:

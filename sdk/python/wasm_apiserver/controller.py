@@ -36,6 +36,8 @@ class Context:
         Start from the object's own conditions: one whose status stays the same then keeps its time, and the reconcile
         writes nothing.
         """
+        if isinstance(holds, str):
+            raise TypeError(f"whether {kind} holds is True, False or None, and not a string")
         k8s.set_condition(conditions, kind, holds, reason, message, now=self.now(), observed_generation=self.generation)
 
 

@@ -31,7 +31,7 @@ class Response:
     def successful(self) -> "Response":
         """Raises `HttpError` unless the code is from 200 to 299."""
         if not 200 <= self.code < 300:
-            raise HttpError("failed", f"the server answered {self.code}")
+            raise HttpError("failed", f"an HTTP request was answered with {self.code}: {self.text():.200}")
         return self
 
     def text(self) -> str:
@@ -42,9 +42,15 @@ class Response:
 
 
 def send(
-    method: str, url: str, *, headers: Mapping[str, str] | None = None, body: bytes = b"", json: Any = None
+    method: str,
+    url: str,
+    *,
+    headers: Mapping[str, str] | None = None,
+    body: bytes = b"",
+    json: Any = None,
+    timeout_seconds: float | None = None,
 ) -> Response:
-    """Waits for the whole response. `json` sets the body and its content type."""
+    """Waits for the whole response. `json` sets the body and its content type. A timeout can only shorten the limit."""
     pairs = [*(headers or {}).items()]
     if json is not None:
         body, pairs = values.dumps(json).encode(), [*pairs, ("content-type", "application/json")]
@@ -54,8 +60,9 @@ def send(
     from componentize_py_types import Err
     from wit_world.imports import http as host
 
+    milliseconds = None if timeout_seconds is None else min(int(timeout_seconds * 1000), 2**32 - 1)
     try:
-        response = host.send(host.HttpRequest(method, url, pairs, body))
+        response = host.send(host.HttpRequest(method, url, pairs, body, milliseconds))
     except Err as error:
         raise HttpError(_PROBLEMS.get(type(error.value).__name__, "failed"), error.value.value) from None
     return Response(response.code, response.headers, response.body)

@@ -84,12 +84,23 @@ class Plugin:
         """Asks the operator for leave to read a resource. `*` stands for all. A plugin can always read its own."""
         self.grants.append({"group": group, "resource": resource})
 
-    def may(self, verbs: Sequence[str], group: str, resource: str, *, namespaces: Sequence[str] = ()) -> None:
+    def may(
+        self,
+        verbs: Sequence[str],
+        group: str,
+        resource: str,
+        *,
+        namespaces: Sequence[str] = (),
+        names: Sequence[str] = (),
+    ) -> None:
         """Asks the operator for leave to use RBAC's `verbs` on a resource, or on `plural/subresource`.
 
         A controller needs this only for what it writes with the client. With no `namespaces`, it asks for all.
+        With `names`, it asks for only those objects, and the verbs may not read.
         """
-        self.grants.append({"group": group, "resource": resource, "verbs": verbs, "namespaces": namespaces})
+        self.grants.append(
+            {"group": group, "resource": resource, "verbs": verbs, "namespaces": namespaces, "resourceNames": names}
+        )
 
     def run(
         self,

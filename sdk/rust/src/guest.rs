@@ -31,13 +31,14 @@ pub(crate) fn guard(name: &str) {
 }
 
 pub(crate) fn call_api(method: &str, path: &str, content_type: &str, body: &[u8]) -> (u16, Vec<u8>) {
-    let reply = client::send(method, path, content_type, body);
+    let reply = client::send(method, path, &[("content-type".into(), content_type.into())], body);
     (reply.code, reply.body)
 }
 
 pub(crate) fn call_host(request: crate::http::Request) -> Result<Response, HttpError> {
-    let crate::http::Request { method, url, headers, body } = request;
-    match http::send(&http::HttpRequest { method, url, headers, body }) {
+    let crate::http::Request { method, url, headers, body, timeout } = request;
+    let timeout_milliseconds = timeout.map(|own| own.as_millis().try_into().unwrap_or(u32::MAX));
+    match http::send(&http::HttpRequest { method, url, headers, body, timeout_milliseconds }) {
         Ok(http::HttpResponse { code, headers, body }) => Ok(Response { code, headers, body }),
         Err(http::HttpError::Forbidden(message)) => Err(HttpError::Forbidden(message)),
         Err(http::HttpError::Invalid(message)) => Err(HttpError::Invalid(message)),

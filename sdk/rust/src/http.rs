@@ -1,6 +1,7 @@
 //! Requests from a controller to the hosts that the operator has allowed. Redirects are not followed.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -17,6 +18,7 @@ pub struct Request {
     pub url: String,
     pub headers: Vec<(String, String)>,
     pub body: Vec<u8>,
+    pub timeout: Option<Duration>,
 }
 
 /// A whole response, with any code.
@@ -54,7 +56,7 @@ impl std::error::Error for HttpError {}
 impl Request {
     /// With no headers and no body.
     pub fn new(method: &str, url: impl Into<String>) -> Self {
-        Self { method: method.into(), url: url.into(), headers: Vec::new(), body: Vec::new() }
+        Self { method: method.into(), url: url.into(), headers: Vec::new(), body: Vec::new(), timeout: None }
     }
 
     /// Adds a header.
@@ -73,6 +75,11 @@ impl Request {
         self.header("content-type", "application/json").body(serde_json::json!(body).to_string())
     }
 
+    /// Gives up sooner than the operator's limit.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
     /// Waits for the whole response.
     pub fn send(self) -> Result<Response, HttpError> {
         host::call_host(self)
@@ -84,7 +91,7 @@ impl Response {
     pub fn successful(self) -> Result<Self, HttpError> {
         match self.code {
             200..300 => Ok(self),
-            code => Err(HttpError::Failed(format!("the server answered {code}"))),
+            code => Err(HttpError::Failed(format!("an HTTP request was answered with {code}: {:.200}", self.text()))),
         }
     }
 

@@ -79,6 +79,12 @@ impl Plugin {
         self
     }
 
+    /// As [`Self::may`], for only the objects of these names. The verbs may not read.
+    pub fn may_on(mut self, names: &[&str], verbs: &[&str], group: &str, resource: &str) -> Self {
+        self.grants.push(json!({ "group": group, "resource": resource, "verbs": verbs, "resourceNames": names }));
+        self
+    }
+
     /// Has the host run a controller.
     pub fn run(mut self, controller: Controller) -> Self {
         self.controllers.push(controller);

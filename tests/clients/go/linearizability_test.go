@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -101,6 +102,8 @@ func (r *recorder) attempt(t *testing.T, replica *node, asked operation) (value 
 type watcher struct {
 	sync.Mutex
 	events []flunderState
+	// When each value was heard of.
+	heard map[string]time.Time
 }
 
 // follow resumes on the next replica whenever its watch ends. A replica that has just started has no history, and says so.
@@ -119,6 +122,7 @@ func (w *watcher) follow(ctx context.Context, replicas []*node, turn int, versio
 			if json.Unmarshal(lines.Bytes(), &event) == nil && event.Type != "ERROR" {
 				w.Lock()
 				w.events, version = append(w.events, event.Object), event.Object.Metadata.ResourceVersion
+				w.heard[event.Object.Spec.Reference] = time.Now()
 				w.Unlock()
 			}
 		}
@@ -126,8 +130,8 @@ func (w *watcher) follow(ctx context.Context, replicas []*node, turn int, versio
 	}
 }
 
-// check waits for the last write, and returns every value that was written.
-func (w *watcher) check(t *testing.T, last string) map[string]bool {
+// check waits for the last write, and returns every value that was written, with when it was heard of.
+func (w *watcher) check(t *testing.T, last string) map[string]time.Time {
 	eventually(t, "a watcher to catch up", func() bool {
 		w.Lock()
 		defer w.Unlock()
@@ -135,16 +139,16 @@ func (w *watcher) check(t *testing.T, last string) map[string]bool {
 	})
 	w.Lock()
 	defer w.Unlock()
-	written, changes, revision := map[string]bool{}, map[string]int{}, 0
+	changes, revision := map[string]int{}, 0
 	for _, event := range w.events {
 		next := must(strconv.Atoi(event.Metadata.ResourceVersion))
 		changes[event.Metadata.Name]++
 		if next <= revision || event.Metadata.Generation != changes[event.Metadata.Name]+1 {
 			t.Fatalf("after revision %d, a gap, a repeat or a step back: %+v", revision, event)
 		}
-		written[event.Spec.Reference], revision = true, next
+		revision = next
 	}
-	return written
+	return maps.Clone(w.heard)
 }
 
 // inflict kills, pauses or cuts off each kind of node in turn, just as the containers are being deleted. A fault lasts
@@ -284,7 +288,7 @@ func TestHistoryIsLinearizableAndWatchesAreWholeWhileReplicasAndMembersFail(t *t
 	c.start(3, "")
 	first := "https://" + c.replicas[0].address + flunders
 	revision := c.createRegisters()
-	watchers := []*watcher{{}, {}}
+	watchers := []*watcher{{heard: map[string]time.Time{}}, {heard: map[string]time.Time{}}}
 	for index, each := range watchers {
 		go each.follow(t.Context(), c.replicas, index, revision)
 	}
@@ -300,7 +304,14 @@ func TestHistoryIsLinearizableAndWatchesAreWholeWhileReplicasAndMembersFail(t *t
 	eventually(t, "a last write", func() bool { return r.attempt(t, c.replicas[1], operation{key: "a", written: "last"}) == "last" })
 	watchers[1].check(t, "last")
 	written := watchers[0].check(t, "last")
-	history := append(r.history, slices.DeleteFunc(r.unknown, func(done porcupine.Operation) bool { return !written[done.Input.(operation).written] })...)
+	history := r.history
+	for _, done := range r.unknown {
+		// It had happened by the time a watcher heard of it. Left open for ever, each would double the checker's work.
+		if heard, happened := written[done.Input.(operation).written]; happened {
+			done.Return = int64(heard.Sub(r.began))
+			history = append(history, done)
+		}
+	}
 	t.Logf("%d operations, %d of them unconfirmed writes", len(history), len(history)-len(r.history))
 	if result := porcupine.CheckOperationsTimeout(register, history, 5*time.Minute); result != porcupine.Ok {
 		t.Fatalf("the history is not linearizable: %s", result)

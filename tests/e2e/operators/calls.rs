@@ -113,6 +113,10 @@ fn an_operator_can_keep_it_to_namespaces_and_grants_only_what_they_hold() {
         "may update configmaps in the namespace default",
     );
 
+    let further = asking("[{resource: configmaps, verbs: [update]}, {resource: secrets}, {resource: namespaces}]");
+    let said = install(&server, &further, &keeps_child(), "--grant --dry-run").unwrap();
+    ["reads secrets in the namespace default", "reads namespaces\n"].iter().for_each(|part| says(&said, part));
+
     server.kubectl("create clusterrole installer --verb * --resource plugins").unwrap();
     server.kubectl("create clusterrole reader --verb get,list --resource configmaps").unwrap();
     for role in ["installer", "reader"] {
@@ -126,6 +130,11 @@ fn an_operator_can_keep_it_to_namespaces_and_grants_only_what_they_hold() {
     server.merge(PLUGIN, grants).is(200);
     comes_to(&server, "/api/v1/namespaces/kube-public/configmaps/outside", "data.a", "x");
 
+    install(&server, &wider, &keeps_child(), "--grant --grant-namespace default").unwrap();
+    says(
+        install(&server, &wider, &keeps_child(), "--grant --grant-namespace *").unwrap(),
+        "update configmaps, anywhere",
+    );
     server.merge(PLUGIN, "{spec: {grants: null}}").is(200);
     server.delete(&format!("{MAPS}/inside")).is(200);
     event_says(&server, "inside", "no grant covers configmaps");
@@ -174,4 +183,27 @@ fn http_reaches_only_listed_hosts_and_follows_no_redirect() {
 
     server.merge(PLUGIN, "{spec: {allowedHosts: null}}").is(200);
     event_says(&server, "listed", "is not in spec.allowedHosts");
+}
+
+#[test]
+fn a_narrow_grant_neither_narrows_a_controller_nor_leaves_a_read_unwatched() {
+    let server = Server::start("");
+    let manifest = yaml(
+        "{name: probe, controllers: [{name: secrets, for: {resource: secrets}, owns: [{resource: configmaps}], writesStatus: false}],
+          grants: [{resource: secrets, namespaces: [kube-system]}, {resource: namespaces/status, verbs: [get]}]}",
+    );
+    let child = "{apiVersion: v1, kind: ConfigMap, metadata: {name: $NAME}, data: {a: $SEEN}}";
+    let script =
+        format!("{{reconcile: {{calls: [[GET, /api/v1/namespaces/later/status]], outcome: {{children: [{child}]}}}}}}");
+    server.post(SECRETS, "{metadata: {name: s}}").is(201);
+    // A plugin that is not installed yet can read too.
+    says(
+        install(&server, &manifest, &script.replace("{name: $NAME}", "{name: got-$SEEN}"), "--grant --dry-run")
+            .unwrap(),
+        "default/got-404",
+    );
+    install(&server, &manifest, &script, "--grant").unwrap();
+    comes_to(&server, &format!("{MAPS}/s"), "data.a", "404");
+    server.kubectl("create namespace later").unwrap();
+    comes_to(&server, &format!("{MAPS}/s"), "data.a", "200");
 }

@@ -134,8 +134,12 @@ fn removal_leaves_the_children_and_no_object_stuck_on_the_finalizer() {
     let [kept, deleted] = make_secrets();
     server.delete(&deleted).is(200);
 
-    // An upgrade that drops a controller lets its objects go too.
-    install(&server, &super::manifest("{finalizes: true}"), script, "").unwrap();
+    // An upgrade that drops a controller lets its objects go too, but not while it is only being tried.
+    let upgrade = |flags| install(&server, &super::manifest("{finalizes: true}"), script, flags).unwrap();
+    says(upgrade("--monitor"), "probe.plugins.wasm-apiserver.io/secrets is taken off secrets, with no finalize");
+    state_comes_to(&server, "Monitoring");
+    server.get(&deleted).is(200);
+    upgrade("--monitor=false");
     server.gone(&deleted);
     comes_to(&server, &kept, "metadata.finalizers", Value::Null);
 

@@ -211,3 +211,44 @@ fn a_controller_waits_for_its_resource_and_then_writes_a_crds_status() {
     server.delete(&format!("{sites}/s")).is(200);
     server.gone(&format!("{MAPS}/s"));
 }
+
+#[test]
+fn a_cluster_scoped_owner_fills_its_own_namespace_and_nobody_elses() {
+    let server = Server::start("");
+    let mut manifest =
+        manifest("{owns: [{resource: namespaces}, {group: rbac.authorization.k8s.io, resource: rolebindings}]}");
+    manifest["resources"][0].set("scope", "Cluster");
+    manifest.set(
+        "grants",
+        yaml("[{group: rbac.authorization.k8s.io, resource: clusterroles, verbs: [bind], resourceNames: [edit]}]"),
+    );
+    let binding = "{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: b, namespace: $NAME},
+        roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: $SPEC}}";
+    let script = format!(
+        "{{reconcile: {{outcome: {{children: [{binding}, {{apiVersion: v1, kind: Namespace, metadata: {{name: $NAME}}}}]}}}}}}"
+    );
+    says(
+        install(&server, &manifest, &script, "--grant --monitor").unwrap(),
+        "may bind clusterroles.rbac.authorization.k8s.io named edit",
+    );
+    let tenant = |name: &str, role: &str| {
+        let thing = format!(
+            "{{apiVersion: probe.example.com/v1, kind: Thing, metadata: {{name: {name}}}, spec: {{a: {role}}}}}"
+        );
+        server.post("/apis/probe.example.com/v1/things", &thing).is(201);
+        format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{name}/rolebindings/b")
+    };
+    let own = tenant("team", "edit");
+    eventually("the report", || {
+        server.plugin("list").unwrap().contains("would create rolebindings.rbac.authorization.k8s.io team/b")
+    });
+    assert!(!server.plugin("list").unwrap().contains("fail"));
+    install(&server, &manifest, &script, "--monitor=false").unwrap();
+    comes_to(&server, &own, "roleRef.name", "edit");
+    assert!(events(&server, "team").is_empty());
+
+    let refused = [tenant("kube-public", "edit"), tenant("greedy", "cluster-admin")];
+    event_says(&server, "kube-public", "was not made by this controller");
+    event_says(&server, "greedy", "not currently held");
+    assert_eq!(refused.map(|path| server.get(&path).code), [404, 404]);
+}

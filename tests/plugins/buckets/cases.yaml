@@ -28,7 +28,7 @@
   expect:
     status: {reply: failed}
     events: [{type: Warning, reason: Unregistered}]
-    reconcileError: the server answered 404
+    reconcileError: "answered with 404: POST"
 
 - name: a host that is not allowed is refused
   existing: [{<<: *bucket, spec: {url: "http://unlisted.invalid/"}}]
@@ -39,3 +39,8 @@
   existing: [{<<: *bucket, spec: {url: "http://MOCK-HOST/buckets", keyNamespace: kube-system}}]
   expect:
     reconcileError: no grant of the plugin covers that
+
+- name: so is a write to another name than the granted one
+  existing: [{<<: *bucket, metadata: {name: videos, namespace: default}}]
+  expect:
+    reconcileError: cannot update resource "roles"

@@ -52,13 +52,13 @@ v1 = plugin.serve(
     columns=[Column("State", "string", state), Column("Percent", "integer", ".spec.percent")],
     selectable=[".spec.requires"],
 )
-v1alpha1 = v1.version(
+v1alpha1 = v1.spoke(
     "v1alpha1",
     OldFlag,
     to_hub=lambda flag: cast(Flag, renamed(flag, "rollout", "percent")),
     from_hub=lambda flag: cast(OldFlag, renamed(flag, "percent", "rollout")),
 )
-policy = plugin.admit(Object, Rule("apps", "deployments"))
+policy = plugin.enforce(Object, Rule("apps", "deployments"))
 
 
 @v1.selectable("user")
@@ -82,14 +82,17 @@ def stamp(flag: Flag, old: Flag | None, request: Request) -> None:
 
 @v1.validate
 def check(flag: Flag, old: Flag | None, request: Request, errors: Errors) -> None:
-    if (required := flag["spec"].get("requires")) and not flags.get(required, request.namespace):
-        errors.invalid("spec.requires", required, "there is no such flag")
+    if required := flag["spec"].get("requires"):
+        request.guard(f"{request.namespace}/{required}")
+        if not flags.get(required, request.namespace):
+            errors.invalid("spec.requires", required, "there is no such flag")
     if old and flag["spec"]["percent"] - old["spec"]["percent"] > 50:
         request.warn("that is a large step")
 
 
 @v1.validate_delete
 def unneeded(flag: Flag, request: Request) -> None:
+    request.guard(f"{request.namespace}/{request.name}")
     for dependent in flags.find(request.namespace, fields={"spec.requires": request.name}):
         raise Denied(f"{dependent['metadata']['name']} requires it", 409)
 

@@ -14,7 +14,7 @@ use crate::schema::PRESERVE_UNKNOWN;
 pub fn changes(before: Option<&Manifest>, after: &Manifest) -> Vec<String> {
     let mut report = Report::default();
     report.facts(&before.map(powers).unwrap_or_default(), &powers(after), false, before.is_some());
-    let reads = |manifest: &Manifest| manifest.grants.iter().map(|grant| format!("reads {grant}")).collect();
+    let reads = |manifest: &Manifest| manifest.grants.iter().map(|grant| grant.in_words()).collect();
     report.facts(&before.map(reads).unwrap_or_default(), &reads(after), false, false);
     let (old, new) = (before.map(versions).unwrap_or_default(), versions(after));
     for name in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {

@@ -9,11 +9,12 @@ use crate::{FieldErrors, names};
 /// Whatever a plugin reads is watched for it, so these are granted together.
 pub const READ_VERBS: [&str; 3] = ["get", "list", "watch"];
 const MAX_VERBS: usize = 16;
+const MAX_NAMES: usize = 100;
 const MAX_NAMESPACES: usize = 1_000;
 
 /// Permission to act on one resource, or on `resource/subresource`. `*` stands for every group, resource or verb.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Grant {
     pub group: String,
     pub resource: String,
@@ -23,20 +24,31 @@ pub struct Grant {
     /// With none, it holds in every namespace, and for cluster-scoped objects.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub namespaces: Vec<String>,
+    /// With none, it holds for every object. A grant that reads cannot have any.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub resource_names: Vec<String>,
 }
 
 /// `a, b and c`.
-fn enumerate(words: &[&str]) -> String {
+fn enumerate<T: std::borrow::Borrow<str>>(words: &[T]) -> String {
     match words {
-        [others @ .., last] if !others.is_empty() => format!("{} and {last}", others.join(", ")),
+        [others @ .., last] if !others.is_empty() => format!("{} and {}", others.join(", "), last.borrow()),
         _ => words.concat(),
     }
+}
+
+/// What two lists both allow, where an empty one allows all. None if that is nothing.
+fn common(left: &[String], right: &[String]) -> Option<Vec<String>> {
+    if left.is_empty() || right.is_empty() {
+        return Some([left, right].concat());
+    }
+    Some(right.iter().filter(|own| left.contains(own)).cloned().collect::<Vec<_>>()).filter(|both| !both.is_empty())
 }
 
 impl Grant {
     pub fn new(group: &str, resource: &str, verbs: &[&str]) -> Self {
         let verbs = verbs.iter().map(|verb| (*verb).into()).collect();
-        Self { group: group.into(), resource: resource.into(), verbs, namespaces: Vec::new() }
+        Self { group: group.into(), resource: resource.into(), verbs, ..Self::default() }
     }
 
     /// A `*` that only reads leaves out subresources, since a get of `nodes/proxy` does more than read.
@@ -74,13 +86,22 @@ impl Grant {
     pub fn allows(&self, action: &Action) -> bool {
         self.has_verb(action.verb.as_str())
             && self.reaches(&action.namespace)
+            && (self.resource_names.is_empty() || self.resource_names.contains(&action.name))
             && self.covers(&action.group, &action.full_resource())
+    }
+
+    fn has_names_of(&self, other: &Self) -> bool {
+        common(&self.resource_names, &other.resource_names).is_some_and(|both| both.len() == other.resource_names.len())
     }
 
     /// Whether `given` answers this request. An operator may answer one for every namespace with only some.
     pub fn is_met_by(&self, given: &[Self]) -> bool {
         self.all_verbs().all(|verb| {
-            let fitting = || given.iter().filter(|own| own.has_verb(verb) && own.covers(&self.group, &self.resource));
+            let fitting = || {
+                given.iter().filter(|own| {
+                    own.has_verb(verb) && own.covers(&self.group, &self.resource) && own.has_names_of(self)
+                })
+            };
             fitting().next().is_some()
                 && self.namespaces.iter().all(|namespace| fitting().any(|own| own.reaches(namespace)))
         })
@@ -96,15 +117,13 @@ impl Grant {
                 verbs.push(verb.into());
             }
         }
-        let (narrow, wide) = if self.namespaces.is_empty() { (other, self) } else { (self, other) };
-        let namespaces: Vec<String> = narrow.namespaces.iter().filter(|own| wide.reaches(own)).cloned().collect();
-        let is_shared = !verbs.is_empty()
-            && namespaces.is_empty() == narrow.namespaces.is_empty()
-            && [self, other].iter().all(|grant| grant.covers(group, resource));
+        let namespaces = common(&self.namespaces, &other.namespaces)?;
+        let resource_names = common(&self.resource_names, &other.resource_names)?;
+        let is_shared = !verbs.is_empty() && [self, other].iter().all(|grant| grant.covers(group, resource));
         if self.verbs.is_empty() || other.verbs.is_empty() {
             verbs.clear();
         }
-        is_shared.then(|| Self { group: group.clone(), resource: resource.clone(), verbs, namespaces })
+        is_shared.then(|| Self { group: group.clone(), resource: resource.clone(), verbs, namespaces, resource_names })
     }
 
     /// The same as an RBAC rule, which cannot say where it holds.
@@ -113,6 +132,7 @@ impl Grant {
             verbs: self.all_verbs().map(String::from).collect(),
             api_groups: vec![self.group.clone()],
             resources: vec![self.resource.clone()],
+            resource_names: self.resource_names.clone(),
             ..Rule::default()
         }
     }
@@ -121,17 +141,39 @@ impl Grant {
     pub fn describe(&self) -> String {
         let verbs: Vec<&str> = self.reads().then_some("read").into_iter().chain(self.write_verbs()).collect();
         let what = if verbs.contains(&"*") { "do anything to".into() } else { enumerate(&verbs) };
-        let namespaces: Vec<&str> = self.namespaces.iter().map(String::as_str).collect();
-        match namespaces.as_slice() {
-            [] => format!("{what} {self}"),
-            [only] => format!("{what} {self} in the namespace {only}"),
-            several => format!("{what} {self} in the namespaces {}", enumerate(several)),
+        let named = if self.resource_names.is_empty() {
+            String::new()
+        } else {
+            format!(" named {}", enumerate(&self.resource_names))
+        };
+        let within = match self.namespaces.as_slice() {
+            [] => String::new(),
+            [only] => format!(" in the namespace {only}"),
+            several => format!(" in the namespaces {}", enumerate(several)),
+        };
+        format!("{what} {self}{named}{within}")
+    }
+
+    /// The same, in words that follow a plugin's name.
+    pub fn in_words(&self) -> String {
+        match self.describe().strip_prefix("read ").filter(|_| self.only_reads()) {
+            Some(what) => format!("reads {what}"),
+            None => format!("may {}", self.describe()),
         }
     }
 
     pub fn validate(&self, path: &str, errors: &mut FieldErrors) {
-        for (key, items, most) in [("verbs", &self.verbs, MAX_VERBS), ("namespaces", &self.namespaces, MAX_NAMESPACES)]
-        {
+        if self.reads() && !self.resource_names.is_empty() {
+            errors.forbidden(
+                format!("{path}.resourceNames"),
+                "a grant that reads is for every object, since reads are watched",
+            );
+        }
+        for (key, items, most) in [
+            ("verbs", &self.verbs, MAX_VERBS),
+            ("namespaces", &self.namespaces, MAX_NAMESPACES),
+            ("resourceNames", &self.resource_names, MAX_NAMES),
+        ] {
             if items.len() > most {
                 return errors.too_many(format!("{path}.{key}"), items.len(), most);
             }
@@ -169,10 +211,19 @@ mod tests {
                 grants.extend([&[][..], &["a"], &["a", "b"], &["c"]].map(|within| grant(resource, verbs, within)));
             }
         }
+        for names in [&["x"][..], &["x", "y"], &["z"]] {
+            grants.push(Grant {
+                resource_names: names.iter().map(|own| (*own).into()).collect(),
+                ..grant("pods", &["patch"], &[])
+            });
+        }
         let mut actions = Vec::new();
         for resource in ["pods", "pods/log", "secrets"] {
             for verb in ["get", "watch", "patch", "delete", "bind"] {
-                actions.extend(["", "a", "b"].map(|namespace| Action::on(verb.into(), "", resource, namespace, "")));
+                actions.extend(
+                    [("", "x"), ("a", "y"), ("b", "")]
+                        .map(|(namespace, name)| Action::on(verb.into(), "", resource, namespace, name)),
+                );
             }
         }
         for (left, right) in grants.iter().flat_map(|left| grants.iter().map(move |right| (left, right))) {
@@ -187,6 +238,8 @@ mod tests {
     #[test]
     fn a_request_is_met_verb_by_verb_and_may_be_narrowed_only_if_it_names_no_namespace() {
         let given = [grant("pods", &[], &["a"]), grant("pods", &["patch"], &["a", "b"])];
+        let named = Grant { resource_names: vec!["x".into()], ..grant("pods", &["patch"], &[]) };
+        assert!(named.is_met_by(&given) && !grant("pods", &["patch"], &[]).is_met_by(&[named]));
         for (asked, expected) in [
             (grant("pods", &["get", "patch"], &[]), true),
             (grant("pods", &["get", "patch"], &["a"]), true),

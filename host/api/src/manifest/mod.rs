@@ -143,11 +143,12 @@ impl Manifest {
         Ok(manifest)
     }
 
-    /// A listed grant that meets a need stands for it, so an author can keep a controller to some namespaces.
+    /// A grant for some namespaces meets no need of a controller, which is for all of them.
     fn add_controllers_grants(&mut self) {
         for needed in self.controllers.iter().flat_map(ControllerDefinition::grants).collect::<Vec<_>>() {
             let plural = needed.resource.split('/').next().unwrap_or_default();
-            if !self.serves(&needed.group, plural) && !needed.is_met_by(&self.grants) {
+            let everywhere: Vec<Grant> = self.grants.iter().filter(|own| own.namespaces.is_empty()).cloned().collect();
+            if !self.serves(&needed.group, plural) && !needed.is_met_by(&everywhere) {
                 self.grants.push(needed);
             }
         }

@@ -61,7 +61,9 @@ fn subject(user: &str) -> Value {
 fn merged(rules: impl IntoIterator<Item = Rule>) -> Vec<Rule> {
     let mut all: Vec<Rule> = Vec::new();
     for rule in rules {
-        match all.iter_mut().find(|own| own.verbs == rule.verbs && own.api_groups == rule.api_groups) {
+        match all.iter_mut().find(|own| {
+            own.verbs == rule.verbs && own.api_groups == rule.api_groups && own.resource_names == rule.resource_names
+        }) {
             Some(own) if own.resources.contains(&rule.resources[0]) => {}
             Some(own) => own.resources.extend(rule.resources),
             None => all.push(rule),

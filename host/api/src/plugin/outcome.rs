@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -72,6 +73,13 @@ fn check_child(child: &mut Value) -> Result<(), String> {
         let text = child.meta(key).text();
         if let Some(problem) = check(text).first().filter(|_| !text.is_empty()) {
             return Err(format!("has the {key} {text:?}: {problem}"));
+        }
+    }
+    if child["apiVersion"] == "v1" && child["kind"] == "Secret" {
+        // The server stores `stringData` as `data`, where an apply could never again remove a key or see it unchanged.
+        for (key, text) in child.unset("stringData").entries() {
+            let text = text.as_str().ok_or_else(|| format!("has a stringData.{key} that is not a string"))?;
+            child.at("data").set(key, BASE64_STANDARD.encode(text));
         }
     }
     let is_set = |value: &Value| *value != "" && *value != json!([]) && *value != json!({});
@@ -214,6 +222,14 @@ mod tests {
         let text = json!({ "children": [{ "apiVersion": "v1", "kind": "A", "metadata": metadata, "a": null }] });
         let expected = json!({ "apiVersion": "v1", "kind": "A", "metadata": { "name": "c" } });
         assert_eq!(Outcome::parse(&text.to_string()).unwrap().children, Some(vec![expected]));
+    }
+
+    #[test]
+    fn a_secrets_text_is_applied_as_its_data() {
+        let mut secret =
+            json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": "s" }, "stringData": { "a": "bob" } });
+        check_child(&mut secret).unwrap();
+        assert_eq!((&secret["data"], &secret["stringData"]), (&json!({ "a": "Ym9i" }), &Value::Null));
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Runs controllers for a test case: on demand, and until they have settled.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use api::manifest::{ControllerDefinition, Manifest};
 use api::{Json, Result, Status};
@@ -95,8 +95,9 @@ impl TestServer {
     /// Reconciles every object, again and again, until that writes nothing.
     pub async fn settle(&mut self, controllers: &Controllers) -> Result<Verdicts> {
         let cache = self.resources.storage.cache.clone();
+        let mut before = 0;
         for _ in 0..ROUNDS {
-            let before = cache.revision();
+            before = cache.revision();
             let mut verdicts = Verdicts::new();
             for plugin in &controllers.0 {
                 verdicts.append(&mut plugin.round().await);
@@ -108,7 +109,32 @@ impl TestServer {
                 return Ok(verdicts);
             }
         }
-        Err(Status::new(508, format!("the controllers do not settle: they still write after {ROUNDS} rounds")))
+        let last = self.writes_since(before).join("\n");
+        Err(Status::new(
+            508,
+            format!("the controllers do not settle. After {ROUNDS} rounds, they still change:\n{last}"),
+        ))
+    }
+
+    fn writes_since(&self, revision: store::Revision) -> Vec<String> {
+        let mut lines = Vec::new();
+        for collection in self.resources.storage.cache.collections().iter().filter(|own| &*own.name != "core/events") {
+            for event in collection.events_since(revision).unwrap_or_default() {
+                let [old, new] =
+                    [&event.old, &event.new].map(|own| own.as_ref().map(|own| own.value()).unwrap_or_default());
+                let mut fields = api::object::differences(&old, &new);
+                fields.retain(|path| !["metadata.managedFields", "metadata.resourceVersion"].contains(&path.as_str()));
+                lines.push(format!("{} {}: {}", collection.name, event.key, fields.join(", ")));
+            }
+        }
+        lines
+    }
+
+    /// The resources that controllers are for, or own, and that neither the server nor any case has had.
+    pub fn unserved(&self) -> BTreeSet<String> {
+        let catalog = self.resources.pipeline.catalog();
+        let named = self.definitions().into_iter().flat_map(|(_, own)| own.owns.into_iter().chain([own.subject]));
+        named.filter(|own| catalog.resource(&own.group, &own.resource).is_none()).map(|own| own.to_string()).collect()
     }
 
     /// Stores an object as a child that the owner's controller made earlier.

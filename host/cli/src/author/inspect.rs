@@ -58,11 +58,8 @@ pub async fn run(file: &Path, as_crds: bool) -> Result<()> {
     manifest.admission.iter().for_each(|rule| line("Admission:", rule.to_string()));
     manifest.controllers.iter().for_each(|controller| line("Controls:", format!("{} {controller}", controller.name)));
     for grant in &manifest.grants {
-        let described = grant.describe();
-        match described.strip_prefix("read ").filter(|_| grant.only_reads()) {
-            Some(what) => line("Reads:", what.into()),
-            None => line("May:", described),
-        }
+        let words = grant.in_words();
+        line(if grant.only_reads() { "Reads:" } else { "May:" }, words.split_once(' ').unwrap_or_default().1.into());
     }
     manifest.config_schema["properties"].entries().iter().for_each(|(key, schema)| {
         line("Config:", format!("{key} ({}) {}", schema["type"].text(), schema["description"].text()))

@@ -115,6 +115,9 @@ impl Test {
             let samples: Vec<Value> = cases.iter().flat_map(Case::objects).cloned().collect();
             passes.extend(server.check_properties(&name, &samples).await?.into_iter().map(report_findings));
         }
+        for resource in server.unserved().iter().filter(|_| self.only.is_none()) {
+            say(format!("warning: a controller needs {resource}, which no case has: is that its plural name?"));
+        }
         server.running.stop().await;
         match passes.iter().filter(|passed| !**passed).count() {
             _ if passes.is_empty() => {

@@ -1,5 +1,7 @@
 //! What `--grant` writes, and how `install` says what a plugin may do.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use api::Json;
 use api::encoding::media::AGGREGATED_DISCOVERY;
@@ -9,17 +11,19 @@ use client::Client;
 
 use crate::terminal::say;
 
-/// The grants with those that are missing. A resource that is kept to some namespaces stays so.
-pub fn extended(given: &[Grant], missing: &[Grant]) -> Vec<Grant> {
-    let narrowed = |asked: &Grant| {
-        let plural = asked.resource.split('/').next().unwrap_or_default();
-        let earlier: Vec<&Grant> = given.iter().filter(|own| own.covers(&asked.group, plural)).collect();
-        if !asked.namespaces.is_empty() || earlier.iter().any(|own| own.namespaces.is_empty()) {
-            return asked.clone();
-        }
-        Grant { namespaces: earlier.first().map(|own| own.namespaces.clone()).unwrap_or_default(), ..asked.clone() }
-    };
-    given.iter().cloned().chain(missing.iter().map(narrowed)).collect()
+/// The namespaces of the grants that the operator has narrowed, as opposed to those that the plugin asks for narrowly.
+fn confinement(asked: &[Grant], given: &[Grant]) -> Vec<String> {
+    let narrowed = given.iter().filter(|own| !asked.contains(own));
+    narrowed.flat_map(|own| own.namespaces.iter().cloned()).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+/// The grants with those that are missing. A plugin that is kept to some namespaces stays so.
+pub async fn extended(client: &Client, manifest: &Manifest, given: &[Grant], missing: &[Grant]) -> Result<Vec<Grant>> {
+    let namespaces = confinement(&manifest.grants, given);
+    // Narrow grants beside wide ones were an earlier version's own wish.
+    let is_confined = !namespaces.is_empty() && within(client, given, &namespaces).await? == given;
+    let added = if is_confined { within(client, missing, &namespaces).await? } else { missing.into() };
+    Ok([given, &added].concat())
 }
 
 /// What the plugin asks for, kept to these namespaces where its resource has any, and it names none itself.
@@ -49,13 +53,10 @@ fn in_words(grant: &Grant) -> String {
         _ if grant.covers(api::rbac::GROUP, "clusterrolebindings") && !grant.only_reads() => {
             ", and so change who may do what"
         }
-        (_, true) if !grant.only_reads() => ", anywhere in the cluster",
+        (_, true) if !grant.only_reads() && grant.resource_names.is_empty() => ", anywhere in the cluster",
         _ => "",
     };
-    match grant.describe().strip_prefix("read ").filter(|_| grant.only_reads()) {
-        Some(what) => format!("reads {what}{caveat}"),
-        None => format!("may {}{caveat}", grant.describe()),
-    }
+    grant.in_words() + caveat
 }
 
 pub fn show(name: &str, manifest: &Manifest, spec: &PluginSpec) {

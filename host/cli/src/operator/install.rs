@@ -40,7 +40,7 @@ pub struct Caution {
     /// Let the plugin do what it asks to, by copying that to spec.grants. In a cluster, this makes its roles too
     #[arg(long)]
     grant: bool,
-    /// Grant it only in this namespace, in place of all earlier grants. Give it once for each
+    /// Grant it only in this namespace, in place of all earlier grants. Give it once for each, or '*' for all
     #[arg(long, requires = "grant", value_name = "NAMESPACE")]
     grant_namespace: Vec<String>,
     /// Go ahead even if stored objects fail the check
@@ -137,7 +137,8 @@ async fn review_with_grants(client: &Client, name: &str, spec: &mut Value, cauti
     }
     let given = read::<PluginSpec>(spec)?.grants;
     let wanted = match caution.grant_namespace.as_slice() {
-        [] => grants::extended(&given, &report.missing_grants),
+        [] => grants::extended(client, &manifest_of(&report)?, &given, &report.missing_grants).await?,
+        [all] if all == "*" => manifest_of(&report)?.grants,
         only => grants::within(client, &manifest_of(&report)?.grants, only).await?,
     };
     if wanted == given {
@@ -200,7 +201,9 @@ async fn deploy(client: &Client, name: &str, before: &Value, mut spec: Value, ca
         }
     }
     if caution.dry_run {
-        say(format!("{name} passes the check. Nothing was changed, since this was a dry run."));
+        let failing: usize = report.controllers.iter().map(|controller| controller.failing).sum();
+        let caveat = if failing > 0 { ", but its controllers fail as listed above" } else { "" };
+        say(format!("{name} passes the check{caveat}. Nothing was changed, since this was a dry run."));
         return Ok(());
     }
     let plugin = terminal::during("Activating", commit(client, name, before, spec)).await?;

@@ -190,7 +190,11 @@ async fn remove(client: &Client, name: &str, purge: bool) -> Result<()> {
         let removed = account::remove(client, name, namespace).await;
         removed.with_context(|| format!("{name} has been removed, but not its account and roles"))?;
     }
-    say(match (purge, read::<Plugin>(&plugin)?.status.resources.is_empty()) {
+    let status = read::<Plugin>(&plugin)?.status;
+    if !status.finalizers.is_empty() {
+        say("Its finalizers were taken off their objects with no finalize, so what they would have cleaned up stays.");
+    }
+    say(match (purge, status.resources.is_empty()) {
         (_, true) => format!("Removed {name}."),
         (true, _) => format!("Removed {name} and its objects."),
         (false, _) => format!("Removed {name}. Its objects are kept, and come back if it is installed again."),

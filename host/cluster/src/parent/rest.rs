@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use api::encoding::media;
 use api::limits::CALL_REPLY_BYTES;
 use api::request::User;
 use api::{Json, Result, Status};
@@ -30,14 +29,14 @@ impl RestServer for MirroredResources {
         let before: Vec<Revision> = copies.iter().map(|copy| revision_in(copy, &key(copy, &action.name))).collect();
 
         let head = client::Request::builder().method(&*request.method).uri(request.path);
-        let head = head.header("content-type", request.content_type).header("accept", media::JSON);
+        let head = head.header("content-type", request.content_type).header("accept", request.accept);
         let request = head.header("user-agent", agent).body(request.body).map_err(Status::bad_request)?;
         let late = |_| Status::new(504, format!("the parent cluster did not answer within {TIMEOUT:?}"));
         let reply =
             tokio::time::timeout(TIMEOUT, self.client.exchange(request, CALL_REPLY_BYTES)).await.map_err(late)??;
-        let content_type = reply.headers().get("content-type").and_then(|value| value.to_str().ok());
-        let content_type = content_type.unwrap_or_default().into();
-        let reply = RestReply { code: reply.status().as_u16(), content_type, body: reply.into_body() }.successful()?;
+        let (head, body) = reply.into_parts();
+        let headers = head.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
+        let reply = RestReply::new(head.status.as_u16(), headers, body).successful()?;
 
         let object = if copies.is_empty() { Default::default() } else { reply.parse().unwrap_or_default() };
         let written: Option<Revision> = object.meta("resourceVersion").text().parse().ok();

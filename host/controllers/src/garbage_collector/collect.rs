@@ -40,6 +40,7 @@ impl From<Status> for Obstacle {
 /// An item as it is now.
 struct Found {
     target: Target,
+    /// Its lineage only.
     object: Value,
     fence: Arc<Fence>,
 }
@@ -69,10 +70,10 @@ fn find_owner(catalog: &Catalog, reference: &Value, namespace: &str) -> Option<O
     let key = object_key(if resource.definition.is_namespaced() { namespace } else { "" }, reference["name"].text());
     let stored = resource.collection.get(&key);
     let fence = || Fence::new(&resource.collection, &key, stored.as_ref().map_or(0, |stored| stored.revision));
-    Some(match stored.as_ref().map(|owner| owner.parse()) {
-        Some(Err(_)) => Owner::Unknown,
-        Some(Ok(owner)) if owner.uid() == reference["uid"] && waits_for_dependents(&owner) => Owner::Waiting(fence()),
-        Some(Ok(owner)) if owner.uid() == reference["uid"] => Owner::Present,
+    Some(match stored.as_ref().map(|owner| owner.lineage()) {
+        Some(None) => Owner::Unknown,
+        Some(Some(owner)) if owner.uid() == reference["uid"] && waits_for_dependents(&owner) => Owner::Waiting(fence()),
+        Some(Some(owner)) if owner.uid() == reference["uid"] => Owner::Present,
         _ => Owner::Gone(fence()),
     })
 }
@@ -103,7 +104,7 @@ impl Collector {
         let Some(stored) = collection.get(&item.key) else { return Ok(None) };
         let resource = context.catalog.owner_of(&item.collection).ok_or(Obstacle::NotServed)?;
         let target = Target::new(resource.storage_version(), stored.namespace(), stored.name());
-        Ok(Some(Found { target, object: stored.value(), fence: Fence::on(&collection, &stored) }))
+        Ok(Some(Found { target, object: stored.lineage().unwrap_or_default(), fence: Fence::on(&collection, &stored) }))
     }
 
     fn unserved_owner(&self, reference: &Value) -> Owner {

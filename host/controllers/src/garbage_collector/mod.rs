@@ -59,7 +59,7 @@ impl GarbageCollector {
         });
         let note = |Change { item, old, new }| {
             let [old, new]: [Value; 2] =
-                [old, new].map(|object| object.map(|object| object.value()).unwrap_or_default());
+                [old, new].map(|object| object.and_then(|object| object.lineage()).unwrap_or_default());
             collector.graph.lock().note(item, &old, &new, |owner, item| collector.queue.add(owner, item));
         };
         fairness::blocking(|| {

@@ -63,6 +63,8 @@ struct Entry {
     phase: Phase,
     backoffs: u32,
     queued_at: Instant,
+    /// From the gate that its last requeue named.
+    pass: Option<OwnedSemaphorePermit>,
 }
 
 struct State<K> {
@@ -100,6 +102,10 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> WorkQueue<K> {
 
     /// As [`Self::add`], for a change that the key's last reconcile may have made itself.
     pub(crate) fn add_change(&self, flow: &str, key: K, revision: Revision) {
+        self.enqueue(flow, key, revision, None);
+    }
+
+    fn enqueue(&self, flow: &str, key: K, revision: Revision, pass: Option<OwnedSemaphorePermit>) {
         let State { entries, ready } = &mut *self.state.lock();
         let backoffs = match entries.get_mut(&key) {
             Some(Entry { phase: Phase::Queued, .. }) => return,
@@ -109,7 +115,7 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> WorkQueue<K> {
         };
         let flow: Arc<str> = flow.into();
         ready.push(flow.clone(), key.clone());
-        entries.insert(key, Entry { flow, phase: Phase::Queued, backoffs, queued_at: Instant::now() });
+        entries.insert(key, Entry { flow, phase: Phase::Queued, backoffs, queued_at: Instant::now(), pass });
         self.announce();
     }
 
@@ -195,7 +201,9 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> WorkQueue<K> {
         tokio::select! {
             biased;
             _ = cancelled => {}
-            () = requeue.due(backoffs, LONGEST_REST.min(began.elapsed() * REST_FACTOR)) => self.add(&flow, key),
+            pass = requeue.due(backoffs, LONGEST_REST.min(began.elapsed() * REST_FACTOR)) => {
+                self.enqueue(&flow, key, Revision::MAX, pass)
+            }
         }
     }
 
@@ -203,6 +211,7 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> WorkQueue<K> {
     fn finish(&self, key: &K, requeue: &Requeue, cancel: oneshot::Sender<()>) -> Option<(Arc<str>, u32)> {
         let State { entries, ready } = &mut *self.state.lock();
         let entry = entries.get_mut(key)?;
+        entry.pass = None;
         let earlier_backoffs = entry.backoffs;
         entry.backoffs = if requeue.backs_off() { earlier_backoffs.saturating_add(1) } else { 0 };
         if matches!(entry.phase, Phase::Running { changed_at } if changed_at > requeue.seen) {

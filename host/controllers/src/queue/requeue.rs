@@ -1,7 +1,9 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
@@ -13,6 +15,7 @@ pub struct Requeue {
     after: Option<Duration>,
     first_backoff: Option<Duration>,
     triggers: Vec<BoxFuture<'static, ()>>,
+    gate: Option<Arc<Semaphore>>,
     /// The changes up to this revision are the reconcile's own, or were known to it.
     pub(super) seen: store::Revision,
 }
@@ -50,6 +53,11 @@ impl Requeue {
         self
     }
 
+    /// Once it is time, the key also waits for a permit, which its reconcile holds. Adding the key needs none.
+    pub fn through(self, gate: Arc<Semaphore>) -> Self {
+        Self { gate: Some(gate), ..self }
+    }
+
     /// Keeps a reconcile's report of its own failure from cutting its backoff short.
     pub(crate) fn having_written(self, revision: store::Revision) -> Self {
         Self { seen: if self.backs_off() { revision } else { 0 }, ..self }
@@ -64,7 +72,7 @@ impl Requeue {
     }
 
     /// Resolves when it is time. `backoffs` counts those before this one. No trigger is heeded during `rest`.
-    pub(super) async fn due(self, backoffs: u32, rest: Duration) {
+    pub(super) async fn due(self, backoffs: u32, rest: Duration) -> Option<OwnedSemaphorePermit> {
         let backoff = self.first_backoff.map(|first| first.saturating_mul(1 << backoffs.min(20)).min(LONGEST_BACKOFF));
         let delay = self.after.into_iter().chain(backoff).min().unwrap_or(Duration::MAX);
         let triggered = async {
@@ -76,5 +84,6 @@ impl Requeue {
         };
         // Either way, it is time.
         let _ = tokio::time::timeout(delay, triggered).await;
+        self.gate?.acquire_owned().await.ok()
     }
 }

@@ -93,9 +93,13 @@ fn validate(write: &Attributes<'_>, plugin: &Value, errors: &mut FieldErrors) ->
 /// Each single thing that a grant allows. Whoever may list may be taken to watch.
 fn actions(grant: &Grant) -> impl Iterator<Item = Action> {
     let verbs = ["get", "list"].into_iter().filter(|_| grant.reads()).chain(grant.write_verbs());
-    verbs.flat_map(|verb| {
+    verbs.flat_map(move |verb| {
         let namespaces = grant.namespaces.iter().map(String::as_str).chain(grant.namespaces.is_empty().then_some(""));
-        namespaces.map(|namespace| Action::on(verb.into(), &grant.group, &grant.resource, namespace, ""))
+        namespaces.flat_map(move |namespace| {
+            let names =
+                grant.resource_names.iter().map(String::as_str).chain(grant.resource_names.is_empty().then_some(""));
+            names.map(move |name| Action::on(verb.into(), &grant.group, &grant.resource, namespace, name))
+        })
     })
 }
 
@@ -107,7 +111,7 @@ async fn require_holding(authorizer: &Arc<dyn Authorizer>, user: &User, spec: &P
         .pull_secret
         .iter()
         .map(|secret| Action::on(Verb::Get, "", "secrets", &secret.namespace, &secret.name));
-    for action in granted.chain(secret).collect::<Vec<_>>() {
+    for action in Box::new(granted.chain(secret)) as Box<dyn Iterator<Item = Action> + Send> {
         if !authorizer.allows(user, &action).await? {
             let what = if action.is_read() { "read" } else { "do" };
             return Err(action.refusal(user, &format!("a plugin cannot be given what you cannot {what} yourself")));

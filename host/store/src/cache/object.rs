@@ -50,6 +50,20 @@ struct Outline<'a> {
     metadata: &'a RawValue,
 }
 
+#[derive(Deserialize)]
+struct Lineage {
+    metadata: LineageMetadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct LineageMetadata {
+    uid: Value,
+    owner_references: Value,
+    finalizers: Value,
+    deletion_timestamp: Value,
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Metadata<'a> {
@@ -131,6 +145,22 @@ impl Object {
     /// The object, or null if it cannot be read.
     pub fn value(&self) -> Value {
         self.parse().unwrap_or_default()
+    }
+
+    /// The object with only the metadata that says who owns it and whether it is going, which is far cheaper to make.
+    pub fn lineage(&self) -> Option<Value> {
+        let Lineage { metadata } = serde_json::from_slice(&self.json).ok()?;
+        let LineageMetadata { uid, owner_references, finalizers, deletion_timestamp } = metadata;
+        let mut object = Value::Null;
+        for (key, value) in [
+            ("uid", uid),
+            ("ownerReferences", owner_references),
+            ("finalizers", finalizers),
+            ("deletionTimestamp", deletion_timestamp),
+        ] {
+            object.set_meta(key, value);
+        }
+        Some(object)
     }
 
     /// What was remembered in `slot`, unless something with another stamp worked it out.

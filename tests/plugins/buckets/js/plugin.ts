@@ -6,13 +6,15 @@ const plugin = new Plugin("buckets", "0.1.0");
 export default plugin;
 
 const keys = new Objects("rbac.authorization.k8s.io", "v1", "roles");
-plugin.may(["get", "create", "update", "patch", "delete"], keys.group, keys.plural, { namespaces: ["kube-public"] });
+plugin.may(["get", "create", "patch", "delete"], keys.group, keys.plural, { namespaces: ["kube-public"] });
+plugin.may(["update"], keys.group, keys.plural, { names: ["photos"] });
 plugin.may(["create"], "", "configmaps");
 
 export const controller: Controller<Bucket> = {
   reconcile({ spec }, { name, generation }) {
     const response = http.send("POST", spec.url, {
       headers: { authorization: "token" },
+      timeoutSeconds: 60,
       json: { name: `größe ${name}` },
     });
     try {

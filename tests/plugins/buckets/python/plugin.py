@@ -13,9 +13,8 @@ class Bucket(Object):
 
 
 plugin = Plugin("buckets", "0.1.0")
-plugin.may(
-    ["get", "create", "update", "patch", "delete"], "rbac.authorization.k8s.io", "roles", namespaces=["kube-public"]
-)
+plugin.may(["get", "create", "patch", "delete"], "rbac.authorization.k8s.io", "roles", namespaces=["kube-public"])
+plugin.may(["update"], "rbac.authorization.k8s.io", "roles", names=["photos"])
 plugin.may(["create"], "", "configmaps")
 controller = plugin.run(Objects[Bucket]("storage.example.com", "v1", "buckets"))
 keys = Objects[Object]("rbac.authorization.k8s.io", "v1", "roles")
@@ -24,7 +23,9 @@ keys = Objects[Object]("rbac.authorization.k8s.io", "v1", "roles")
 @controller.reconcile
 def reconcile(bucket: Bucket, context: Context) -> Outcome:
     sent = {"name": f"größe {context.name}"}
-    response = http.send("POST", bucket["spec"]["url"], headers={"authorization": "token"}, json=sent)
+    response = http.send(
+        "POST", bucket["spec"]["url"], headers={"authorization": "token"}, json=sent, timeout_seconds=60
+    )
     try:
         response.successful()
     except http.HttpError as error:

@@ -22,13 +22,23 @@ fn config_maps() -> objects::ResourceName {
     objects::ResourceName { group: String::new(), version: "v1".into(), plural: "configmaps".into() }
 }
 
-fn request(method: &str, url: &str) -> Result<http::HttpResponse, http::HttpError> {
+fn request(method: &str, url: &str, timeout_milliseconds: Option<u32>) -> Result<http::HttpResponse, http::HttpError> {
     let headers = vec![("Host".into(), "forged.example".into()), ("x-probe".into(), "yes".into())];
-    http::send(&http::HttpRequest { method: method.into(), url: url.into(), headers, body: Vec::new() })
+    http::send(&http::HttpRequest {
+        method: method.into(),
+        url: url.into(),
+        headers,
+        body: Vec::new(),
+        timeout_milliseconds,
+    })
 }
 
 pub fn calls_from_a_hook() -> String {
-    format!("{} {:?}", client::send("GET", "/api", "", &[]).code, request("GET", "http://unlisted.invalid/").err())
+    format!(
+        "{} {:?}",
+        client::send("GET", "/api", &[], &[]).code,
+        request("GET", "http://unlisted.invalid/", None).err()
+    )
 }
 
 /// Makes the part's reads and calls, and describes what each gave.
@@ -52,17 +62,20 @@ fn look(part: &Value, namespace: &str) -> Result<Vec<String>, String> {
     for call in items(&part["calls"]) {
         let body = call.get(2).map(Value::to_string).unwrap_or_default();
         let kind = if call[0] == "PATCH" { "application/merge-patch+json" } else { "application/json" };
-        seen.push(client::send(text(&call[0]), text(&call[1]), kind, body.as_bytes()).code.to_string());
+        let headers =
+            [("Content-Type", kind), ("Impersonate-User", "admin")].map(|(name, own)| (name.into(), own.into()));
+        seen.push(client::send(text(&call[0]), text(&call[1]), &headers, body.as_bytes()).code.to_string());
     }
     for sent in items(&part["requests"]) {
-        let response = request(text(&sent[0]), text(&sent[1])).map_err(|error| format!("{error:?}"))?;
+        let response = request(text(&sent[0]), text(&sent[1]), sent[2].as_u64().map(|own| own as u32))
+            .map_err(|error| format!("{error:?}"))?;
         seen.push(format!("{} {}", response.code, String::from_utf8_lossy(&response.body)));
     }
     for index in 0..part["manyGets"].as_u64().unwrap_or_default() {
         let _ = objects::get(&config_maps(), namespace, &index.to_string());
     }
     for _ in 0..part["manyCalls"].as_u64().unwrap_or_default() {
-        client::send("GET", "/nowhere", "", &[]);
+        client::send("GET", "/nowhere", &[], &[]);
     }
     Ok(seen)
 }

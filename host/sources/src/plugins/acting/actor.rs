@@ -3,16 +3,23 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use api::request::Action;
+use api::limits::MIB;
+use api::request::{Action, MASTERS, User};
 use api::{Result, Status};
 use model::{CatalogSource, RestReply, RestRequest};
-use tokio::sync::{OwnedMutexGuard, Semaphore};
+use tokio::sync::{OwnedMutexGuard, Semaphore, SemaphorePermit};
 use transport::AllowedHosts;
 
 use crate::plugins::serving::{Account, Hooks, LoadedPlugin, ReadLog, Reader};
 
 /// One plugin's calls to the API in progress.
 const CONCURRENT_CALLS: usize = 64;
+/// What the host spends on watching one plugin's reads exactly.
+const READ_BUDGET: usize = 32 * MIB;
+/// The outcomes that are being carried out: this many small ones, and this much text of the others.
+const SMALL_OUTCOMES: usize = 512;
+const SMALL_OUTCOME_BYTES: usize = 16 << 10;
+const LARGE_OUTCOMES_BYTES: usize = 8 * MIB;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
@@ -31,6 +38,9 @@ pub struct Actor {
     pub mode: Mode,
     pub(super) hosts: AllowedHosts,
     pub(super) http_timeout: Duration,
+    pub read_budget: Arc<Semaphore>,
+    small_outcomes: Semaphore,
+    large_outcomes: Semaphore,
     calls: Semaphore,
     /// The plugin's next actor waits for this, and so for the last of this one's work.
     _tenure: Option<OwnedMutexGuard<()>>,
@@ -59,6 +69,9 @@ impl Actor {
             mode,
             hosts: AllowedHosts::new(allowed_hosts),
             http_timeout: plugin.spec.limits.http_timeout(),
+            read_budget: Arc::new(Semaphore::new(READ_BUDGET)),
+            small_outcomes: Semaphore::new(SMALL_OUTCOMES),
+            large_outcomes: Semaphore::new(LARGE_OUTCOMES_BYTES),
             calls: Semaphore::new(CONCURRENT_CALLS),
             _tenure: tenure,
         }))
@@ -68,16 +81,29 @@ impl Actor {
         Reader { log, ..self.hooks.reader(self.catalogs.current()) }
     }
 
+    /// Waits for room to hold an outcome while it is carried out.
+    pub async fn admit_outcome(&self, bytes: usize) -> Option<SemaphorePermit<'_>> {
+        match bytes {
+            ..=SMALL_OUTCOME_BYTES => self.small_outcomes.acquire().await.ok(),
+            _ => self.large_outcomes.acquire_many(bytes.min(LARGE_OUTCOMES_BYTES) as u32).await.ok(),
+        }
+    }
+
     pub fn require_grant(&self, action: &Action) -> Result<()> {
         if self.hooks.grants.allow(action) {
             return Ok(());
         }
-        Err(action.refusal(&self.account.user, "no grant of the plugin covers that"))
+        Err(action.refusal(&self.account.user, "no grant of the plugin covers that (it must ask with `may`)"))
     }
 
     /// The caller has checked the grants.
     pub async fn send(&self, group: &str, request: RestRequest) -> Result<RestReply> {
         let _permit = self.calls.acquire().await.map_err(Status::internal)?;
-        self.account.send(&self.catalogs.current(), group, request).await
+        let mut user = self.account.user.clone();
+        if self.mode == Mode::Preview && request.method == "GET" {
+            // This server knows nothing of a candidate's grants, which whoever asked for the preview holds themselves.
+            user = Arc::new(User::new(&user.name, &[MASTERS]));
+        }
+        self.account.send_as(&user, &self.catalogs.current(), group, request).await
     }
 }

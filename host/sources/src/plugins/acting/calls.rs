@@ -1,7 +1,9 @@
 //! The imports `client` and `http`, for one reconcile.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use api::encoding::media;
 use api::limits::RECONCILE_CALLS;
 use api::options::Query;
 use api::request::Action;
@@ -9,7 +11,7 @@ use api::{Json, Result, Status, Verb};
 use async_trait::async_trait;
 use model::{Fences, RestReply, RestRequest};
 use parking_lot::Mutex;
-use runtime::{ApiReply, Caller, HttpError, HttpRequest, HttpResponse, ResourceName};
+use runtime::{ApiReply, Caller, Headers, HttpError, HttpRequest, HttpResponse, ResourceName};
 use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -105,12 +107,12 @@ impl Calls {
         self.actor.send(&action.group, request).await
     }
 
-    /// A read that cannot be watched is still made, and then gets the server's own error.
+    /// A read that cannot be watched is still made, and is repeated from time to time.
     async fn watch(&self, action: &Action, query: &Query) {
         let Action { group, version, resource, namespace, name, .. } = action.clone();
         let reader = self.actor.reader(Some(self.reads.clone()));
         let Ok(served) = reader.resolve(&ResourceName { group, version, plural: resource }, &namespace).await else {
-            return;
+            return self.reads.unavailable();
         };
         if action.verb == Verb::Get {
             self.reads.get(&served, &namespace, &name);
@@ -133,30 +135,37 @@ impl Calls {
         let success = || json!({ "apiVersion": "v1", "kind": "Status", "status": "Success" });
         let body = sent.filter(|_| request.method != "DELETE").unwrap_or_else(success).to_string().into();
         let code = if action.verb == Verb::Create { 201 } else { 200 };
-        RestReply { code, content_type: api::encoding::media::JSON.into(), body }
+        RestReply { code, headers: vec![("content-type".into(), media::JSON.into())], body }
     }
 
     async fn fetch(self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let asked = request.timeout_milliseconds.map_or(Duration::MAX, |own| Duration::from_millis(own.into()));
         let request = outbound::prepare(&self.actor, request)?;
         if !request.is_safe() && self.actor.mode != Mode::Live {
             self.tally.lock().note(&request.to_string());
-            return Err(HttpError::Forbidden(format!("{request} was not sent, since the plugin is only being tried")));
+            return Err(HttpError::Forbidden(format!(
+                "{request} was not sent, since the plugin is only being tried: see the context's dry run"
+            )));
         }
         self.actor.account.confirm_lead().await.map_err(|status| HttpError::Failed(status.message))?;
         self.tally.lock().may_have_written |= !request.is_safe();
-        request.send(self.actor.http_timeout).await
+        request.send(asked.min(self.actor.http_timeout)).await
     }
 }
 
 #[async_trait]
 impl Caller for Calls {
-    async fn call_api(&self, method: String, path: String, content_type: String, body: Vec<u8>) -> ApiReply {
+    async fn call_api(&self, method: String, path: String, headers: Headers, body: Vec<u8>) -> ApiReply {
         if let Err(limit) = self.tally.lock().count_call() {
             return Status::new(429, limit).into();
         }
-        let request = RestRequest { method, path, content_type, body: body.into() };
+        let header = |name| headers.iter().find(|own| own.0.eq_ignore_ascii_case(name)).map_or("", |own| &own.1);
+        let accepted = header("accept").split(',').map(str::trim).filter(|own| own.starts_with(media::JSON));
+        let accept = accepted.chain([media::JSON]).collect::<Vec<_>>().join(",");
+        let request =
+            RestRequest { method, path, content_type: header("content-type").into(), accept, body: body.into() };
         match detached(self.clone().send(request)).await.flatten() {
-            Ok(RestReply { code, content_type, body }) => ApiReply { code, content_type, body: body.into() },
+            Ok(RestReply { code, headers, body }) => ApiReply { code, headers, body: body.into() },
             Err(status) => status.into(),
         }
     }

@@ -26,7 +26,9 @@ pub fn prepare(actor: &Actor, sent: HttpRequest) -> Result<Outbound, HttpError> 
     if sent.body.len() > BODY_BYTES {
         return Err(HttpError::Invalid(format!("the request's body exceeds the limit of {BODY_BYTES} bytes")));
     }
-    let refusal = || HttpError::Forbidden(format!("{} is not in spec.allowedHosts", AllowedHosts::entry_for(&url)));
+    let refusal = || {
+        HttpError::Forbidden(format!("{} is not in spec.allowedHosts (--allow-host)", AllowedHosts::entry_for(&url)))
+    };
     let client = actor.hosts.client(&url).ok_or_else(refusal)?.map_err(HttpError::Failed)?;
     let headers = sent.headers.iter().filter(|(name, _)| !HOSTS_OWN_HEADERS.contains(&&*name.to_ascii_lowercase()));
     let request = headers.fold(client.request(method, url), |request, (name, value)| request.header(name, value));

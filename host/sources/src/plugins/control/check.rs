@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use api::Result;
 use api::manifest::Manifest;
-use api::plugin::{Plugin, PluginSpec, ReviewReport};
+use api::plugin::{PlacedFinalizer, Plugin, PluginSpec, ReviewReport};
 use api::status::qualified;
 use model::{Catalog, FixedCatalog, ParentResources, RequestContext, Secrets, Storage};
 use store::Revision;
@@ -97,11 +97,26 @@ impl Checker {
             changes: api::manifest::changes(running.as_ref().map(|running| &running.hooks.manifest), manifest),
             ..describe(candidate)
         };
+        report.warnings.extend(self.dropped_finalizers(candidate));
         let is_unchanged = running.as_ref().is_some_and(|running| treats_data_alike(running, candidate));
         if report.problems.is_empty() && !is_unchanged {
             report.data_problems = self.data_problems(&RequestContext::internal(catalog), candidate, since).await;
         }
         Ok(report)
+    }
+
+    fn installed(&self, candidate: &LoadedPlugin) -> Option<Plugin> {
+        Plugin::read(&self.loader.plugins.get(&candidate.hooks.name)?.value()).ok()
+    }
+
+    fn dropped_finalizers(&self, candidate: &LoadedPlugin) -> BTreeSet<String> {
+        let placed = self.installed(candidate).map(|plugin| plugin.status.finalizers).unwrap_or_default();
+        let dropped = placed.into_iter().filter(|placed| controllers::is_obsolete(placed, &candidate.hooks));
+        let describe = |placed: PlacedFinalizer| {
+            let resource = qualified(&placed.resource, &placed.group);
+            format!("once its controllers run, the finalizer {} is taken off {resource}, with no finalize", placed.name)
+        };
+        dropped.map(describe).collect()
     }
 
     /// The stored objects that the candidate would break, or would stop serving.
@@ -111,8 +126,7 @@ impl Checker {
             problems.extend(stored_data::problems(context, resource, since).await);
         }
         // The status says what is served, also while this replica has yet to load it.
-        let installed =
-            self.loader.plugins.get(&candidate.hooks.name).and_then(|stored| Plugin::read(&stored.value()).ok());
+        let installed = self.installed(candidate);
         for old in installed.iter().flat_map(|plugin| &plugin.status.resources) {
             let count = self.storage.cache.resource(&old.group, &old.resource).snapshot().len();
             if count > 0 && !candidate.hooks.manifest.serves(&old.group, &old.resource) {

@@ -32,17 +32,30 @@ struct Recorded {
 pub struct EventLog {
     /// The most recent comes last.
     recorded: Vec<Recorded>,
-    /// When the whole burst can be had again.
-    refilled_at: Option<Instant>,
+    /// The host's Events have their own, so that the controller's cannot crowd them out.
+    for_outcomes: Allowance,
+    for_failures: Allowance,
+}
+
+/// When the whole burst can be had again.
+#[derive(Default)]
+struct Allowance(Option<Instant>);
+
+impl Allowance {
+    fn take(&mut self) -> bool {
+        let now = Instant::now();
+        let refilled_at = self.0.map_or(now, |at| at.max(now)) + INTERVAL;
+        let is_allowed = refilled_at <= now + BURST * INTERVAL;
+        self.0 = is_allowed.then_some(refilled_at).or(self.0);
+        is_allowed
+    }
 }
 
 impl EventLog {
-    fn take_allowance(&mut self) -> bool {
-        let now = Instant::now();
-        let refilled_at = self.refilled_at.map_or(now, |at| at.max(now)) + INTERVAL;
-        let is_allowed = refilled_at <= now + BURST * INTERVAL;
-        self.refilled_at = is_allowed.then_some(refilled_at).or(self.refilled_at);
-        is_allowed
+    pub async fn record_failure(&mut self, actor: &Actor, about: &Value, event: &Event) {
+        if self.for_failures.take() {
+            self.record(actor, about, event).await;
+        }
     }
 
     /// A reconcile that has changed no child and no status, and says what the last one said has no news.
@@ -50,7 +63,7 @@ impl EventLog {
         let fingerprints: Vec<u64> = events.iter().map(fingerprint).collect();
         for (event, own) in events.iter().zip(&fingerprints) {
             let is_repeat = self.recorded.iter().any(|old| old.fingerprint == *own && old.is_in_last_outcome);
-            if (has_written || !is_repeat) && self.take_allowance() {
+            if (has_written || !is_repeat) && self.for_outcomes.take() {
                 self.record(actor, about, event).await;
             }
         }
@@ -58,7 +71,7 @@ impl EventLog {
     }
 
     /// An Event that cannot be recorded fails no reconcile.
-    pub async fn record(&mut self, actor: &Actor, about: &Value, event: &Event) {
+    async fn record(&mut self, actor: &Actor, about: &Value, event: &Event) {
         if actor.mode != Mode::Live {
             return;
         }
@@ -112,8 +125,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_burst_of_events_is_followed_by_one_in_each_interval() {
-        let mut log = EventLog::default();
-        let mut allowed = || std::iter::repeat_with(|| log.take_allowance()).take(1000).filter(|own| *own).count();
+        let mut allowance = Allowance::default();
+        let mut allowed = || std::iter::repeat_with(|| allowance.take()).take(1000).filter(|own| *own).count();
         assert_eq!(allowed(), BURST as usize);
         tokio::time::sleep(2 * INTERVAL).await;
         assert_eq!(allowed(), 2);

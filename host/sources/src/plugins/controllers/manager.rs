@@ -179,7 +179,8 @@ impl Run {
             let actor = actor.clone().filter(|_| state != ControllerState::Paused);
             runners.extend(actor.map(|actor| Runner::new(actor, definition, memory, metrics, report).run()));
         }
-        let release = self.release(|placed| finalizers::is_obsolete(placed, hooks));
+        let release =
+            self.release(|placed| state == ControllerState::Running && finalizers::is_obsolete(placed, hooks));
         futures::future::join3(join_all(runners), release, self.keep_reporting(&reports, &changed)).await;
     }
 

@@ -36,8 +36,6 @@ pub struct Remembered {
     pub pace: Pace,
     /// How many reconciles in a row have met a conflict.
     pub conflicts: u8,
-    /// The object's revision, if its last reconcile failed.
-    pub failed_at: Option<Revision>,
 }
 
 /// One controller's. It outlasts an upgrade.

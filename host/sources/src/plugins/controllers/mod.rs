@@ -20,6 +20,7 @@ mod report;
 mod runner;
 mod writer;
 
+pub use self::finalizers::is_obsolete;
 pub use self::manager::ControllerManager;
 pub use self::once::{Rehearsal, Verdict, preview};
 

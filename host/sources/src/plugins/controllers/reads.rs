@@ -9,6 +9,7 @@ use model::{Anchor, Selector, Served};
 use parking_lot::Mutex;
 use store::Revision;
 use store::cache::{Collection, Delivery, Object, Scope, Watcher};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Key, split_key};
@@ -17,6 +18,12 @@ use crate::plugins::serving::ReadLog;
 
 /// A selector that is longer than this is not kept, and any change in its namespace counts.
 const LONGEST_READ: usize = 1024;
+
+/// An object's first few reads are always watched exactly. Its others draw on a budget that the plugin's controllers
+/// share. Once that is spent, any change to the resource counts.
+const FREE_READS: usize = 16;
+/// What the index takes for a read, besides its text.
+const READ_BYTES: usize = 400;
 
 type ServedId = (usize, u32);
 /// A namespace, which is empty for all, and what an object in it must have.
@@ -39,11 +46,31 @@ struct Followed {
 #[derive(Default)]
 struct Index {
     followed: HashMap<ServedId, Followed>,
-    by_reader: HashMap<Key, Vec<(ServedId, Bucket)>>,
+    by_reader: HashMap<Key, OwnReads>,
+}
+
+#[derive(Default)]
+struct OwnReads {
+    buckets: Vec<(ServedId, Bucket)>,
+    /// What they have taken of the budget.
+    charge: Option<OwnedSemaphorePermit>,
+}
+
+impl OwnReads {
+    fn pay(&mut self, budget: &Arc<Semaphore>, bytes: usize) -> bool {
+        let Ok(more) = budget.clone().try_acquire_many_owned(bytes as u32) else { return false };
+        match &mut self.charge {
+            Some(charge) => charge.merge(more),
+            None => self.charge = Some(more),
+        }
+        true
+    }
 }
 
 pub struct Reads {
     queue: Arc<WorkQueue<Key>>,
+    /// In bytes.
+    budget: Arc<Semaphore>,
     index: Mutex<Index>,
 }
 
@@ -60,17 +87,25 @@ pub fn follow(collection: &Arc<Collection>, namespace: &str) -> Watcher {
 }
 
 impl Reads {
-    pub fn new(queue: Arc<WorkQueue<Key>>) -> Arc<Self> {
-        Arc::new(Self { queue, index: Mutex::default() })
+    pub fn new(queue: Arc<WorkQueue<Key>>, budget: Arc<Semaphore>) -> Arc<Self> {
+        Arc::new(Self { queue, budget, index: Mutex::default() })
     }
 
     /// False if the reader has reached its limit.
     fn add(self: &Arc<Self>, reader: &Key, served: &Served, bucket: Bucket, selector: Option<&Selector>) -> bool {
         let Index { followed, by_reader } = &mut *self.index.lock();
         let own = by_reader.entry(reader.clone()).or_default();
-        if own.len() >= RECONCILE_READS {
+        if own.buckets.len() >= RECONCILE_READS {
             return false;
         }
+        let name = if let Anchor::Name(name) = &bucket.1 { name.len() } else { 0 };
+        let bytes = READ_BYTES + 3 * (bucket.0.len() + name + selector.map_or(0, Selector::size));
+        let (bucket, selector) = if own.buckets.len() < FREE_READS || own.pay(&self.budget, bytes) {
+            (bucket, selector)
+        } else {
+            let is_at_home = *bucket.0 == *split_key(reader).0;
+            ((if is_at_home { bucket.0 } else { "".into() }, Anchor::None), None)
+        };
         let collection = &served.resource.collection;
         let followed = followed.entry(served.id()).or_insert_with(|| {
             let task = tokio::spawn(Self::pump(Arc::downgrade(self), served.clone(), follow(collection, "")));
@@ -81,14 +116,14 @@ impl Reads {
         if reads.iter().all(|read| read.selector.is_some()) {
             reads.reserve_exact(usize::from(reads.is_empty()));
             reads.push(Read { selector: selector.cloned().map(Arc::new), revision: collection.revision() });
-            own.push((served.id(), bucket));
+            own.buckets.push((served.id(), bucket));
         }
         true
     }
 
     pub fn forget(&self, reader: &str) {
         let Index { followed, by_reader } = &mut *self.index.lock();
-        for (id, bucket) in by_reader.remove(reader).unwrap_or_default() {
+        for (id, bucket) in by_reader.remove(reader).unwrap_or_default().buckets {
             let Some(Followed { buckets, .. }) = followed.get_mut(&id) else { continue };
             if buckets.get_mut(&bucket).is_some_and(|readers| readers.remove(reader).is_some() && readers.is_empty()) {
                 buckets.remove(&bucket);

@@ -10,6 +10,7 @@ use model::{Fence, Fences, Origin, Served};
 use parking_lot::Mutex;
 use runtime::ControllerTurn;
 use serde_json::{Value, json};
+use tokio::sync::SemaphorePermit;
 
 use super::children::Children;
 use super::feeds::Feeds;
@@ -72,7 +73,7 @@ impl Reconcile<'_> {
         }
         let to_release = finalizer.filter(|_| object.is_deleting());
         let reason = if to_release.is_some() { "FinalizeError" } else { "ReconcileError" };
-        let mut outcome = self.call(turn, &object, to_release.is_some(), reason).await?;
+        let (mut outcome, _room) = self.call(turn, &object, to_release.is_some(), reason).await?;
         let carried_out =
             if object.is_null() { Ok(()) } else { self.carry_out(&object, &mut outcome, remembered).await };
         // Events speak of what was done, and a reconcile that did not go through says them again when it does.
@@ -94,7 +95,7 @@ impl Reconcile<'_> {
         object: &Value,
         finalizes: bool,
         reason: &str,
-    ) -> Result<Outcome, Failure> {
+    ) -> Result<(Outcome, Option<SemaphorePermit<'_>>), Failure> {
         let hooks = &self.actor.hooks;
         let (hook, began) = (if finalizes { "finalize" } else { "reconcile" }, Instant::now());
         let (namespace, name) = split_key(self.key);
@@ -105,23 +106,26 @@ impl Reconcile<'_> {
         let (facts, object) = (facts.to_string(), encode(object));
         let reader = Arc::new(self.actor.reader(Some(self.reads.clone())));
         let calls = Arc::new(Calls { actor: self.actor.clone(), tally: self.tally.clone(), reads: self.reads.clone() });
+        let mut room = None;
         let reply = async {
             let mut instance = hooks.plugin.for_controller(turn, reader, calls).await?;
-            match object.as_ref().filter(|_| finalizes) {
+            let reply = match object.as_ref().filter(|_| finalizes) {
                 Some(object) => instance.finalize(&facts, object).await,
                 None => instance.reconcile(&facts, object.as_ref()).await,
-            }
+            }?;
+            hooks.metrics.call(hook, if reply.is_ok() { "ok" } else { "error" }, began.elapsed());
+            // The instance is kept meanwhile, so that outcomes cannot pile up behind a slow server.
+            room = self.actor.admit_outcome(reply.as_ref().map_or(0, String::len)).await;
+            Ok(reply)
         };
         let reply = reply.await.map_err(|fault| {
             hooks.faulted(hook, &fault, began);
             format!("the plugin {fault}")
         });
-        if let Ok(reply) = &reply {
-            hooks.metrics.call(hook, if reply.is_ok() { "ok" } else { "error" }, began.elapsed());
-        }
         self.tally.lock().exceeded.take().map_or(Ok(()), |limit| Err(error(reason, limit)))?;
         let text = reply.flatten().map_err(|message| error(reason, message))?;
-        Outcome::parse(&text).map_err(|problem| error("InvalidOutcome", format_args!("the outcome {problem}")))
+        let invalid = |problem| error("InvalidOutcome", format_args!("the outcome {problem}"));
+        Ok((Outcome::parse(&text).map_err(invalid)?, room))
     }
 
     /// The object as it is now, if it still asks for the same. A slow reconcile then survives a busy status.
@@ -172,7 +176,9 @@ impl Reconcile<'_> {
         let mut body = identity(&latest);
         body.set("status", status);
         let writer = self.writer(None);
-        let result = writer.apply(self.served, "status", body, Some(&latest)).await.map_err(failed("StatusError"))?;
+        let result = writer.apply(self.served, "status", body, Some(&latest)).await;
+        let explain = |status: Status| Status { message: format!("the status cannot be written: {status}"), ..status };
+        let result = result.map_err(explain).map_err(failed("StatusError"))?;
         let done = Applied { config, result: fingerprint(&result["status"]), revision: revision_of(&result) };
         *applied = writer.is_live().then_some(done);
         Ok(())

@@ -53,7 +53,11 @@ impl Report {
     }
 
     /// The result of an object's last reconcile.
-    pub fn set(&self, key: &Key, failure: Option<&str>, would_write: Vec<String>) {
+    pub fn set(&self, key: &Key, failure: Option<&str>, mut would_write: Vec<String>) {
+        would_write
+            .iter_mut()
+            .filter(|write| !write.contains(&**key))
+            .for_each(|write| *write += &format!(", for {key}"));
         let failure = failure.map(|message| api::shorten(message, MESSAGE_BYTES).to_owned());
         let mut findings = self.findings.lock();
         let has_new_failure = replace(&mut findings.failures, key, failure.as_ref());
@@ -76,8 +80,11 @@ impl Report {
         let own = feeds.obstacle(Role::Subject);
         let mut findings = self.findings.lock();
         findings.is_waiting = own.is_some();
-        findings.obstacle =
-            own.or_else(|| feeds.owned().find_map(|(role, _)| feeds.obstacle(role))).unwrap_or_default();
+        findings.obstacle = own
+            .into_iter()
+            .chain(feeds.owned().filter_map(|(role, _)| feeds.obstacle(role)))
+            .collect::<Vec<_>>()
+            .join("; ");
         self.audience.iter().for_each(|audience| audience.changed.notify_one());
     }
 

@@ -20,7 +20,7 @@ use super::pace::{FREE_STREAK, PROMPT};
 use super::reads::{Reads, ReadsOf};
 use super::reconcile::{Failure, Reconcile};
 use super::report::Report;
-use super::writer::{identity, revision_of};
+use super::writer::identity;
 use super::{Key, split_key};
 use crate::plugins::acting::{Actor, Tally};
 use crate::plugins::serving::ControllerMetrics;
@@ -47,7 +47,7 @@ pub struct Runner {
     memory: Arc<Memory>,
     metrics: Arc<ControllerMetrics>,
     pub report: Arc<Report>,
-    retries: Semaphore,
+    retries: Arc<Semaphore>,
 }
 
 /// What one reconcile came to.
@@ -72,8 +72,8 @@ impl Runner {
         Arc::new(Self {
             manager: format!("{}/{}", actor.hooks.name, definition.name),
             feeds: Feeds::new(actor.clone(), definition.clone(), queue.clone(), memory.clone()),
-            reads: Reads::new(queue.clone()),
-            retries: Semaphore::new(CONCURRENT_RETRIES),
+            reads: Reads::new(queue.clone(), actor.read_budget.clone()),
+            retries: Arc::new(Semaphore::new(CONCURRENT_RETRIES)),
             actor,
             definition,
             queue,
@@ -109,15 +109,12 @@ impl Runner {
             self.report.set(&key, None, Vec::new());
             return Ok(Requeue::never());
         };
-        let stored = served.resource.collection.get(&key);
-        let generation = || stored.as_ref()?.value().meta("generation").as_i64();
+        let generation = || served.resource.collection.get(&key)?.value().meta("generation").as_i64();
         let generation = remembered.pace.is_slowed().then(generation).flatten().unwrap_or_default();
         if let Some(left) = remembered.pace.hold(self.queue.queued_at(&key).unwrap_or_else(Instant::now), generation) {
             self.memory.put(key, remembered);
             return Ok(Requeue::after(left));
         }
-        let is_retry = remembered.failed_at == Some(stored.map_or(0, |stored| stored.revision));
-        let _retry = if is_retry { self.retries.acquire().await.ok() } else { None };
 
         let catalog = self.actor.catalogs.current();
         let active = self.metrics.begin();
@@ -176,9 +173,9 @@ impl Runner {
         if remembered.pace.finish(generation, is_busy) && !about.is_null() {
             let message = format!(
                 "{FREE_STREAK} reconciles in a row have each led straight to another, so they are being slowed: \
-                 the controller may write something new each time, or be fighting another over a field"
+                 the controller may write something new each time, be fighting another over a field, or requeue too soon"
             );
-            remembered.events.record(&self.actor, &about, &Event::warning("Throttled", &message)).await;
+            remembered.events.record_failure(&self.actor, &about, &Event::warning("Throttled", &message)).await;
         }
         self.metrics.throttled.inc_by((is_busy && remembered.pace.is_slowed()).into());
 
@@ -186,7 +183,6 @@ impl Runner {
         remembered.conflicts = if is_conflict { remembered.conflicts.saturating_add(1) } else { 0 };
         let event = match result {
             Ok(delay) => {
-                remembered.failed_at = None;
                 self.report.set(key, None, tally.would_write);
                 return delay.map_or(("success", Requeue::never()), |delay| ("requeue_after", Requeue::after(delay)));
             }
@@ -194,12 +190,11 @@ impl Runner {
             Err(Failure::Conflict(event)) if remembered.conflicts > QUIET_CONFLICTS => event,
             Err(_) => return ("requeue", Requeue::with_backoff_from(CONFLICT_BACKOFF)),
         };
-        remembered.failed_at = Some(revision_of(&about));
         self.report.set(key, Some(&event.message), tally.would_write);
         if !about.is_null() {
-            remembered.events.record(&self.actor, &about, &event).await;
+            remembered.events.record_failure(&self.actor, &about, &event).await;
         }
-        ("error", Requeue::with_backoff())
+        ("error", Requeue::with_backoff().through(self.retries.clone()))
     }
 }
 

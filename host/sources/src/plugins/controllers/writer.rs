@@ -50,6 +50,16 @@ fn overlay(live: &mut Value, config: &Value) {
     }
 }
 
+/// Kubernetes begins its complaint about an unknown field with words that mean nothing to an author.
+fn in_plain_words(status: Status) -> Status {
+    let rest =
+        status.message.strip_prefix("failed to create typed patch object").and_then(|rest| rest.split_once("): "));
+    match rest {
+        Some((_, cause)) => Status::new(status.code, format!("it does not fit its kind's schema: {cause}")),
+        None => status,
+    }
+}
+
 impl Writer<'_> {
     pub fn is_live(&self) -> bool {
         self.actor.mode == Mode::Live
@@ -90,7 +100,12 @@ impl Writer<'_> {
             result
         } else {
             let request = RestRequest::json("PATCH", path, api::patch::APPLY_PATCH, &config);
-            self.actor.send(&action.group, request).await?.parse()?
+            match self.actor.send(&action.group, request).await {
+                // Its namespace may be another child, which has not really been made.
+                Err(status) if status.is_not_found() && live.is_none() && !self.is_live() => config,
+                Err(status) => return Err(in_plain_words(status)),
+                Ok(reply) => reply.parse()?,
+            }
         };
         match live {
             _ if self.is_live() => {
@@ -111,6 +126,23 @@ impl Writer<'_> {
             fields.truncate(SHOWN_FIELDS);
             self.tally.lock().note(&format!("{}: {}{more}", describe(action), fields.join(", ")));
         }
+    }
+
+    /// Whether this controller manages any of an object's fields. A copy of a parent's objects does not say.
+    pub async fn has_applied(&self, served: &Served, seen: &Object) -> Result<bool> {
+        let path = client::object_path(
+            served.group(),
+            &served.declared().name,
+            seen.namespace(),
+            served.plural(),
+            seen.name(),
+        );
+        let live = self
+            .actor
+            .send(served.group(), RestRequest::json("GET", path, media::JSON, &Value::Null))
+            .await?
+            .parse()?;
+        Ok(live.meta("managedFields").items().iter().any(|entry| entry["manager"] == self.manager))
     }
 
     /// It succeeds if the object has gone.

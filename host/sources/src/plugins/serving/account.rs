@@ -41,6 +41,17 @@ impl Account {
 
     /// Sends a request about `group`, with no check of the plugin's grants.
     pub async fn send(&self, catalog: &Catalog, group: &str, request: RestRequest) -> Result<RestReply> {
+        self.send_as(&self.user, catalog, group, request).await
+    }
+
+    /// A parent cluster sees the account, whatever `user` is.
+    pub async fn send_as(
+        &self,
+        user: &Arc<User>,
+        catalog: &Catalog,
+        group: &str,
+        request: RestRequest,
+    ) -> Result<RestReply> {
         if let Some(parent) = self.parent.as_ref().filter(|_| catalog.is_foreign(group)) {
             if request.method != "GET" {
                 self.confirm_lead().await?;
@@ -49,6 +60,6 @@ impl Account {
         }
         let local =
             self.local.get().and_then(Weak::upgrade).ok_or_else(|| Status::try_later("the server is starting"))?;
-        local.send(&self.user, &self.plugin, request).await
+        local.send(user, &self.plugin, request).await
     }
 }

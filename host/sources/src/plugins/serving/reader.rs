@@ -57,6 +57,12 @@ impl Reader {
         let may_read = |within| hooks.as_ref().is_some_and(|hooks| hooks.grants.allow_read(group, plural, within));
         let refusal = |within: &str| {
             let place = match within {
+                _ if hooks
+                    .as_ref()
+                    .is_some_and(|hooks| !hooks.manifest.grants.iter().any(|own| own.covers(group, plural))) =>
+                {
+                    " (the plugin must ask with `reads`)".into()
+                }
                 _ if !self.may_read(group, plural) => String::new(),
                 "" => " in all namespaces at once".into(),
                 _ => format!(" in the namespace {within}"),

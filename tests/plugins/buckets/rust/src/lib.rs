@@ -7,7 +7,8 @@ export!(|_: NoConfig| {
     let buckets = Objects::new("storage.example.com", "v1", "buckets");
     plugin!()
         .run(Controller::new(buckets, reconcile).finalize(finalize).gone(gone))
-        .may_in(&["kube-public"], &["get", "create", "update", "patch", "delete"], "rbac.authorization.k8s.io", "roles")
+        .may_in(&["kube-public"], &["get", "create", "patch", "delete"], "rbac.authorization.k8s.io", "roles")
+        .may_on(&["photos"], &["update"], "rbac.authorization.k8s.io", "roles")
         .may(&["create"], "", "configmaps")
 });
 
@@ -28,7 +29,8 @@ fn keys() -> Objects {
 }
 
 fn reconcile(Bucket { spec }: Bucket, context: &Context) -> Result<Outcome> {
-    let request = http::Request::new("POST", spec.url).header("authorization", "token");
+    let request =
+        http::Request::new("POST", spec.url).header("authorization", "token").timeout(Duration::from_secs(60));
     let response = match request.json(json!({ "name": format!("größe {}", context.name) })).send()?.successful() {
         Ok(response) => response,
         Err(error) => {
