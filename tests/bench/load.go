@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -45,12 +46,18 @@ func (s *server) try(method, path, body string) (int, []byte) {
 	return response.StatusCode, must(io.ReadAll(response.Body))
 }
 
+// fail speaks before it cleans up, since that makes other requests panic.
+func fail(format string, values ...any) {
+	fmt.Fprintf(os.Stderr, format+"\n", values...)
+	cleanUp()
+	os.Exit(1)
+}
+
 // expect checks a reply's code, and that it holds `part` exactly `count` times.
 func (s *server) expect(method, path, body string, code int, part string, count int) []byte {
 	got, reply := s.try(method, path, body)
 	if got != code || bytes.Count(reply, []byte(part)) != count {
-		cleanUp()
-		panic(fmt.Sprintf("%s: %s %s gave %d: %.400s", s.name, method, path, got, reply))
+		fail("%s: %s %s gave %d: %.400s", s.name, method, path, got, reply)
 	}
 	return reply
 }

@@ -4,13 +4,17 @@ import (
 	"bufio"
 	"bytes"
 	"fmt"
+	"net/http"
 	"os/exec"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
 )
 
 const convergedMark = `"observedGeneration":1`
+
+var resourceVersion = regexp.MustCompile(`"resourceVersion":"(\d+)"`)
 
 func pages(namespace string) string {
 	return "/apis/bench.example.com/v1/namespaces/" + namespace + "/pages"
@@ -22,13 +26,28 @@ func page(name any, text string) string {
 
 // converge creates Pages, and returns once a watch has shown that each one's status is written.
 func (s *server) converge(namespace string, count int) {
-	watch := must(s.as(s.token).client.Do(s.request("GET", pages(namespace)+"?watch=true&timeoutSeconds=600", "")))
-	defer watch.Body.Close()
+	client := s.as(s.token).client
+	open := func(from string) *http.Response {
+		return must(client.Do(s.request("GET", pages(namespace)+"?watch=true&timeoutSeconds=600&resourceVersion="+from, "")))
+	}
+	watch := open("")
 	go parallel(count, inFlight, func(index int) { s.expect("POST", pages(namespace), page(index, "x"), 201, `"uid"`, 1) })
-	for lines, done := bufio.NewScanner(watch.Body), 0; done < count; done += min(1, bytes.Count(lines.Bytes(), []byte(convergedMark))) {
-		if !lines.Scan() {
-			panic(fmt.Sprint(s.name, ": the watch ended after ", done, " Pages"))
+	for done := 0; ; {
+		var last []byte
+		for lines := bufio.NewScanner(watch.Body); done < count && lines.Scan(); {
+			last = append(last[:0], lines.Bytes()...)
+			done += min(1, bytes.Count(last, []byte(convergedMark)))
 		}
+		watch.Body.Close()
+		if done == count {
+			return
+		}
+		// kube-apiserver ends a watch that falls behind a burst.
+		version := resourceVersion.FindSubmatch(last)
+		if version == nil {
+			fail("%s: the watch ended after %d Pages: %.400s", s.name, done, last)
+		}
+		watch = open(string(version[1]))
 	}
 }
 
@@ -114,8 +133,10 @@ func settledOperator() {
 	for _, count := range []int{1, 1000, 10_000} {
 		s := startPages("Ours", "")
 		s.converge("default", count)
-		paused := s.restartedMiB(true, count)
-		r.add("Memory beyond that with the controller paused, MiB", s.restartedMiB(false, count)-paused)
+		r.add("Memory beyond that with the controller paused, MiB", repeat(func(int) float64 {
+			paused := s.restartedMiB(true, count)
+			return s.restartedMiB(false, count) - paused
+		})...)
 		writes := func() float64 { return s.metric(`apiserver_request_total{verb="P`) }
 		written, before := writes(), s.cpuMicroseconds()
 		time.Sleep(10 * time.Second)
