@@ -76,7 +76,7 @@ long-faults: debug-plugins ## Check linearizability through 120 faults and 11 re
 long-wit: debug-plugins ## Load the first WIT's component in a host whose WIT has grown
 	$(WITH_PROTOC) && tests/long/grown-wit
 
-long-authoring: debug-plugins ## Build with k8s-openapi, in two home directories, and from CRDs in every language
+long-authoring: debug-plugins ## Build with k8s-openapi and in two home directories, and try the tutorials and CRDs in every language
 	tests/long/authoring
 
 long-install: dist ## Follow the tutorial with the binaries from `cargo install` and from the archive
