@@ -15,7 +15,8 @@ var parts = []struct {
 	run  func()
 }{
 	{"compare", compare}, {"objects", manyObjects}, {"fischers", manyFischers}, {"plugins", manyPlugins},
-	{"watchers", manyWatchers}, {"growth", growth}, {"bursts", bursts}, {"fairness", fairness}, {"languages", languages}, {"operators", operators}, {"soak", soak},
+	{"watchers", manyWatchers}, {"growth", growth}, {"bursts", bursts}, {"fairness", fairness}, {"languages", languages}, {"operators", operators},
+	{"go-builds", goBuilds}, {"go", goPlugins}, {"soak", soak},
 }
 
 func main() {

@@ -49,6 +49,8 @@ pub const OUTCOME_EVENTS: usize = 20;
 pub const RECONCILE_CALLS: usize = 10_000;
 /// The different gets and lists that are watched for one object.
 pub const RECONCILE_READS: usize = 10_000;
+/// The keys that a controller with `watches` may have in its queue, beyond one for each object.
+pub const REQUESTED_KEYS: usize = 100_000;
 /// One reconcile, with all its waiting.
 pub const RECONCILE_TIME: Duration = Duration::from_secs(300);
 /// A reply through `client` or `http`.

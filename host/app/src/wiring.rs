@@ -75,6 +75,7 @@ pub fn resources(
     let settings = LoaderSettings {
         local_server: local_server.clone(),
         cache_dir: options.compile_cache.clone().unwrap_or_else(|| options.storage.data_dir.join("compiled")),
+        compile_quickly: options.compile_quickly,
         is_disabled: options.disable_plugins,
         admission: options.admission.clone(),
         namespaces: mode.namespaces().cached().clone(),

@@ -27,7 +27,11 @@ enum Command {
     /// Print a shell's completion script
     Completion { shell: clap_complete::Shell },
     #[command(name = runtime::COMPILE_COMMAND, hide = true)]
-    Compile { output: PathBuf },
+    Compile {
+        output: PathBuf,
+        #[arg(long)]
+        quick: bool,
+    },
 }
 
 #[derive(Subcommand)]
@@ -56,7 +60,10 @@ fn main() -> ExitCode {
         Command::Plugin(Plugin::Author(command)) => block_on(command.run()),
         Command::Backup(backup) => block_on(backup.run()),
         Command::Restore(restore) => block_on(restore.run()),
-        Command::Compile { output } => runtime::compile_in_this_process(&output).map_err(anyhow::Error::msg),
+        Command::Compile { output, quick } => {
+            let compiler = if quick { runtime::Compiler::Quick } else { runtime::Compiler::Optimizing };
+            runtime::compile_in_this_process(&output, compiler).map_err(anyhow::Error::msg)
+        }
         Command::Completion { shell } => {
             clap_complete::generate(shell, &mut Command::command(), "wasm-apiserver", &mut std::io::stdout());
             Ok(())

@@ -38,6 +38,19 @@ pub async fn during<T>(what: &str, work: impl Future<Output = T>) -> T {
     }
 }
 
+/// As [`during`], for a step of a long job. One that takes a while leaves a line behind, also in a log.
+pub async fn step<T>(what: &str, work: impl Future<Output = T>) -> T {
+    let began = Instant::now();
+    let mut work = std::pin::pin!(work);
+    if let Ok(outcome) = tokio::time::timeout(Duration::from_secs(1), &mut work).await {
+        return outcome;
+    }
+    complain(format!("{what}…"));
+    let outcome = during("  still at it", work).await;
+    complain(format!("  {:.1} s", began.elapsed().as_secs_f64()));
+    outcome
+}
+
 pub fn table(rows: &[Vec<String>]) {
     let width = |column: usize| {
         rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count() + 3).max().unwrap_or_default()

@@ -2,7 +2,7 @@
 
 wasmtime::component::bindgen!({
     path: "../../wit",
-    world: "plugin",
+    world: "plugin-with-watches",
     imports: {
         "wasm-apiserver:plugin/objects": async,
         "wasm-apiserver:plugin/client": async,

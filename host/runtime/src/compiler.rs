@@ -12,9 +12,9 @@ use api::limits::{COMPONENT_BYTES, MIB};
 use rustix::process::{Resource, Rlimit, setrlimit};
 use tokio::io::AsyncWriteExt;
 
-use crate::{Component, LoadError, Runtime};
+use crate::{Compiler, Component, LoadError, Runtime};
 
-/// The hidden subcommand of this program that calls [`compile_in_this_process`] with its one argument.
+/// The hidden subcommand of this program that calls [`compile_in_this_process`] with its argument, and `--quick`.
 pub const COMPILE_COMMAND: &str = "compile-component";
 
 /// Over all the cores that it uses. Wall time would blame the file for a busy machine.
@@ -24,7 +24,7 @@ const WAIT_LIMIT: Duration = Duration::from_secs(4 * 3600);
 const MEMORY_LIMIT: usize = 4096 * MIB;
 
 /// The child's side: compiles standard input into `output`.
-pub fn compile_in_this_process(output: &Path) -> Result<(), String> {
+pub fn compile_in_this_process(output: &Path, compiler: Compiler) -> Result<(), String> {
     let limit = Some(MEMORY_LIMIT as u64);
     // Either call fails only where its limit is already lower, or is not supported.
     let _ = setrlimit(Resource::Data, Rlimit { current: limit, maximum: limit });
@@ -34,7 +34,7 @@ pub fn compile_in_this_process(output: &Path) -> Result<(), String> {
     let compile = || -> wasmtime::Result<()> {
         let mut bytes = Vec::new();
         std::io::stdin().read_to_end(&mut bytes)?;
-        let compiled = wasmtime::Engine::new(&crate::engine::base_config())?.precompile_component(&bytes)?;
+        let compiled = wasmtime::Engine::new(&crate::engine::base_config(compiler))?.precompile_component(&bytes)?;
         // The file is mapped and run as it is, so it must never be seen half written.
         let partial = output.with_extension(format!("{}.partial", std::process::id()));
         let mut file = std::fs::File::create(&partial)?;
@@ -90,7 +90,7 @@ impl Runtime {
         if let Some(component) = self.cached(digest) {
             return Ok(component);
         }
-        let run = tokio::time::timeout(WAIT_LIMIT, run_child(bytes, self.cache_path(digest))).await;
+        let run = tokio::time::timeout(WAIT_LIMIT, run_child(bytes, self.cache_path(digest), self.compiler)).await;
         let output = run.map_err(|_| LoadError::Host(format!("the compiler did not finish within {WAIT_LIMIT:?}")))?;
         let output = output.map_err(|error| LoadError::Host(format!("cannot run the compiler: {error}")))?;
         match output.status.code() {
@@ -129,13 +129,14 @@ impl Runtime {
     }
 }
 
-async fn run_child(bytes: &[u8], output: PathBuf) -> std::io::Result<std::process::Output> {
+async fn run_child(bytes: &[u8], output: PathBuf, compiler: Compiler) -> std::io::Result<std::process::Output> {
     // This name still works after the binary has been replaced on disk.
     let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
     let mut command = tokio::process::Command::new(program);
     command
         .arg(COMPILE_COMMAND)
         .arg(output)
+        .args((compiler == Compiler::Quick).then_some("--quick"))
         .env_clear()
         .stdin(Stdio::piped())
         .stdout(Stdio::null())

@@ -6,10 +6,12 @@ use api::manifest::Interface;
 use wasmtime::component::InstancePre;
 
 use crate::bindings::exports::wasm_apiserver::plugin::{
-    admission, columns, controller, conversion, defaults, manifest, strategy, subresources,
+    admission, columns, controller, conversion, defaults, manifest, strategy, subresources, watches,
 };
 use crate::imports::State;
 use crate::{LoadError, Runtime};
+
+const PAGE_BYTES: usize = 64 << 10;
 
 /// A compiled component, linked and ready to instantiate.
 pub struct Component {
@@ -23,6 +25,9 @@ pub struct Component {
     pub(crate) subresources: Option<subresources::GuestIndices>,
     pub(crate) columns: Option<columns::GuestIndices>,
     pub(crate) controller: Option<controller::GuestIndices>,
+    pub(crate) watches: Option<watches::GuestIndices>,
+    /// The bytes of memory that an instance starts with.
+    pub(crate) initial_memory: usize,
     pub imports_guards: bool,
 }
 
@@ -46,8 +51,10 @@ impl Component {
         }
         let is_guards = |name: &str| name.starts_with("wasm-apiserver:plugin/guards@");
         let imports_guards = compiled.component_type().imports(&runtime.engine).any(|(name, _)| is_guards(name));
+        let pages = compiled.resources_required().and_then(|required| required.max_initial_memory_size);
         Ok(Self {
             imports_guards,
+            initial_memory: (pages.unwrap_or_default() as usize).saturating_mul(PAGE_BYTES),
             manifest: manifest::GuestIndices::new(&pre).map_err(incompatible)?,
             defaults: optional!(defaults),
             strategy: optional!(strategy),
@@ -56,6 +63,7 @@ impl Component {
             subresources: optional!(subresources),
             columns: optional!(columns),
             controller: optional!(controller),
+            watches: optional!(watches),
             pre,
             runtime,
         })
@@ -70,6 +78,7 @@ impl Component {
             Interface::Subresources => self.subresources.is_some(),
             Interface::Columns => self.columns.is_some(),
             Interface::Controller => self.controller.is_some(),
+            Interface::Watches => self.watches.is_some(),
         }
     }
 }

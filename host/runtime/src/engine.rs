@@ -7,7 +7,7 @@ use api::limits::MIB;
 use fairness::FairSemaphore;
 use tokio::sync::Semaphore;
 use wasmtime::component::{HasSelf, Linker};
-use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
+use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, Strategy};
 
 use crate::clock::Clock;
 use crate::imports::State;
@@ -23,7 +23,24 @@ const TOTAL_MEMORY: usize = 4096 * MIB;
 const CONTROLLER_INSTANCES: usize = 128;
 const CONTROLLER_MEMORY: usize = 2048 * MIB;
 
+/// An instance's first memory is mapped from the compiled file, and so shared until it is written, up to this size.
+const SHARED_IMAGE: usize = 128 * MIB;
+/// Each of a Go component's functions has a place in its table, and in its instance's own data.
+const TABLE_ELEMENTS: usize = 250_000;
+const INSTANCE_BYTES: usize = 16 * MIB;
+
+/// How components become machine code.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Compiler {
+    /// Cranelift, for a server.
+    #[default]
+    Optimizing,
+    /// Winch, for an author who is waiting. It is many times quicker, and its code is slower.
+    Quick,
+}
+
 pub struct Runtime {
+    pub(crate) compiler: Compiler,
     pub(crate) engine: Engine,
     pub(crate) linker: Linker<State>,
     pub(crate) cache_dir: PathBuf,
@@ -40,42 +57,48 @@ pub struct Runtime {
 }
 
 /// The settings that shape compiled code. The compiler's process must use the same.
-pub(crate) fn base_config() -> Config {
+pub(crate) fn base_config(compiler: Compiler) -> Config {
     let mut config = Config::new();
     config.epoch_interruption(true).wasm_backtrace_max_frames(None).native_unwind_info(cfg!(windows));
+    config.memory_guaranteed_dense_image_size(SHARED_IMAGE as u64);
+    if compiler == Compiler::Quick && cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) {
+        config.strategy(Strategy::Winch).generate_address_map(false);
+    }
     config
 }
 
-fn pooled_config() -> Config {
+fn pooled_config(compiler: Compiler) -> Config {
     let instances = (REQUEST_INSTANCES + PURE_INSTANCES + CONTROLLER_INSTANCES) as u32;
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(instances).total_stacks(instances).total_memories(2 * instances);
-    pool.total_core_instances(32 * instances).total_tables(4 * instances).table_elements(100_000);
+    pool.total_core_instances(32 * instances).total_tables(4 * instances).table_elements(TABLE_ELEMENTS);
+    pool.max_core_instance_size(INSTANCE_BYTES).max_component_instance_size(INSTANCE_BYTES);
     pool.max_core_instances_per_component(32).max_memories_per_component(2).max_tables_per_component(4);
     // Wiping a few dirty pages by hand is quicker than unmapping them and faulting them back in.
     pool.linear_memory_keep_resident(512 << 10).table_keep_resident(64 << 10).pagemap_scan(Enabled::Auto);
     pool.max_unused_warm_slots(16);
-    let mut config = base_config();
+    let mut config = base_config(compiler);
     config.allocation_strategy(pool);
     config
 }
 
 impl Runtime {
     /// Compiled code is kept in `cache_dir`, which only this server's user may be able to write.
-    pub fn new(cache_dir: PathBuf) -> Result<Arc<Self>, LoadError> {
+    pub fn new(cache_dir: PathBuf, compiler: Compiler) -> Result<Arc<Self>, LoadError> {
         let host = |error: wasmtime::Error| LoadError::Host(format!("{error:#}"));
         // The pool reserves terabytes of address space, which some machines refuse.
-        let engine = Engine::new(&pooled_config()).or_else(|error| {
+        let engine = Engine::new(&pooled_config(compiler)).or_else(|error| {
             tracing::warn!(%error, "no room for the instance pool; plugin calls will be slower");
-            Engine::new(&base_config())
+            Engine::new(&base_config(compiler))
         });
         let engine = engine.map_err(host)?;
         let mut linker = Linker::new(&engine);
-        bindings::Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state).map_err(host)?;
+        bindings::PluginWithWatches::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state).map_err(host)?;
         wasmtime_wasi::p2::add_to_linker_async(&mut linker).map_err(host)?;
         std::fs::create_dir_all(&cache_dir).map_err(|error| host(error.into()))?;
         Ok(Arc::new(Self {
             clock: Clock::start(engine.clone()).map_err(|error| host(error.into()))?,
+            compiler,
             engine,
             linker,
             cache_dir,

@@ -155,7 +155,8 @@ impl State {
 
 impl WasiView for State {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        self.wasi.get_or_insert_with(|| Box::new(Wasi::new(&self.sandbox.log, self.objects.is_none()))).view()
+        let make = || Box::new(Wasi::new(&self.sandbox.log, &self.last_error, self.objects.is_none()));
+        self.wasi.get_or_insert_with(make).view()
     }
 }
 

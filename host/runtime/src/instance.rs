@@ -10,7 +10,7 @@ use wasmtime::{Store, Trap, UpdateDeadline};
 
 use crate::clock::SLICE_TICKS;
 use crate::imports::State;
-use crate::{Component, Failure, Fault, Outcome, Request};
+use crate::{Change, Component, Failure, Fault, Outcome, Request};
 
 /// What a hook decided, unless it faulted.
 pub type Verdict<T> = Result<Result<T, Failure>, Fault>;
@@ -25,7 +25,7 @@ pub(crate) type Permits = [Permit; 2];
 /// One live copy of a plugin. After a fault it must be dropped.
 pub struct Instance {
     pub(crate) store: Store<State>,
-    instance: wasmtime::component::Instance,
+    pub(crate) instance: wasmtime::component::Instance,
     component: Arc<Component>,
     _permits: Permits,
 }
@@ -34,7 +34,7 @@ pub struct Instance {
 macro_rules! limited {
     ($component:expr, $store:expr, $call:expr) => {{
         let _running = $component.runtime.clock.run();
-        let limit = $store.data().sandbox.limits.time;
+        let limit = $store.data().sandbox.time_limit;
         $store.set_epoch_deadline(SLICE_TICKS);
         match crate::time_limit::within(limit, async { $call }).await {
             Some(Ok(reply)) => Ok(reply),
@@ -51,6 +51,24 @@ macro_rules! hook {
         let missing = || Fault::Malformed(concat!("it does not export ", stringify!($interface)).into());
         let indices = $this.component.$interface.as_ref().ok_or_else(missing)?;
         limited!($this.component, $this.store, indices.load(&mut $this.store, &$this.instance)?.$function(&mut $this.store, $($argument),*).await)
+    }};
+}
+
+/// As `hook`, for a controller, whose waiting is not held against it.
+macro_rules! in_background {
+    ($this:ident, $interface:ident.$function:ident($($argument:expr),*)) => {{
+        let Self { store, instance, component, .. } = $this;
+        let missing = || Fault::Malformed(concat!("it does not export ", stringify!($interface)).into());
+        let indices = component.$interface.as_ref().ok_or_else(missing)?;
+        let _running = component.runtime.clock.run();
+        let limit = store.data().sandbox.time_limit;
+        store.set_epoch_deadline(SLICE_TICKS);
+        let work = async { indices.load(&mut *store, instance)?.$function(&mut *store, $($argument),*).await };
+        let metered = crate::time_limit::in_background(limit, &component.runtime.long_turns, work);
+        let ended = tokio::time::timeout(RECONCILE_TIME, metered).await.map_err(|_| Fault::Deadline(RECONCILE_TIME))?;
+        let reply = ended.ok_or(Fault::Timeout(limit))?.map_err(|error| explain(&error, store.data()))?;
+        let bytes = reply.as_ref().map_or_else(String::len, String::len);
+        bounded(reply, bytes)
     }};
 }
 
@@ -121,7 +139,7 @@ impl Instance {
                 self.component.$interface.as_ref().map(|indices| indices.load(&mut self.store, &self.instance)).transpose()?;
             )*};
         }
-        check!(defaults, strategy, conversion, admission, subresources, columns, controller);
+        check!(defaults, strategy, conversion, admission, subresources, columns, controller, watches);
         self.component.manifest.load(&mut self.store, &self.instance).map(drop)
     }
 
@@ -134,6 +152,17 @@ impl Instance {
         )?;
         let bytes = reply.as_ref().map_or_else(String::len, String::len);
         bounded(reply, bytes)
+    }
+
+    /// Calls a function that is in no interface, as a component that is being built has.
+    pub(crate) async fn call_export<T>(&mut self, name: &str, input: &str) -> Result<Result<T, String>, Fault>
+    where
+        T: wasmtime::component::Lift + Send + 'static,
+    {
+        limited!(self.component, self.store, {
+            let function = self.instance.get_typed_func::<(&str,), (Result<T, String>,)>(&mut self.store, name)?;
+            function.call_async(&mut self.store, (input,)).await.map(|(reply,)| reply)
+        })
     }
 
     pub async fn defaults(&mut self, objects: &[String]) -> Batch<Option<String>> {
@@ -182,32 +211,15 @@ impl Instance {
     }
 
     pub async fn reconcile(&mut self, call: &String, object: Option<&String>) -> Reconciled {
-        self.control(call, object, false).await
+        in_background!(self, controller.call_reconcile(call, object))
     }
 
     pub async fn finalize(&mut self, call: &String, object: &String) -> Reconciled {
-        self.control(call, Some(object), true).await
+        in_background!(self, controller.call_finalize(call, object))
     }
 
-    async fn control(&mut self, call: &String, object: Option<&String>, finalizes: bool) -> Reconciled {
-        let Self { store, instance, component, .. } = self;
-        let indices = component.controller.as_ref();
-        let indices = indices.ok_or_else(|| Fault::Malformed("it does not export controller".into()))?;
-        let _running = component.runtime.clock.run();
-        let limit = store.data().sandbox.limits.time;
-        store.set_epoch_deadline(SLICE_TICKS);
-        let work = async {
-            let controller = indices.load(&mut *store, instance)?;
-            match object.filter(|_| finalizes) {
-                Some(object) => controller.call_finalize(&mut *store, call, object).await,
-                None => controller.call_reconcile(&mut *store, call, object).await,
-            }
-        };
-        let metered = crate::time_limit::in_background(limit, &component.runtime.long_turns, work);
-        let ended = tokio::time::timeout(RECONCILE_TIME, metered).await.map_err(|_| Fault::Deadline(RECONCILE_TIME))?;
-        let reply = ended.ok_or(Fault::Timeout(limit))?.map_err(|error| explain(&error, store.data()))?;
-        let bytes = reply.as_ref().map_or_else(String::len, String::len);
-        bounded(reply, bytes)
+    pub async fn requests(&mut self, call: &String, changes: &[Change]) -> Reconciled {
+        in_background!(self, watches.call_requests(call, changes))
     }
 
     pub async fn subresource(&mut self, request: Request, object: &String, body: Option<&String>) -> Verdict<Outcome> {

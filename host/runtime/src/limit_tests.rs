@@ -7,16 +7,20 @@ use api::limits::{BODY_BYTES, MIB};
 use futures::FutureExt;
 use serde_json::Value;
 
-use crate::{Component, Fault, Limits, LoadError, Plugin, Runtime, check_header};
+use crate::{Compiler, Component, Fault, Limits, LoadError, Plugin, Runtime, check_header};
 
 const PAGES_PER_MIB: usize = 16;
 
 /// A plugin whose `describe` runs `body`, and then returns the first `length` bytes of its memory.
 fn plugin(body: &str, length: usize, limits: Limits) -> Arc<Plugin> {
+    plugin_starting_with(1, body, length, limits)
+}
+
+fn plugin_starting_with(pages: usize, body: &str, length: usize, limits: Limits) -> Arc<Plugin> {
     let text = format!(
         r#"(component
             (core module $module
-                (memory (export "memory") 1)
+                (memory (export "memory") {pages})
                 (table $table 1 funcref)
                 (func $recurse (call $recurse))
                 (func (export "describe") (result i32)
@@ -30,7 +34,7 @@ fn plugin(body: &str, length: usize, limits: Limits) -> Arc<Plugin> {
             (export "wasm-apiserver:plugin/manifest@1.0.0" (instance $manifest)))"#
     );
     let cache_dir = tempfile::tempdir().unwrap();
-    let runtime = Runtime::new(cache_dir.path().into()).unwrap();
+    let runtime = Runtime::new(cache_dir.path().into(), Compiler::Optimizing).unwrap();
     let compiled = wasmtime::component::Component::new(&runtime.engine, wat::parse_str(text).unwrap()).unwrap();
     Plugin::new("test", Arc::new(Component::link(runtime, &compiled).unwrap()), &Value::Null, limits)
 }
@@ -44,14 +48,14 @@ async fn call(plugin: &Plugin) -> Result<(), Fault> {
     plugin.pure("").await?.manifest().await.map(drop)
 }
 
-const ROOMY: Limits = Limits { time: Duration::from_secs(60), memory: 16 * MIB };
+const ROOMY: Limits = Limits { time: Duration::from_secs(60), memory: Some(16 * MIB) };
 
 #[tokio::test]
 async fn a_call_past_a_limit_ends_with_the_fault_that_names_it() {
     let large_table =
         "(if (i32.eq (table.grow $table (ref.null func) (i32.const 90000)) (i32.const -1)) (then unreachable))";
     let brief = Limits { time: Duration::from_millis(20), ..ROOMY };
-    let tiny = Limits { memory: MIB / 2, ..ROOMY };
+    let tiny = Limits { memory: Some(MIB / 2), ..ROOMY };
     let cases = [
         ("", 0, ROOMY, None),
         ("(loop $again (br $again))", 0, brief, Some("exceeded its time limit of 20ms")),
@@ -82,7 +86,7 @@ async fn a_call_past_a_limit_ends_with_the_fault_that_names_it() {
 
 #[tokio::test]
 async fn a_plugins_instances_share_one_memory_pool_and_give_back_what_they_took() {
-    let plugin = plugin(&grow(400), 0, Limits { memory: 512 * MIB, ..ROOMY });
+    let plugin = plugin(&grow(400), 0, Limits { memory: Some(512 * MIB), ..ROOMY });
     let mut held = Vec::new();
     for _ in 0..2 {
         let mut instance = plugin.pure("").await.unwrap();
@@ -92,6 +96,30 @@ async fn a_plugins_instances_share_one_memory_pool_and_give_back_what_they_took(
     assert!(matches!(call(&plugin).await, Err(Fault::Memory(limit)) if limit.contains("1024 MiB")));
     held.pop();
     call(&plugin).await.unwrap();
+}
+
+#[tokio::test]
+async fn the_default_memory_limit_follows_what_a_component_starts_with() {
+    for (start, more, limit) in [(1, 62, 64), (40, 79, 120), (200, 183, 384)] {
+        let growing = |mib| plugin_starting_with(start * PAGES_PER_MIB, &grow(mib), 0, Limits::default());
+        call(&growing(more)).await.unwrap();
+        let fault = call(&growing(more + 2)).await.unwrap_err().to_string();
+        assert_eq!(fault, format!("exceeded its memory limit of {limit} MiB"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn calls_of_a_large_component_wait_and_do_not_run_out_of_memory() {
+    let plugin = plugin_starting_with(60 * PAGES_PER_MIB, "", 0, Limits::default());
+    let mut held = Vec::new();
+    let fault = loop {
+        match plugin.pure(&held.len().to_string()).await {
+            Ok(instance) => held.push(instance),
+            Err(fault) => break fault,
+        }
+    };
+    assert!(matches!(fault, Fault::Busy), "{fault}");
+    assert_eq!(held.len(), 6);
 }
 
 #[tokio::test(start_paused = true)]

@@ -8,6 +8,7 @@ use crate::bindings::wasm_apiserver::plugin::log::Level;
 
 const LINE_BYTES: usize = 4 << 10;
 const LINES_PER_WINDOW: u32 = 100;
+const KEPT_LINES: usize = 1000;
 const WINDOW: Duration = Duration::from_secs(10);
 
 pub(crate) fn shorten(message: &str) -> &str {
@@ -18,16 +19,33 @@ pub(crate) struct Log {
     plugin: String,
     /// When the window began, and the lines written in it.
     window: Mutex<(Instant, u32)>,
+    /// For a plugin that is being built, whose lines are for its author.
+    kept: Option<Mutex<Vec<String>>>,
 }
 
 impl Log {
     pub fn new(plugin: &str) -> Self {
-        Self { plugin: plugin.into(), window: Mutex::new((Instant::now(), 0)) }
+        Self { plugin: plugin.into(), window: Mutex::new((Instant::now(), 0)), kept: None }
+    }
+
+    /// A log that writes nothing, and keeps the first lines for [`Self::take`].
+    pub fn keeping() -> Self {
+        Self { kept: Some(Mutex::default()), ..Self::new("") }
+    }
+
+    pub fn take(&self) -> Vec<String> {
+        self.kept.as_ref().map(|kept| std::mem::take(&mut *kept.lock())).unwrap_or_default()
     }
 
     /// The text goes in as a quoted field, so that it cannot forge a line or drive a terminal.
     pub fn write(&self, level: Level, text: &str) {
         if level == Level::Debug && !tracing::enabled!(tracing::Level::DEBUG) {
+            return;
+        }
+        if let Some(mut kept) = self.kept.as_ref().map(Mutex::lock) {
+            if kept.len() < KEPT_LINES {
+                kept.push(shorten(text).into());
+            }
             return;
         }
         let mut window = self.window.lock();

@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use crate::imports::State;
 use crate::instance::Permits;
-use crate::sandbox::Sandbox;
+use crate::log::Log;
+use crate::sandbox::{MEMORY, Sandbox};
 use crate::{Caller, Component, Fault, Instance, Limits, ObjectReader};
 
 /// Instances of one plugin alive at once, for requests and again for pure hooks. One tenant's share is 16.
@@ -18,13 +19,15 @@ const INSTANCES: usize = 20;
 /// Instances of one plugin's controllers. They are many, since each may be waiting for a peer.
 const CONTROLLER_INSTANCES: usize = 40;
 
+const FEWEST_INSTANCES: usize = 4;
+
 /// How long a call waits for an instance.
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A component with its config and limits.
 pub struct Plugin {
     component: Arc<Component>,
-    sandbox: Arc<Sandbox>,
+    pub(crate) sandbox: Arc<Sandbox>,
     tenant: Tenant,
     request_permits: Arc<FairSemaphore>,
     pure_permits: Arc<FairSemaphore>,
@@ -36,14 +39,28 @@ pub struct ControllerTurn(Permits);
 
 impl Plugin {
     pub fn new(name: &str, component: Arc<Component>, config: &Value, limits: Limits) -> Arc<Self> {
-        let shared_memory = [&component.runtime.memory, &component.runtime.controller_memory];
+        Self::with_log(name, component, config, limits, Log::new(name))
+    }
+
+    pub(crate) fn with_log(
+        name: &str,
+        component: Arc<Component>,
+        config: &Value,
+        limits: Limits,
+        log: Log,
+    ) -> Arc<Self> {
+        // Calls of a large component wait for an instance, rather than fail for want of memory.
+        let instances = |most: usize, memory: usize| {
+            let each = component.initial_memory.saturating_add(component.initial_memory / 4).max(1);
+            FairSemaphore::new((memory / each).clamp(FEWEST_INSTANCES, most), usize::MAX)
+        };
         Arc::new(Self {
-            sandbox: Arc::new(Sandbox::new(name, config, limits, shared_memory)),
-            component,
+            sandbox: Arc::new(Sandbox::new(&component, config, limits, log)),
             tenant: Tenant::new(name, name),
-            request_permits: FairSemaphore::new(INSTANCES, usize::MAX),
-            pure_permits: FairSemaphore::new(INSTANCES, usize::MAX),
-            controller_permits: FairSemaphore::new(CONTROLLER_INSTANCES, usize::MAX),
+            request_permits: instances(INSTANCES, MEMORY / 2),
+            pure_permits: instances(INSTANCES, MEMORY / 2),
+            controller_permits: instances(CONTROLLER_INSTANCES, MEMORY),
+            component,
         })
     }
 
@@ -99,7 +116,7 @@ impl Plugin {
         Instance::new(self.component.clone(), state, turn.0).await
     }
 
-    /// An instance for one pure hook. It reads no objects, and its clock and random source are fixed.
+    /// An instance for one pure hook. It reads no objects, and its date and random source are fixed.
     pub async fn pure(&self, namespace: &str) -> Result<Instance, Fault> {
         // Its result is cached for every reader, so it is charged to the objects' namespace, and to the plugin itself.
         let own = (&self.pure_permits, Tenant::new(namespace, namespace));
@@ -109,13 +126,15 @@ impl Plugin {
 
     /// Asks the plugin what it is, and checks the answer, the config, and every export's type.
     pub async fn manifest(&self) -> Result<Manifest, String> {
-        let faulted = |fault: Fault| format!("its manifest hook {fault}");
-        let mut instance = self.pure("").await.map_err(faulted)?;
+        self.manifest_from(&mut self.pure("").await.map_err(manifest_fault)?).await
+    }
+
+    pub(crate) async fn manifest_from(&self, instance: &mut Instance) -> Result<Manifest, String> {
         instance.check_exports().map_err(|error| crate::LoadError::Incompatible(format!("{error:#}")).to_string())?;
         let text = instance
             .manifest()
             .await
-            .map_err(faulted)?
+            .map_err(manifest_fault)?
             .map_err(|problem| format!("it refuses its config or cannot describe itself: {problem}"))?;
         let source = api::encoding::json::parse(text.as_bytes())
             .map_err(|problem| format!("its manifest is not JSON: {problem}"))?
@@ -126,6 +145,10 @@ impl Plugin {
         manifest.check_config(&config).map_err(|problem| format!("its config is invalid: {problem}"))?;
         Ok(manifest)
     }
+}
+
+fn manifest_fault(fault: Fault) -> String {
+    format!("its manifest hook {fault}")
 }
 
 async fn acquire([own, shared]: [(&Arc<FairSemaphore>, Tenant); 2]) -> Result<Permits, Fault> {

@@ -7,20 +7,25 @@ use api::limits::MIB;
 use api::plugin;
 use serde_json::Value;
 
+use crate::Component;
 use crate::bindings::wasm_apiserver::plugin::log::Level;
 use crate::log::Log;
 use crate::memory::{Meter, Pool};
 
 /// What all of one plugin's instances may use together, unless one alone may use more.
-const MEMORY: usize = 1024 * MIB;
+pub(crate) const MEMORY: usize = 1024 * MIB;
 
-const DEFAULT_MEMORY_MIB: u32 = 64;
+/// A call's limit, unless the operator sets one. A component that starts with much memory gets a multiple of that:
+/// Go lets its heap double between collections.
+const DEFAULT_MEMORY: std::ops::RangeInclusive<usize> = 64 * MIB..=384 * MIB;
+const DEFAULT_GROWTH: usize = 3;
 
 /// Bounds on each call.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Limits {
     pub time: Duration,
-    pub memory: usize,
+    /// None for the default.
+    pub memory: Option<usize>,
 }
 
 impl Default for Limits {
@@ -31,13 +36,14 @@ impl Default for Limits {
 
 impl From<&plugin::Limits> for Limits {
     fn from(spec: &plugin::Limits) -> Self {
-        Self { time: spec.timeout(), memory: spec.memory_mib.unwrap_or(DEFAULT_MEMORY_MIB) as usize * MIB }
+        Self { time: spec.timeout(), memory: spec.memory_mib.map(|mib| mib as usize * MIB) }
     }
 }
 
 pub(crate) struct Sandbox {
     pub config: String,
-    pub limits: Limits,
+    pub time_limit: Duration,
+    memory_limit: usize,
     pub log: Arc<Log>,
     pools: [Arc<Pool>; 2],
     controller_pools: [Arc<Pool>; 2],
@@ -45,14 +51,16 @@ pub(crate) struct Sandbox {
 }
 
 impl Sandbox {
-    /// All plugins draw on `shared_memory`: their hooks on the first, and their controllers on the second.
-    pub fn new(name: &str, config: &Value, limits: Limits, shared_memory: [&Arc<Pool>; 2]) -> Self {
-        let [pools, controller_pools] =
-            shared_memory.map(|shared| [Pool::new(MEMORY.max(limits.memory)), shared.clone()]);
+    pub fn new(component: &Component, config: &Value, limits: Limits, log: Log) -> Self {
+        let roomy = component.initial_memory.div_ceil(MIB).saturating_mul(DEFAULT_GROWTH * MIB);
+        let memory_limit = limits.memory.unwrap_or(roomy.clamp(*DEFAULT_MEMORY.start(), *DEFAULT_MEMORY.end()));
+        let [pools, controller_pools] = [&component.runtime.memory, &component.runtime.controller_memory]
+            .map(|shared| [Pool::new(MEMORY.max(memory_limit)), shared.clone()]);
         Self {
             config: if config.is_null() { "{}".into() } else { config.to_string() },
-            limits,
-            log: Arc::new(Log::new(name)),
+            time_limit: limits.time,
+            memory_limit,
+            log: Arc::new(log),
             pools,
             controller_pools,
             race_warning: Once::new(),
@@ -66,6 +74,6 @@ impl Sandbox {
     }
 
     pub fn meter(&self, is_controller: bool) -> Meter {
-        Meter::new(self.limits.memory, if is_controller { &self.controller_pools } else { &self.pools }.clone())
+        Meter::new(self.memory_limit, if is_controller { &self.controller_pools } else { &self.pools }.clone())
     }
 }

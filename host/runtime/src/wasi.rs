@@ -11,7 +11,7 @@ use tokio::io::AsyncWrite;
 use wasmtime::component::ResourceTable;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
-use wasmtime_wasi::{Deterministic, HostMonotonicClock, HostWallClock, WasiCtx, WasiCtxView};
+use wasmtime_wasi::{Deterministic, HostWallClock, WasiCtx, WasiCtxView};
 
 use crate::bindings::wasm_apiserver::plugin::log::Level;
 
@@ -19,6 +19,10 @@ use crate::log::{Log, shorten};
 
 const MAX_HANDLES: usize = 1024;
 const LARGEST_WRITE: usize = 64 << 10;
+/// Programs take it for granted that they have a first argument.
+const PROGRAM_NAME: &str = "plugin";
+/// How Go's runtime begins the line that says why it is about to stop.
+const LAST_WORDS: [&str; 2] = ["panic: ", "fatal error: "];
 
 pub(crate) struct Wasi {
     context: WasiCtx,
@@ -26,11 +30,15 @@ pub(crate) struct Wasi {
 }
 
 impl Wasi {
-    /// A pure hook's clocks and random bytes are fixed.
-    pub fn new(log: &Arc<Log>, is_pure: bool) -> Self {
-        let printer = |level| Printer(Arc::new(Lines { log: log.clone(), level, pending: Mutex::default() }));
+    /// A pure hook's date and random bytes are fixed. Its monotonic clock runs, or Go's scheduler would wait for ever.
+    pub fn new(log: &Arc<Log>, last_error: &Arc<Mutex<Option<String>>>, is_pure: bool) -> Self {
+        let printer = |level| {
+            let (log, last_error) = (log.clone(), last_error.clone());
+            Printer(Arc::new(Lines { log, level, last_error, pending: Mutex::default() }))
+        };
         let mut builder = WasiCtx::builder();
         builder
+            .arg(PROGRAM_NAME)
             .stdout(printer(Level::Info))
             .stderr(printer(Level::Warn))
             .allow_tcp(false)
@@ -38,12 +46,7 @@ impl Wasi {
             .max_random_size(LARGEST_WRITE as u64);
         if is_pure {
             let fixed = || Deterministic::new((0..=u8::MAX).map(|byte| byte.wrapping_mul(167)).collect());
-            builder
-                .wall_clock(Stopped)
-                .monotonic_clock(Stopped)
-                .secure_random(fixed())
-                .insecure_random(fixed())
-                .insecure_random_seed(0);
+            builder.wall_clock(Stopped).secure_random(fixed()).insecure_random(fixed()).insecure_random_seed(0);
         }
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_HANDLES);
@@ -55,7 +58,7 @@ impl Wasi {
     }
 }
 
-/// A pure hook's clock.
+/// A pure hook's date.
 struct Stopped;
 
 impl HostWallClock for Stopped {
@@ -68,20 +71,11 @@ impl HostWallClock for Stopped {
     }
 }
 
-impl HostMonotonicClock for Stopped {
-    fn resolution(&self) -> u64 {
-        1
-    }
-
-    fn now(&self) -> u64 {
-        0
-    }
-}
-
 /// Sends what is printed to the log, a line at a time.
 struct Lines {
     log: Arc<Log>,
     level: Level,
+    last_error: Arc<Mutex<Option<String>>>,
     pending: Mutex<String>,
 }
 
@@ -91,7 +85,11 @@ impl Lines {
         for piece in String::from_utf8_lossy(bytes).split_inclusive('\n') {
             pending.push_str(piece);
             if piece.ends_with('\n') || shorten(&pending).len() < pending.len() {
-                self.log.write(self.level, std::mem::take(&mut *pending).trim_end());
+                let line = std::mem::take(&mut *pending);
+                if LAST_WORDS.iter().any(|start| line.starts_with(start)) {
+                    *self.last_error.lock() = Some(shorten(line.trim_end()).into());
+                }
+                self.log.write(self.level, line.trim_end());
             }
         }
     }

@@ -165,8 +165,8 @@ pub async fn round_trips(served: &Served, objects: &[Value]) -> Vec<(usize, Stri
             if matches!(there, Err(HookFailure::Invalid(_))) {
                 continue;
             }
-            let changes =
-                |back: Option<Value>| changes(&without_empties(original), &without_empties(&back.unwrap_or_default()));
+            let plain = |object: &Value| without_empties(object, served.declared().omits_zeros);
+            let changes = |back: Option<Value>| changes(&plain(original), &plain(&back.unwrap_or_default()));
             let problem = match there.and_then(|_| back.next().transpose()).map(changes) {
                 Ok(changed) if changed.is_empty() => continue,
                 Ok(changed) => format!("a round trip through {} changes {}", other.api_version(), changed.join(", ")),
@@ -180,20 +180,21 @@ pub async fn round_trips(served: &Served, objects: &[Value]) -> Vec<(usize, Stri
 
 /// As for Go's clients, a field that is an empty string, list or map is the same as none, and a quantity that was sent
 /// as an integer may come back as a string.
-fn without_empties(value: &Value) -> Value {
+fn without_empties(value: &Value, omits_zeros: bool) -> Value {
     let is_empty = |value: &Value| {
         *value == ""
+            || (omits_zeros && (*value == false || value.as_f64() == Some(0.0)))
             || value.as_array().is_some_and(Vec::is_empty)
             || value.as_object().is_some_and(serde_json::Map::is_empty)
     };
     match value {
         Value::Object(map) => Value::Object(
             map.iter()
-                .map(|(key, inner)| (key.clone(), without_empties(inner)))
+                .map(|(key, inner)| (key.clone(), without_empties(inner, omits_zeros)))
                 .filter(|(_, inner)| !is_empty(inner))
                 .collect(),
         ),
-        Value::Array(items) => items.iter().map(without_empties).collect(),
+        Value::Array(items) => items.iter().map(|item| without_empties(item, omits_zeros)).collect(),
         Value::String(text) => {
             text.parse::<i64>().ok().filter(|number| number.to_string() == *text).map_or(value.clone(), Value::from)
         }

@@ -4,6 +4,7 @@ import functools
 import importlib
 import json
 import os
+import sys
 import traceback
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
@@ -34,6 +35,9 @@ _plugin: Plugin = importlib.import_module("plugin").plugin
 @functools.cache
 def _defined() -> Plugin:
     """The plugin, with the parts that depend on its config."""
+    # This runs once in each instance, which would otherwise draw the same numbers as every other.
+    if "random" in sys.modules:
+        sys.modules["random"].seed()
     for define in _plugin.definers:
         define(_plugin.config())
     return _plugin

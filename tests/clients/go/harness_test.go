@@ -39,12 +39,13 @@ type server struct {
 	t      *testing.T
 	dir    string
 	config *rest.Config
+	log    func() string
 }
 
 func start(t *testing.T, flags ...string) *server {
 	s := &server{t: t, dir: t.TempDir()}
-	log := s.background(binary, append([]string{"serve", "--secure-port=0", "--plugin", root + "/target/plugins/wardle.wasm"}, flags...)...)
-	eventually(t, "the server", func() bool { return strings.Contains(log(), "Serving on") })
+	s.log = s.background(binary, append([]string{"serve", "--secure-port=0", "--plugin", root + "/target/plugins/wardle.wasm"}, flags...)...)
+	eventually(t, "the server", func() bool { return strings.Contains(s.log(), "Serving on") })
 	s.config = must(clientcmd.BuildConfigFromFlags("", s.dir+"/data/admin.kubeconfig"))
 	return s
 }

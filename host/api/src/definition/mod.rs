@@ -51,6 +51,8 @@ pub struct VersionDefinition {
     pub hooks_from: Option<String>,
     /// `validate` is called even if it is not among the hooks, to refuse what the plugin's type cannot hold.
     pub checks_type: bool,
+    /// Its type cannot tell `0` or `false` from an absent field, as with Go's `omitempty`.
+    pub omits_zeros: bool,
 }
 
 impl VersionDefinition {

@@ -9,6 +9,7 @@ use crate::{FieldErrors, names};
 
 pub(super) const MAX_CONTROLLERS: usize = 64;
 const MAX_OWNED: usize = 64;
+const MAX_WATCHES: usize = 64;
 /// As in controller-runtime.
 const DEFAULT_RESYNC: Duration = Duration::from_secs(10 * 3600);
 
@@ -21,6 +22,10 @@ pub struct ControllerDefinition {
     pub subject: ResourceReference,
     /// The resources that its children may be of.
     pub owns: Vec<ResourceReference>,
+    /// With these, the plugin says what to reconcile when one of them changes, and nothing else brings a reconcile.
+    pub watches: Option<Vec<ResourceReference>>,
+    /// The most objects that are reconciled at once.
+    pub max_concurrent: Option<u32>,
     pub finalizes: bool,
     /// False spares it the grant for another's `/status`.
     pub writes_status: Option<bool>,
@@ -43,7 +48,7 @@ impl std::fmt::Display for ResourceReference {
 }
 
 impl ResourceReference {
-    fn validate(&self, path: &str, errors: &mut FieldErrors) {
+    pub(super) fn validate(&self, path: &str, errors: &mut FieldErrors) {
         errors.check_required(format!("{path}.resource"), &self.resource, names::dns_1035_label);
         if self.group == HOST_GROUP {
             errors.forbidden(format!("{path}.group"), "a controller cannot act on the server's own group");
@@ -61,6 +66,10 @@ impl ControllerDefinition {
         self.resync_seconds.map_or(DEFAULT_RESYNC, |seconds| Duration::from_secs(seconds.into()))
     }
 
+    pub fn watched(&self) -> &[ResourceReference] {
+        self.watches.as_deref().unwrap_or_default()
+    }
+
     /// The finalizer that the host keeps on its objects, if it finalizes.
     pub fn finalizer(&self, plugin: &str) -> Option<String> {
         self.finalizes.then(|| format!("{plugin}.plugins.{HOST_GROUP}/{}", self.name))
@@ -74,6 +83,7 @@ impl ControllerDefinition {
         let ResourceReference { group, resource, .. } = &self.subject;
         let mut grants: Vec<Grant> = self.owns.iter().map(keep).collect();
         grants.push(Grant::new(group, resource, if self.finalizes { &["get", "list", "watch", "patch"] } else { &[] }));
+        grants.extend(self.watched().iter().map(|watched| Grant::new(&watched.group, &watched.resource, &[])));
         if self.writes_status != Some(false) {
             grants.push(Grant::new(group, &format!("{resource}/status"), &["patch"]));
         }
@@ -92,8 +102,19 @@ impl ControllerDefinition {
                 errors.duplicate(format!("{path}.owns[{index}]"), owned.to_string());
             }
         }
-        if self.resync_seconds == Some(0) {
-            errors.invalid(format!("{path}.resyncSeconds"), 0, "must be at least 1");
+        if self.watched().len() > MAX_WATCHES {
+            return errors.too_many(format!("{path}.watches"), self.watched().len(), MAX_WATCHES);
+        }
+        for (index, watched) in self.watched().iter().enumerate() {
+            watched.validate(&format!("{path}.watches[{index}]"), errors);
+        }
+        if self.watches.is_some() && (self.finalizes || !self.owns.is_empty()) {
+            errors.forbidden(format!("{path}.watches"), "may not be set together with `owns` or `finalizes`");
+        }
+        for (key, value) in [("resyncSeconds", self.resync_seconds), ("maxConcurrent", self.max_concurrent)] {
+            if value == Some(0) {
+                errors.invalid(format!("{path}.{key}"), 0, "must be at least 1");
+            }
         }
     }
 }
@@ -101,7 +122,15 @@ impl ControllerDefinition {
 /// What it does, in words that follow the plugin's name.
 impl std::fmt::Display for ControllerDefinition {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if self.watches.as_ref().is_some_and(Vec::is_empty) {
+            return f.write_str("runs when the controllers start");
+        }
         write!(f, "reconciles {}", self.subject)?;
+        let others: Vec<_> =
+            self.watched().iter().filter(|own| **own != self.subject).map(ToString::to_string).collect();
+        if !others.is_empty() {
+            write!(f, ", and watches {}", others.join(", "))?;
+        }
         if !self.owns.is_empty() {
             write!(f, ", and owns {}", self.owns.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))?;
         }

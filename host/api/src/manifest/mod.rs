@@ -4,6 +4,7 @@ mod admission;
 mod changes;
 mod controller;
 mod grant;
+mod index;
 mod loopholes;
 
 use std::collections::HashSet;
@@ -19,6 +20,7 @@ pub use self::admission::{AdmissionRule, Phase};
 pub use self::changes::changes;
 pub use self::controller::{ControllerDefinition, ResourceReference};
 pub use self::grant::{Grant, READ_VERBS};
+pub use self::index::IndexDefinition;
 
 /// The group of the host's own API.
 pub const HOST_GROUP: &str = "wasm-apiserver.io";
@@ -31,6 +33,7 @@ pub struct Manifest {
     pub resources: Vec<Definition>,
     pub admission: Vec<AdmissionRule>,
     pub controllers: Vec<ControllerDefinition>,
+    pub indexes: Vec<IndexDefinition>,
     /// Those that it lists, and those that its controllers need.
     pub grants: Vec<Grant>,
     pub config_schema: Value,
@@ -52,6 +55,7 @@ pub enum Interface {
     Subresources,
     Columns,
     Controller,
+    Watches,
 }
 
 impl Interface {
@@ -71,6 +75,7 @@ impl Interface {
             Self::Subresources => "subresources",
             Self::Columns => "columns",
             Self::Controller => "controller",
+            Self::Watches => "watches",
         }
     }
 }
@@ -130,6 +135,7 @@ impl Manifest {
             resources: list(&source, "resources", |spec| Definition::from_spec(spec).map(with_hubs_status))?,
             admission: list(&source, "admission", crate::encoding::typed)?,
             controllers: list(&source, "controllers", crate::encoding::typed)?,
+            indexes: list(&source, "indexes", crate::encoding::typed)?,
             grants: list(&source, "grants", crate::encoding::typed)?,
             config_schema: source["configSchema"].clone(),
             mistakes: Vec::new(),
@@ -138,6 +144,9 @@ impl Manifest {
         };
         if manifest.controllers.len() > controller::MAX_CONTROLLERS {
             return Err(format!("controllers: must have at most {} items", controller::MAX_CONTROLLERS));
+        }
+        if manifest.indexes.len() > index::MAX_INDEXES {
+            return Err(format!("indexes: must have at most {} items", index::MAX_INDEXES));
         }
         manifest.add_controllers_grants();
         Ok(manifest)
@@ -178,6 +187,8 @@ impl Manifest {
         let mut needed = vec![
             ("admission".to_owned(), Interface::Admission, !self.admission.is_empty()),
             ("controllers".to_owned(), Interface::Controller, !self.controllers.is_empty()),
+            ("controllers".to_owned(), Interface::Watches, self.controllers.iter().any(|own| own.watches.is_some())),
+            ("indexes".to_owned(), Interface::Columns, !self.indexes.is_empty()),
         ];
         let mut seen = HashSet::new();
         for (index, resource) in self.resources.iter().enumerate() {
@@ -216,6 +227,7 @@ impl Manifest {
             .enumerate()
             .for_each(|(index, rule)| rule.validate(&format!("admission[{index}]"), errors));
         self.validate_controllers(errors);
+        self.indexes.iter().enumerate().for_each(|(at, index)| index.validate(&format!("indexes[{at}]"), errors));
         for (index, grant) in self.grants.iter().enumerate().take(self.source["grants"].items().len()) {
             if grant.resource.is_empty() {
                 errors.required(format!("grants[{index}].resource"), "");

@@ -3,6 +3,7 @@
 pub mod account;
 mod host_port;
 pub mod outcome;
+pub mod requests;
 mod review;
 mod spec;
 mod status;

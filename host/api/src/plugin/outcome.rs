@@ -96,6 +96,11 @@ fn list(outcome: &mut Value, key: &str, most: usize) -> Result<Option<Vec<Value>
     }
 }
 
+/// None for a negative number.
+pub(super) fn delay(seconds: f64) -> Option<Duration> {
+    (seconds >= 0.0).then(|| Duration::from_secs_f64(seconds.min(LONGEST_REQUEUE.as_secs_f64())))
+}
+
 impl Outcome {
     /// An error reads well after "the outcome".
     pub fn parse(text: &str) -> Result<Self, String> {
@@ -116,9 +121,7 @@ impl Outcome {
             return Err("has an event with no reason".into());
         }
         let requeue_after = outcome.get("requeueAfterSeconds").map(|seconds| {
-            let seconds = seconds.as_f64().filter(|seconds| *seconds >= 0.0);
-            let seconds = seconds.ok_or("has a requeueAfterSeconds that is not a number of at least 0")?;
-            Ok::<_, String>(Duration::from_secs_f64(seconds.min(LONGEST_REQUEUE.as_secs_f64())))
+            seconds.as_f64().and_then(delay).ok_or("has a requeueAfterSeconds that is not a number of at least 0")
         });
         let error = outcome.get("error").map(crate::object::plain);
         let status = outcome.entries_mut().remove("status");

@@ -133,7 +133,10 @@ impl TestServer {
     /// The resources that controllers are for, or own, and that neither the server nor any case has had.
     pub fn unserved(&self) -> BTreeSet<String> {
         let catalog = self.resources.pipeline.catalog();
-        let named = self.definitions().into_iter().flat_map(|(_, own)| own.owns.into_iter().chain([own.subject]));
+        let named = self
+            .definitions()
+            .into_iter()
+            .flat_map(|(_, own)| own.owns.into_iter().chain(own.watches.into_iter().flatten()).chain([own.subject]));
         named.filter(|own| catalog.resource(&own.group, &own.resource).is_none()).map(|own| own.to_string()).collect()
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use api::manifest::Manifest;
 
 use super::language::Language;
@@ -10,10 +10,7 @@ use crate::terminal::{complain, say};
 
 /// The component of the plugin in `dir`, checked as a server would check it.
 pub async fn component(dir: &Path) -> Result<(Vec<u8>, Manifest)> {
-    let language = Language::of(dir)?;
-    let dir = std::path::absolute(dir)?;
-    let bytes = tokio::task::spawn_blocking(move || language.build(&dir)).await??;
-    let manifest = super::inspect::describe(&bytes).await.context("the plugin would be refused")?;
+    let (bytes, manifest) = Language::of(dir)?.build(std::path::absolute(dir)?).await?;
     if !manifest.mistakes.is_empty() {
         bail!(
             "the plugin would refuse good objects, or ignore a part of its schema:\n  {}",

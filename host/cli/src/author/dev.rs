@@ -16,7 +16,7 @@ use crate::terminal::{complain, say};
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const DATA_DIR: &str = ".dev";
 /// Other files are left out, so that a log in the folder does not set off builds without end.
-const SOURCES: [&str; 9] = ["rs", "toml", "py", "txt", "ts", "js", "mjs", "json", "wit"];
+const SOURCES: [&str; 11] = ["rs", "toml", "go", "mod", "py", "txt", "ts", "js", "mjs", "json", "wit"];
 
 #[derive(Args)]
 pub struct Dev {
@@ -38,10 +38,11 @@ pub struct Dev {
 
 impl Dev {
     pub async fn run(self) -> Result<()> {
-        Language::of(&self.dir)?;
+        let language = Language::of(&self.dir)?;
         serve::log_to_stderr(0, false);
-        let server =
-            TestServer::start(scratch::options(&self.dir.join(DATA_DIR), self.secure_port, &self.with)?).await?;
+        let mut options = scratch::options(&self.dir.join(DATA_DIR), self.secure_port, &self.with)?;
+        options.compile_quickly = language == Language::Go;
+        let server = TestServer::start(options).await?;
         serve::announce(&server.running)?;
         let mut signals = serve::Signals::new()?;
         tokio::select! {

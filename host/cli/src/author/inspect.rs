@@ -18,7 +18,7 @@ pub async fn describe(bytes: &[u8]) -> Result<Manifest> {
 }
 
 pub async fn describe_with(bytes: &[u8], config: &Value) -> Result<Manifest> {
-    let runtime = runtime::Runtime::new(super::scratch::compile_cache()?)?;
+    let runtime = runtime::Runtime::new(super::scratch::compile_cache()?, super::scratch::compiler_for(bytes))?;
     let digest = api::plugin::digest(bytes);
     runtime.trim_cache(std::slice::from_ref(&digest), CACHE_LIFE);
     let component = during("Compiling", runtime.compile(&digest, bytes)).await?;
@@ -57,6 +57,7 @@ pub async fn run(file: &Path, as_crds: bool) -> Result<()> {
     }
     manifest.admission.iter().for_each(|rule| line("Admission:", rule.to_string()));
     manifest.controllers.iter().for_each(|controller| line("Controls:", format!("{} {controller}", controller.name)));
+    manifest.indexes.iter().for_each(|index| line("Indexes:", format!("{} by {}", index.of, index.name)));
     for grant in &manifest.grants {
         let words = grant.in_words();
         line(if grant.only_reads() { "Reads:" } else { "May:" }, words.split_once(' ').unwrap_or_default().1.into());

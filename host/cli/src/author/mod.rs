@@ -32,6 +32,9 @@ pub enum Command {
         /// Serve the same API as this CustomResourceDefinition, or as the several in this file
         #[arg(long, value_name = "FILE")]
         from_crd: Option<PathBuf>,
+        /// Make the kubebuilder project in DIR a plugin, by adding plugin.go to it
+        #[arg(long, conflicts_with_all = ["template", "from_crd"])]
+        from_kubebuilder: bool,
     },
     /// Build a plugin into a component, and check its manifest
     Build {
@@ -57,7 +60,8 @@ pub enum Command {
 impl Command {
     pub async fn run(self) -> anyhow::Result<()> {
         match self {
-            Self::New { dir, lang, template, from_crd } => scaffold::run(&dir, lang, template, from_crd.as_deref()),
+            Self::New { dir, from_kubebuilder: true, .. } => scaffold::adapt_kubebuilder(&dir).await,
+            Self::New { dir, lang, template, from_crd, .. } => scaffold::run(&dir, lang, template, from_crd.as_deref()),
             Self::Build { dir, output } => build::run(&dir, output).await,
             Self::Test(test) => test.run().await,
             Self::Inspect { file, crds } => inspect::run(&file, crds).await,

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::Parser;
 use config::Options;
+use runtime::Compiler;
 
 /// Shared between the commands, since a Python or JavaScript component takes many seconds to compile.
 /// Its code is run unchecked, so only this user may write there.
@@ -20,6 +21,11 @@ pub fn compile_cache() -> Result<PathBuf> {
         format!("cannot make {}: set WASM_APISERVER_CACHE to a directory of your own", dir.display())
     })?;
     Ok(dir)
+}
+
+/// The optimising compiler takes a minute over a kubebuilder project.
+pub fn compiler_for(component: &[u8]) -> Compiler {
+    if super::language::go::has_built(component) { Compiler::Quick } else { Compiler::Optimizing }
 }
 
 /// A server on loopback, with `others` installed.

@@ -29,7 +29,7 @@ pub struct Test {
     /// Run only the cases whose names contain this
     #[arg(long, value_name = "TEXT")]
     only: Option<String>,
-    /// Run the plugin's unit tests, with cargo, pytest or Node.js, in place of its cases
+    /// Run the plugin's unit tests, with cargo, go test, pytest or Node.js, in place of its cases
     #[arg(long, conflicts_with_all = ["component", "with", "only", "allow_host"])]
     unit: bool,
 }
@@ -91,6 +91,7 @@ impl Test {
         crate::serve::log_plugins_to_stderr(&IS_MUTED);
         let data_dir = tempfile::tempdir()?;
         let mut options = scratch::options(data_dir.path(), 0, &self.with)?;
+        options.compile_quickly = scratch::compiler_for(&component) == runtime::Compiler::Quick;
         options.disable_garbage_collector = true;
         options.disable_plugin_controllers = true;
         let mut server = TestServer::start(options).await?;

@@ -80,6 +80,9 @@ pub struct Options {
     /// For the author's commands: where compiled code is kept, if not in the data directory.
     #[arg(skip)]
     pub compile_cache: Option<PathBuf>,
+    /// For the author's commands: a quick compile matters more than quick code.
+    #[arg(skip)]
+    pub compile_quickly: bool,
     /// For `plugin test`, whose objects may name owners that do not exist.
     #[arg(skip)]
     pub disable_garbage_collector: bool,

@@ -125,6 +125,11 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> WorkQueue<K> {
         self.added.notify_one();
     }
 
+    /// How many keys are queued, running or waiting.
+    pub fn keys(&self) -> usize {
+        self.state.lock().entries.len()
+    }
+
     /// When the key last joined the queue.
     pub fn queued_at(&self, key: &K) -> Option<Instant> {
         self.state.lock().entries.get(key).map(|entry| entry.queued_at)

@@ -243,7 +243,8 @@ impl Served {
             .all(|fields| selector.matches_fields(fields)))
     }
 
-    async fn keep_matching(
+    /// Up to `limit` of the candidates that match.
+    pub async fn keep_matching(
         &self,
         selector: &Selector,
         mut candidates: Candidates<'_>,

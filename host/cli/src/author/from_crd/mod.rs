@@ -33,6 +33,9 @@ pub fn files(path: &Path, language: Language, plugin: &str) -> Result<Files> {
     let types = Types::of(&definitions);
     let mut files = match language {
         Language::Rust => rust::files(&types),
+        Language::Go => bail!(
+            "--from-crd writes Rust, Python or JavaScript. For a Go project that has its types, use --from-kubebuilder"
+        ),
         Language::Python => python::files(&types, plugin),
         Language::Js => js::files(&types, plugin),
     };

@@ -6,14 +6,16 @@ macro_rules! files {
     ($root:expr; $($path:literal),*) => { &[$(($path, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), $root, $path)))),*] };
 }
 
+pub mod go;
 mod js;
 mod python;
 mod rust;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
+use api::manifest::Manifest;
 
 use super::sources;
 use crate::files::write;
@@ -23,11 +25,14 @@ pub type Files = &'static [(&'static str, &'static str)];
 /// In a plugin's folder: its tools, the SDK and whatever is built. It can be deleted at any time.
 pub const BUILD_DIR: &str = ".build";
 
+const WIT: &str = include_str!("../../../../../wit/plugin.wit");
+
 const UNIT_TESTS_FAILED: &str = "the unit tests failed";
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Language {
     Rust,
+    Go,
     Python,
     /// TypeScript or JavaScript
     #[value(aliases = ["ts", "javascript", "typescript"])]
@@ -45,8 +50,8 @@ pub enum Template {
 }
 
 impl Template {
-    /// The files for any language, and the source in Rust, Python and TypeScript.
-    fn files(self) -> (Files, [Files; 3]) {
+    /// The files for any language, and the source in Rust, Python, TypeScript and Go.
+    fn files(self) -> (Files, [Files; 4]) {
         macro_rules! under {
             ($folder:literal) => {
                 (
@@ -55,6 +60,7 @@ impl Template {
                         files!(concat!("/template/", $folder, "/rust/"); "src/lib.rs"),
                         files!(concat!("/template/", $folder, "/python/"); "plugin.py"),
                         files!(concat!("/template/", $folder, "/js/"); "plugin.ts"),
+                        files!(concat!("/template/", $folder, "/go/"); "plugin.go", "plugin_test.go"),
                     ],
                 )
             };
@@ -69,11 +75,22 @@ impl Template {
 
 impl Language {
     pub fn of(dir: &Path) -> Result<Self> {
-        let marks =
-            [("Cargo.toml", Self::Rust), ("plugin.py", Self::Python), ("plugin.ts", Self::Js), ("plugin.js", Self::Js)];
+        let marks = [
+            ("Cargo.toml", Self::Rust),
+            ("plugin.py", Self::Python),
+            ("plugin.ts", Self::Js),
+            ("plugin.js", Self::Js),
+            ("go.mod", Self::Go),
+        ];
+        if dir.join("PROJECT").is_file() && !dir.join(Self::Go.source()).exists() {
+            bail!(
+                "{0} is a kubebuilder project: first run `wasm-apiserver plugin new {0} --from-kubebuilder`",
+                dir.display()
+            );
+        }
         let found = marks.into_iter().find(|(file, _)| dir.join(file).is_file()).map(|(_, language)| language);
         found.with_context(|| {
-            format!("{} has no Cargo.toml, plugin.py, plugin.ts or plugin.js: start a plugin with `wasm-apiserver plugin new DIR`", dir.display())
+            format!("{} has no Cargo.toml, go.mod, plugin.py, plugin.ts or plugin.js: start a plugin with `wasm-apiserver plugin new DIR`", dir.display())
         })
     }
 
@@ -81,6 +98,7 @@ impl Language {
     pub fn source(self) -> &'static str {
         match self {
             Self::Rust => "src/lib.rs",
+            Self::Go => "plugin.go",
             Self::Python => "plugin.py",
             Self::Js => "plugin.ts",
         }
@@ -92,6 +110,7 @@ impl Language {
             Self::Rust => (rust::TEMPLATE, 0),
             Self::Python => (python::TEMPLATE, 1),
             Self::Js => (js::TEMPLATE, 2),
+            Self::Go => (go::TEMPLATE, 3),
         };
         let (shared, sources) = template.files();
         [README, setup, shared, sources[index]].into_iter().flatten()
@@ -99,18 +118,27 @@ impl Language {
 
     /// A Rust plugin keeps its copy of the SDK, so that cargo works in a fresh clone. The others get it at each build.
     pub fn write_sdk(self, dir: &Path) -> Result<()> {
-        let (files, place) = match self {
-            Self::Rust => (rust::SDK, dir.join("sdk")),
-            Self::Python => (python::SDK, dir.join(BUILD_DIR).join("sdk/wasm_apiserver")),
-            Self::Js => (js::SDK, dir.join(BUILD_DIR).join("sdk")),
+        let build_dir = dir.join(BUILD_DIR);
+        let (parts, place): (&[Files], _) = match self {
+            Self::Rust => (&[rust::SDK], dir.join("sdk")),
+            Self::Go => (&go::SDK, build_dir.join("sdk")),
+            Self::Python => (&[python::SDK], build_dir.join("sdk/wasm_apiserver")),
+            Self::Js => (&[js::SDK], build_dir.join("sdk")),
         };
-        let wit = (self != Self::Rust)
-            .then(|| (dir.join(BUILD_DIR).join("wit/plugin.wit"), include_str!("../../../../../wit/plugin.wit")));
-        files
-            .iter()
-            .map(|(path, text)| (place.join(path), *text))
-            .chain(wit)
-            .try_for_each(|(path, text)| write(&path, text.as_bytes()))
+        let files: Vec<_> = parts.iter().copied().flatten().map(|(path, text)| (place.join(path), *text)).collect();
+        let other = match self {
+            Self::Rust => None,
+            Self::Python | Self::Js => Some((build_dir.join("wit/plugin.wit"), WIT)),
+            Self::Go => {
+                // Go compiles every file in a folder, also one that only another release's SDK had.
+                let mut stale =
+                    sources::stamps(&place).into_iter().filter(|(path, _)| files.iter().all(|own| own.0 != *path));
+                stale.try_for_each(|(path, _)| std::fs::remove_file(path))?;
+                // A kubebuilder project's own .gitignore knows nothing of this folder.
+                Some((build_dir.join(".gitignore"), "*\n"))
+            }
+        };
+        files.into_iter().chain(other).try_for_each(|(path, text)| write(&path, text.as_bytes()))
     }
 
     /// `dir` is absolute.
@@ -118,20 +146,28 @@ impl Language {
         match self {
             Self::Rust => rust::unit_test(dir),
             Self::Python => self.write_sdk(dir).and_then(|()| python::unit_test(dir)),
+            Self::Go => self.write_sdk(dir).and_then(|()| go::unit_test(dir)),
             Self::Js => self.write_sdk(dir).and_then(|()| js::unit_test(dir)),
         }
     }
 
-    /// `dir` is absolute.
-    pub fn build(self, dir: &Path) -> Result<Vec<u8>> {
-        let componentize = match self {
-            Self::Rust => return rust::build(dir),
-            Self::Python => python::build,
-            Self::Js => js::build,
+    /// The component, checked as a server would check it. `dir` is absolute.
+    pub async fn build(self, dir: PathBuf) -> Result<(Vec<u8>, Manifest)> {
+        let build: fn(&Path) -> Result<Vec<u8>> = match self {
+            Self::Go => return go::build(&dir).await,
+            Self::Rust => rust::build,
+            Self::Python => |dir| Self::Python.componentize(dir, python::build),
+            Self::Js => |dir| Self::Js.componentize(dir, js::build),
         };
+        let bytes = tokio::task::spawn_blocking(move || build(&dir)).await??;
+        let manifest = super::inspect::describe(&bytes).await.context("the plugin would be refused")?;
+        Ok((bytes, manifest))
+    }
+
+    fn componentize(self, dir: &Path, tool: fn(&Path, &Path) -> Result<()>) -> Result<Vec<u8>> {
         self.write_sdk(dir)?;
         let output = dir.join(BUILD_DIR).join("component.wasm");
-        componentize(dir, &output)?;
+        tool(dir, &output)?;
         Ok(std::fs::read(output)?)
     }
 }

@@ -7,6 +7,7 @@ use api::encoding::media;
 use api::limits::RECONCILE_CALLS;
 use api::options::Query;
 use api::request::Action;
+use api::selector::FieldSelector;
 use api::{Json, Result, Status, Verb};
 use async_trait::async_trait;
 use model::{Fences, RestReply, RestRequest};
@@ -119,7 +120,7 @@ impl Calls {
             return;
         }
         // The parent knows fields that its copy here does not.
-        let select = |fields| selector(&served, &namespace, query.text("labelSelector"), fields);
+        let select = |fields| selector(&served, &namespace, query.text("labelSelector"), FieldSelector::parse(fields)?);
         if let Ok(selector) = select(query.text("fieldSelector")).or_else(|_| select("")) {
             self.reads.list(&served, &selector);
         }

@@ -1,4 +1,4 @@
-//! Follows the resource that a controller is for and those that it owns, in each namespace that it may read.
+//! Follows the resource that a controller is for and those that it owns or watches, in each namespace that it may read.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -13,6 +13,7 @@ use runtime::{ReadError, ResourceName};
 use serde::Deserialize;
 use store::cache::{Delivery, Object, Watcher, object_key};
 
+use super::changes::{Cause, Changes};
 use super::memory::{Memory, fingerprint};
 use super::{Key, reads, split_key};
 use crate::plugins::acting::Actor;
@@ -26,6 +27,8 @@ pub enum Role {
     Subject,
     /// By its place in `owns`.
     Owned(usize),
+    /// By its place in `watches`.
+    Watched(usize),
 }
 
 /// One resource, in one namespace or in all.
@@ -46,6 +49,7 @@ pub struct Feeds {
     queue: Arc<WorkQueue<Key>>,
     memory: Arc<Memory>,
     sources: RwLock<HashMap<Role, Sources>>,
+    pub changes: Changes,
     /// A fingerprint of the owner's uid, and the resource and key of a child that carries this controller's labels.
     children: Mutex<BTreeSet<(u64, Role, Key)>>,
 }
@@ -90,18 +94,25 @@ impl Feeds {
         queue: Arc<WorkQueue<Key>>,
         memory: Arc<Memory>,
     ) -> Self {
-        Self { actor, definition, queue, memory, sources: RwLock::default(), children: Mutex::default() }
+        let (sources, changes, children) = Default::default();
+        Self { actor, definition, queue, memory, sources, changes, children }
     }
 
     fn reference(&self, role: Role) -> &ResourceReference {
         match role {
             Role::Subject => &self.definition.subject,
             Role::Owned(index) => &self.definition.owns[index],
+            Role::Watched(index) => &self.definition.watched()[index],
         }
     }
 
     pub fn owned(&self) -> impl Iterator<Item = (Role, &ResourceReference)> {
         self.definition.owns.iter().enumerate().map(|(index, reference)| (Role::Owned(index), reference))
+    }
+
+    /// Every role but the subject's.
+    pub fn others(&self) -> impl Iterator<Item = Role> {
+        self.owned().map(|(role, _)| role).chain((0..self.definition.watched().len()).map(Role::Watched))
     }
 
     /// The subject's come first.
@@ -113,7 +124,7 @@ impl Feeds {
             namespaces.extend(namespaces.is_empty().then(String::new));
             namespaces.into_iter().map(move |namespace| Feed { role, namespace })
         };
-        std::iter::once(Role::Subject).chain(self.owned().map(|(role, _)| role)).flat_map(of).collect()
+        std::iter::once(Role::Subject).chain(self.others()).flat_map(of).collect()
     }
 
     /// The resource, as it is followed in a namespace.
@@ -158,7 +169,22 @@ impl Feeds {
         keys
     }
 
+    pub fn subject_count(&self) -> usize {
+        let sources = self.sources.read();
+        let served = sources.get(&Role::Subject).into_iter().flat_map(Sources::values).flatten();
+        served.map(|served| served.resource.collection.snapshot().len()).sum()
+    }
+
+    /// The resource that a key is reconciled in. With `watches`, a key need not be an object's.
+    pub fn subject(&self, key: &str) -> Result<Served, String> {
+        let own = self.source(Role::Subject, split_key(key).0);
+        if self.definition.watches.is_some() { own.or_else(|_| self.any_source(Role::Subject)) } else { own }
+    }
+
     pub fn wake_all(&self) {
+        if self.definition.watches.is_some() {
+            return self.changes.resync();
+        }
         self.subjects().into_iter().for_each(|key| self.wake(key));
     }
 
@@ -179,7 +205,9 @@ impl Feeds {
         self.sources.write().entry(feed.role).or_default().insert(feed.namespace.clone(), served.clone());
         let Ok(served) = served else { return (catalog, None) };
         let watcher = reads::follow(&served.resource.collection, &feed.namespace);
-        if feed.role != Role::Subject {
+        if let Role::Watched(watch) = feed.role {
+            self.changes.relist(watch, &feed.namespace, &served.resource.collection.snapshot());
+        } else if feed.role != Role::Subject {
             let snapshot = served.resource.collection.snapshot();
             let entry =
                 |child: &Arc<Object>| Some((fingerprint(&self.owner_of(child)?.uid), feed.role, child.key.clone()));
@@ -233,10 +261,11 @@ impl Feeds {
     async fn pump(&self, role: Role, watcher: Watcher) {
         while let Delivery::Events(events) = watcher.take() {
             for event in events {
-                if role == Role::Subject {
-                    self.wake(event.key.clone());
-                } else {
-                    self.note_child(role, &event.key, [&event.old, &event.new].map(Option::as_deref));
+                match role {
+                    Role::Subject if self.definition.watches.is_some() => {}
+                    Role::Subject => self.wake(event.key.clone()),
+                    Role::Owned(_) => self.note_child(role, &event.key, [&event.old, &event.new].map(Option::as_deref)),
+                    Role::Watched(watch) => self.changes.mark([((watch, event.key.clone()), Cause::Written)]),
                 }
             }
             watcher.woken().await;

@@ -1,18 +1,19 @@
 //! Reconciles every object once, one after another, with no queue: for a dry run, and for an author's tests.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use api::limits::REQUESTED_KEYS;
 use api::plugin::{ControllerState, ControllerStatus};
 use model::CatalogSource;
 
-use super::feeds::Role;
+use super::Key;
+use super::mapper::key_of;
 use super::memory::Memory;
 use super::reconcile::Failure;
 use super::report::Report;
 use super::runner::Runner;
-use super::split_key;
 use crate::plugins::acting::{Actor, Mode};
 use crate::plugins::serving::LoadedPlugin;
 
@@ -26,8 +27,73 @@ pub struct Verdict {
     pub requeue_after: Option<Duration>,
 }
 
+/// A requeue as soon as this is carried out in the next round.
+const PROMPT_REQUEUE: Duration = Duration::from_secs(1);
+
 /// A plugin's controllers, which run only when they are asked to.
-pub struct Rehearsal(Vec<(Arc<Runner>, Arc<Memory>)>);
+pub struct Rehearsal(Vec<Rehearsed>);
+
+struct Rehearsed {
+    runner: Arc<Runner>,
+    memory: Arc<Memory>,
+    /// Each key's last verdict. None before the first round.
+    verdicts: tokio::sync::Mutex<Option<BTreeMap<Key, Verdict>>>,
+}
+
+impl Rehearsed {
+    /// A controller with `watches` reconciles only what it asks for, and what it has not finished with.
+    async fn due(&self, earlier: &mut Option<BTreeMap<Key, Verdict>>) -> BTreeSet<Key> {
+        let Some(mapper) = self.runner.mapper() else {
+            *earlier = None;
+            return self.runner.feeds.subjects();
+        };
+        let is_open = |own: &Verdict| own.error.is_some() || own.requeue_after.is_some_and(|own| own <= PROMPT_REQUEUE);
+        let mut keys: BTreeSet<Key> =
+            earlier.iter().flatten().filter(|own| is_open(own.1)).map(|own| own.0.clone()).collect();
+        let sink = &mut |requests: Vec<_>| {
+            keys.extend(requests.iter().map(key_of));
+            if keys.len() > REQUESTED_KEYS {
+                Err(format!("it asks for over {REQUESTED_KEYS} reconciles"))
+            } else {
+                Ok(())
+            }
+        };
+        if earlier.is_none() {
+            mapper.start(sink).await;
+        }
+        let failed = mapper.deliver(sink).await;
+        self.runner.feeds.changes.mark(failed);
+        keys
+    }
+
+    async fn round(&self) -> BTreeMap<Key, Verdict> {
+        let Self { runner, memory, verdicts } = self;
+        for feed in runner.feeds.all() {
+            runner.feeds.load(&feed).await;
+        }
+        runner.report.set_obstacles(&runner.feeds);
+        let mut verdicts = verdicts.lock().await;
+        let keys = self.due(&mut verdicts).await;
+        let verdicts = verdicts.get_or_insert_default();
+        for key in keys {
+            let Ok(served) = runner.feeds.subject(&key) else { continue };
+            let mut remembered = memory.take(&key);
+            let exists = served.resource.collection.get(&key).is_some();
+            let finished = runner.reconcile(&served, &key, &mut remembered).await;
+            let (error, requeue_after) = match finished.result {
+                Ok(requeue_after) => (None, requeue_after),
+                Err(Failure::Outdated) => (None, None),
+                Err(Failure::Conflict(event) | Failure::Error(event)) => (Some(event.message), None),
+            };
+            runner.report.set(&key, error.as_deref(), finished.tally.would_write);
+            if exists || error.is_some() {
+                memory.put(key.clone(), remembered);
+            }
+            verdicts.insert(key, Verdict { error, requeue_after });
+        }
+        verdicts.clone()
+    }
+}
 
 impl Rehearsal {
     /// Their writes are real.
@@ -40,7 +106,8 @@ impl Rehearsal {
         let runners = plugin.hooks.manifest.controllers.iter().filter_map(|definition| {
             let memory = Arc::<Memory>::default();
             let report = Report::new(&definition.name, ControllerState::Monitoring, None);
-            Some((Runner::new(actor.clone()?, definition, memory.clone(), Arc::default(), report), memory))
+            let runner = Runner::new(actor.clone()?, definition, memory.clone(), Arc::default(), report);
+            Some(Rehearsed { runner, memory, verdicts: tokio::sync::Mutex::default() })
         });
         Self(runners.collect())
     }
@@ -48,25 +115,9 @@ impl Rehearsal {
     /// Returns each object's verdict, by its collection's name and its key.
     pub async fn round(&self) -> BTreeMap<(String, String), Verdict> {
         let mut verdicts = BTreeMap::<_, Verdict>::new();
-        for (runner, memory) in &self.0 {
-            for feed in runner.feeds.all() {
-                runner.feeds.load(&feed).await;
-            }
-            runner.report.set_obstacles(&runner.feeds);
-            for key in runner.feeds.subjects() {
-                let Ok(served) = runner.feeds.source(Role::Subject, split_key(&key).0) else { continue };
-                let mut remembered = memory.take(&key);
-                let exists = served.resource.collection.get(&key).is_some();
-                let finished = runner.reconcile(&served, &key, &mut remembered).await;
-                let (error, requeue_after) = match finished.result {
-                    Ok(requeue_after) => (None, requeue_after),
-                    Err(Failure::Outdated) => (None, None),
-                    Err(Failure::Conflict(event) | Failure::Error(event)) => (Some(event.message), None),
-                };
-                runner.report.set(&key, error.as_deref(), finished.tally.would_write);
-                if exists || error.is_some() {
-                    memory.put(key.clone(), remembered);
-                }
+        for rehearsed in &self.0 {
+            for (key, Verdict { error, requeue_after }) in rehearsed.round().await {
+                let Ok(served) = rehearsed.runner.feeds.subject(&key) else { continue };
                 let verdict =
                     verdicts.entry((served.resource.collection.name.to_string(), key.to_string())).or_default();
                 verdict.error = verdict.error.take().or(error);
@@ -83,7 +134,7 @@ pub async fn preview(candidate: &LoadedPlugin, catalogs: Arc<dyn CatalogSource>)
     let round = rehearsal.clone();
     let round = fairness::background().spawn(async move { drop(round.round().await) });
     let is_whole = tokio::time::timeout(PREVIEW_TIME, tokio_util::task::AbortOnDropHandle::new(round)).await.is_ok();
-    let mut statuses: Vec<_> = rehearsal.0.iter().map(|(runner, _)| runner.report.status()).collect();
+    let mut statuses: Vec<_> = rehearsal.0.iter().map(|own| own.runner.report.status()).collect();
     for status in statuses.iter_mut().filter(|status| !is_whole && status.message.is_empty()) {
         status.message = format!("not every object was tried within {PREVIEW_TIME:?}: monitor mode tries them all");
     }

@@ -235,3 +235,12 @@ impl ReadLog for ReadsOf {
         self.tally.lock().is_blind = true;
     }
 }
+
+/// For a controller with `watches`, which has said all that it wants to hear of.
+pub struct Unwatched;
+
+impl ReadLog for Unwatched {
+    fn get(&self, _: &Served, _: &str, _: &str) {}
+    fn list(&self, _: &Served, _: &Selector) {}
+    fn unavailable(&self) {}
+}

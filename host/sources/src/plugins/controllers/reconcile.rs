@@ -15,11 +15,10 @@ use tokio::sync::SemaphorePermit;
 use super::children::Children;
 use super::feeds::Feeds;
 use super::memory::{Applied, Remembered, fingerprint};
-use super::reads::ReadsOf;
 use super::writer::{Writer, identity, revision_of};
 use super::{Key, split_key};
 use crate::plugins::acting::{Actor, Calls, Mode, Tally};
-use crate::plugins::serving::encode;
+use crate::plugins::serving::{ReadLog, encode};
 
 pub enum Failure {
     /// The object has changed meanwhile, which brings another reconcile.
@@ -46,7 +45,7 @@ pub struct Reconcile<'a> {
     pub feeds: &'a Feeds,
     pub served: &'a Served,
     pub key: &'a Key,
-    pub reads: Arc<ReadsOf>,
+    pub reads: Arc<dyn ReadLog>,
     pub tally: &'a Arc<Mutex<Tally>>,
     pub manager: &'a str,
 }

@@ -81,8 +81,9 @@ impl Report {
         let mut findings = self.findings.lock();
         findings.is_waiting = own.is_some();
         findings.obstacle = own
+            .clone()
             .into_iter()
-            .chain(feeds.owned().filter_map(|(role, _)| feeds.obstacle(role)))
+            .chain(feeds.others().filter_map(|role| feeds.obstacle(role)).filter(|other| Some(other) != own.as_ref()))
             .collect::<Vec<_>>()
             .join("; ");
         self.audience.iter().for_each(|audience| audience.changed.notify_one());

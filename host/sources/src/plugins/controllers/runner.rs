@@ -8,6 +8,7 @@ use api::manifest::ControllerDefinition;
 use api::plugin::outcome::Event;
 use controllers::{Requeue, WorkQueue, Workers};
 use fairness::Tenant;
+use futures::future::OptionFuture;
 use model::Served;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -15,15 +16,16 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::feeds::{Feeds, Role};
+use super::mapper::Mapper;
 use super::memory::{Memory, Remembered, fingerprint};
 use super::pace::{FREE_STREAK, PROMPT};
-use super::reads::{Reads, ReadsOf};
+use super::reads::{Reads, ReadsOf, Unwatched};
 use super::reconcile::{Failure, Reconcile};
 use super::report::Report;
 use super::writer::identity;
 use super::{Key, split_key};
 use crate::plugins::acting::{Actor, Tally};
-use crate::plugins::serving::ControllerMetrics;
+use crate::plugins::serving::{ControllerMetrics, ReadLog};
 
 /// A reconcile that outlasts the patience is waiting for a peer or for its turn, and holds up no other.
 const WORKERS: Workers = Workers { count: 32, patience: Duration::from_millis(200) };
@@ -68,7 +70,7 @@ impl Runner {
     ) -> Arc<Self> {
         let definition = Arc::new(definition.clone());
         let queue = WorkQueue::measured(metrics.queue.clone());
-        metrics.max_workers.set(WORKERS.count as i64);
+        metrics.max_workers.set(workers(&definition).count as i64);
         Arc::new(Self {
             manager: format!("{}/{}", actor.hooks.name, definition.name),
             feeds: Feeds::new(actor.clone(), definition.clone(), queue.clone(), memory.clone()),
@@ -97,14 +99,22 @@ impl Runner {
                 tokio::time::sleep(self.definition.resync()).await;
             }
         };
-        let work = self.queue.run(WORKERS, |key| self.clone().work(key));
-        futures::future::join3(resync, futures::future::join_all(following), work).await;
+        let work = self.queue.run(workers(&self.definition), |key| self.clone().work(key));
+        let mapper = self.mapper();
+        let mapping = OptionFuture::from(mapper.as_ref().map(|mapper| mapper.run(&self.queue)));
+        futures::future::join4(resync, futures::future::join_all(following), mapping, work).await;
+    }
+
+    /// Only a controller with `watches` has one.
+    pub fn mapper(&self) -> Option<Mapper<'_>> {
+        let Self { actor, definition, feeds, report, .. } = self;
+        definition.watches.is_some().then(|| Mapper { actor, definition, feeds, report })
     }
 
     async fn work(self: Arc<Self>, key: Key) -> api::Result<Requeue> {
         let mut remembered = self.memory.take(&key);
         // If the resource comes back, its feed wakes every object.
-        let Ok(served) = self.feeds.source(Role::Subject, split_key(&key).0) else {
+        let Ok(served) = self.feeds.subject(&key) else {
             self.reads.forget(&key);
             self.report.set(&key, None, Vec::new());
             return Ok(Requeue::never());
@@ -142,7 +152,8 @@ impl Runner {
             let turn = turn.map_err(|fault| broke(format!("the plugin {fault}")))?;
             self.actor.account.confirm_lead().await.map_err(|_| Failure::Outdated)?;
             self.reads.forget(key);
-            let object = match served.resource.collection.get(key) {
+            let is_followed = self.feeds.source(Role::Subject, namespace).is_ok();
+            let object = match served.resource.collection.get(key).filter(|_| is_followed) {
                 Some(stored) => served.read(&stored).await.map_err(|failure| {
                     about = reference(&stored.value());
                     broke(api::Status::from(failure).message)
@@ -154,7 +165,10 @@ impl Runner {
             if std::mem::replace(&mut remembered.uid, uid) != uid {
                 *remembered = Remembered { uid, pace: std::mem::take(&mut remembered.pace), ..Remembered::default() };
             }
-            let reads = Arc::new(ReadsOf { reads: self.reads.clone(), reader: key.clone(), tally: tally.clone() });
+            let reads: Arc<dyn ReadLog> = match self.definition.watches {
+                Some(_) => Arc::new(Unwatched),
+                None => Arc::new(ReadsOf { reads: self.reads.clone(), reader: key.clone(), tally: tally.clone() }),
+            };
             let Self { actor, definition, feeds, manager, .. } = self;
             Reconcile { actor, definition, feeds, served, key, reads, tally, manager }
                 .run(turn, object, remembered)
@@ -196,6 +210,11 @@ impl Runner {
         }
         ("error", Requeue::with_backoff().through(self.retries.clone()))
     }
+}
+
+fn workers(definition: &ControllerDefinition) -> Workers {
+    let limited = |most| Workers { count: WORKERS.count.min(most as usize), patience: Duration::MAX };
+    definition.max_concurrent.map_or(WORKERS, limited)
 }
 
 fn reference(object: &Value) -> Value {

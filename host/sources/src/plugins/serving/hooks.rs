@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use super::account::Account;
 use super::grants::Grants;
+use super::indexes::Indexes;
 use super::metrics::PluginMetrics;
 use super::reader::Reader;
 use api::field::Reason;
@@ -41,6 +42,7 @@ pub struct Hooks {
     pub metrics: Arc<PluginMetrics>,
     /// Its own resources, which it can read even before they are served.
     pub own: OnceLock<Vec<Weak<Resource>>>,
+    pub(super) indexes: Indexes,
     /// Only a plugin with controllers has one.
     pub account: Option<Arc<Account>>,
     /// As its account may read them, or with none, as the server may.

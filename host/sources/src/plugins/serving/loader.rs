@@ -12,11 +12,12 @@ use api::plugin::{PLURAL, Plugin, PluginSpec, PluginStatus};
 use config::{AdmissionOptions, SetupError};
 use model::{Absence, CatalogSource, Lifecycle, Origin, ParentResources, Resource, Storage, StoreBackend};
 use parking_lot::Mutex;
-use runtime::{Component, Runtime};
+use runtime::{Compiler, Component, Runtime};
 use store::cache::Collection;
 use tokio::sync::watch;
 
 use super::grants::Grants;
+use super::indexes::Indexes;
 use super::metrics::MetricsByPlugin;
 use super::slot::{Attempt, DISABLED, LoadKey, Slot};
 use super::{Account, Hooks, LoadedPlugin, LocalServer, PluginAdmission};
@@ -31,6 +32,7 @@ const TRIM_INTERVAL: Duration = Duration::from_secs(1800);
 pub struct LoaderSettings {
     /// Where compiled code is kept.
     pub cache_dir: PathBuf,
+    pub compile_quickly: bool,
     /// `--disable-plugins`.
     pub is_disabled: bool,
     pub admission: AdmissionOptions,
@@ -58,9 +60,11 @@ pub struct Loader {
 
 impl Loader {
     pub fn new(settings: LoaderSettings, storage: Arc<Storage>, lifecycle: Arc<Lifecycle>) -> Result<Self, SetupError> {
+        let compiler = if settings.compile_quickly { Compiler::Quick } else { Compiler::Optimizing };
         Ok(Self {
             plugins: storage.cache.resource(HOST_GROUP, PLURAL),
-            runtime: Runtime::new(settings.cache_dir.clone()).map_err(|error| SetupError(error.to_string()))?,
+            runtime: Runtime::new(settings.cache_dir.clone(), compiler)
+                .map_err(|error| SetupError(error.to_string()))?,
             settings,
             storage,
             lifecycle,
@@ -238,6 +242,7 @@ impl Loader {
             manifest,
             plugin,
             own: OnceLock::new(),
+            indexes: Indexes::default(),
             parent: account.as_ref().map_or(&self.settings.parent, |own| &own.parent_resources).clone(),
             account,
             this: this.clone(),

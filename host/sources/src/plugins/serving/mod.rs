@@ -4,6 +4,7 @@ mod account;
 mod admission;
 mod grants;
 mod hooks;
+mod indexes;
 mod loader;
 mod metrics;
 mod reader;

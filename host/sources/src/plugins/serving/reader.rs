@@ -38,9 +38,9 @@ fn text(view: &View) -> String {
 }
 
 /// The selector of a list. `namespace` is ignored for a cluster-scoped resource.
-pub fn selector(served: &Served, namespace: &str, labels: &str, fields: &str) -> api::Result<Selector> {
+pub fn selector(served: &Served, namespace: &str, labels: &str, fields: FieldSelector) -> api::Result<Selector> {
     let namespace = if served.is_namespaced() { namespace } else { "" };
-    let mut selector = Selector::new(served, namespace, LabelSelector::parse(labels)?, FieldSelector::parse(fields)?)?;
+    let mut selector = Selector::new(served, namespace, LabelSelector::parse(labels)?, fields)?;
     selector.includes_unknown = true;
     Ok(selector)
 }
@@ -129,11 +129,20 @@ impl ObjectReader for Reader {
 
     async fn list(&self, source: ResourceName, query: Query, own_key: Option<String>) -> Result<Page, ReadError> {
         let served = self.resolve(&source, &query.namespace).await?;
-        let selector =
-            selector(&served, &query.namespace, &query.label_selector, &query.field_selector).map_err(failed)?;
+        let mut fields = FieldSelector::parse(&query.field_selector).map_err(failed)?;
+        let indexed = self.hooks.upgrade().map(|hooks| (hooks.take_indexed(&served, &mut fields), hooks));
+        let selector = selector(&served, &query.namespace, &query.label_selector, fields).map_err(failed)?;
         self.log.iter().filter(|_| query.after.is_empty()).for_each(|log| log.list(&served, &selector));
         let limit = Some(query.limit as usize).filter(|limit| (1..PAGE_ITEMS).contains(limit)).unwrap_or(PAGE_ITEMS);
-        let (_, objects) = served.select_latest(&selector, &query.after, limit + 1).await.map_err(failed)?;
+        let objects = match indexed.filter(|(terms, _)| !terms.is_empty()) {
+            Some((terms, hooks)) => {
+                let found = hooks.look_up(&served, &selector.scope.namespace, &terms).await.map_err(failed)?;
+                let later = found.iter().filter(|object| *object.key > *query.after);
+                served.keep_matching(&selector, Box::new(later), limit + 1).await
+            }
+            None => served.select_latest(&selector, &query.after, limit + 1).await.map(|(_, objects)| objects),
+        };
+        let objects = objects.map_err(failed)?;
         let mut bytes = 0;
         let count = objects
             .iter()

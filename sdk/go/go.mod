@@ -1,0 +1,3 @@
+module wasm-apiserver.io/sdk
+
+go 1.26.0

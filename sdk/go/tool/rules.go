@@ -1,0 +1,95 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/controller-tools/pkg/loader"
+	"sigs.k8s.io/controller-tools/pkg/markers"
+	"sigs.k8s.io/controller-tools/pkg/rbac"
+	"sigs.k8s.io/controller-tools/pkg/webhook"
+
+	"wasm-apiserver.io/sdk/internal/contract"
+)
+
+// readRules adds one package's RBAC and webhook markers.
+func readRules(found *contract.Markers, collector *markers.Collector, root *loader.Package) {
+	marked, err := markers.PackageMarkers(collector, root)
+	if err != nil {
+		root.AddError(err)
+	}
+	for _, rule := range marked[rbac.RuleDefinition.Name] {
+		found.Grants = append(found.Grants, grantsOf(rule.(rbac.Rule))...)
+	}
+	for _, config := range marked[webhook.ConfigDefinition.Name] {
+		found.Webhooks = append(found.Webhooks, webhookOf(config.(webhook.Config)))
+	}
+}
+
+func groupName(marked string) string {
+	if marked == "core" {
+		return ""
+	}
+	return marked
+}
+
+func isRead(verb string) bool { return verb == "get" || verb == "list" || verb == "watch" }
+
+func grantsOf(rule rbac.Rule) (grants []contract.Grant) {
+	if len(rule.URLs) > 0 {
+		warn("the RBAC marker for %s is left out: a plugin can call only resources and discovery", strings.Join(rule.URLs, ", "))
+	}
+	reads := slices.DeleteFunc(slices.Clone(rule.Verbs), func(verb string) bool { return !isRead(verb) })
+	writes := slices.DeleteFunc(slices.Clone(rule.Verbs), isRead)
+	if len(reads) > 0 && len(rule.ResourceNames) > 0 {
+		warn("it asks to read all %s, and not only %s: a grant that reads cannot have names",
+			strings.Join(rule.Resources, " and "), strings.Join(rule.ResourceNames, ", "))
+	}
+	for _, group := range rule.Groups {
+		for _, resource := range rule.Resources {
+			grant := contract.Grant{Group: groupName(group), Resource: resource, Namespaces: strings.Fields(rule.Namespace)}
+			if grant.Verbs = reads; len(reads) > 0 {
+				grants = append(grants, grant)
+			}
+			if grant.Verbs, grant.ResourceNames = writes, rule.ResourceNames; len(writes) > 0 {
+				grants = append(grants, grant)
+			}
+		}
+	}
+	return grants
+}
+
+// merged has one grant for those that differ only in their verbs.
+func merged(grants []contract.Grant) (all []contract.Grant) {
+	scope := func(own contract.Grant) string {
+		return fmt.Sprint(own.Group, " ", own.Resource, " ", own.Namespaces, own.ResourceNames)
+	}
+	slices.SortStableFunc(grants, func(a, b contract.Grant) int { return cmp.Compare(scope(a), scope(b)) })
+	for _, grant := range grants {
+		if last := len(all) - 1; last >= 0 && scope(all[last]) == scope(grant) {
+			all, grant.Verbs = all[:last], slices.Concat(all[last].Verbs, grant.Verbs)
+		}
+		grant.Verbs = slices.Compact(slices.Sorted(slices.Values(grant.Verbs)))
+		all = append(all, grant)
+	}
+	return all
+}
+
+func webhookOf(config webhook.Config) contract.Webhook {
+	rule := contract.Rule{Phase: "validate", APIVersions: config.Versions, Resources: config.Resources}
+	if config.Mutating {
+		rule.Phase = "mutate"
+	}
+	for _, group := range config.Groups {
+		rule.APIGroups = append(rule.APIGroups, groupName(group))
+	}
+	for _, verb := range config.Verbs {
+		rule.Operations = append(rule.Operations, strings.ToUpper(verb))
+	}
+	if config.Patch != "" {
+		warn("the patch in the marker of the webhook %s is left out: set selectors in the Plugin's spec.admission", config.Name)
+	}
+	return contract.Webhook{Name: config.Name, Path: config.Path, IgnoresFailure: strings.EqualFold(config.FailurePolicy, "ignore"), Rule: rule}
+}
