@@ -1,7 +1,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help run run-aggregated build server served-plugins check e2e test lint test-clients test-oracles long-oracles test-long long-etcd long-faults long-wit long-authoring long-install fuzz bench dist debug-plugins
+.PHONY: help run run-aggregated build server served-plugins check e2e test lint test-clients test-oracles long-oracles test-long long-etcd long-faults long-wit long-authoring long-kubebuilder long-install fuzz bench dist debug-plugins
 
 SERVED_PLUGINS := plugins/wardle plugins/ban-flunder
 PLUGINS := $(SERVED_PLUGINS) plugins/liens plugins/certificates plugins/databases plugins/webapp
@@ -61,7 +61,7 @@ test-oracles: ## Compare our rules with Kubernetes' Go packages, on generated in
 test-clients: debug-plugins test-oracles ## Lint and test with Go, Python, Node.js, Helm and nginx
 	$(WITH_PROTOC) && tests/clients/run
 
-test-long: long-oracles long-etcd long-faults long-wit long-authoring long-install fuzz ## Run all that is too slow for CI, about an hour
+test-long: long-oracles long-etcd long-faults long-wit long-authoring long-kubebuilder long-install fuzz ## Run all that is too slow for CI, over an hour
 
 long-etcd: debug-plugins ## Run the end-to-end tests again on etcd 3.6, with longer generated runs
 	@scripts/tool etcd-3.6 >/dev/null
@@ -79,13 +79,16 @@ long-wit: debug-plugins ## Load the first WIT's component in a host whose WIT ha
 long-authoring: debug-plugins ## Build with k8s-openapi and in two home directories, and try the tutorials and CRDs in every language
 	tests/long/authoring
 
+long-kubebuilder: debug-plugins ## Run a kubebuilder project as an operator and as a plugin, and follow its tutorial
+	tests/long/kubebuilder
+
 long-install: dist ## Follow the tutorial with the binaries from `cargo install` and from the archive
 	tests/long/install
 
 fuzz: ## Fuzz our parsers for a minute. It needs nightly Rust and cargo-fuzz
 	cargo +nightly fuzz run --fuzz-dir tests/fuzz --dev --sanitizer none parsers -- -max_total_time=60
 
-bench: build ## Compare with kube-apiserver, and measure scaling, in 45 minutes (or only PARTS="compare soak")
+bench: build ## Compare with kube-apiserver, and measure scaling, in an hour (or only PARTS="compare soak")
 	@for dir in plugins/feature-flags tests/plugins/flags-python; do target/release/wasm-apiserver plugin build $$dir --output target/plugins/$${dir##*/}.wasm; done
 	@$(call components,target/release/wasm-apiserver,tests/plugins/pages)
 	cd tests/bench && go run . $(PARTS)

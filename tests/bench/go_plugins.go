@@ -72,12 +72,17 @@ func (s *server) privateMiB() float64 {
 	return (&server{processes: s.processes[len(s.processes)-1:]}).memoryMiB("RssAnon")
 }
 
-func measureGuestbook(r *report, s *server) {
+// without is the private memory that the process would have without the project.
+func measureGuestbook(r *report, s *server, without float64) {
 	const object = `{"apiVersion":"web.example.com/%s","kind":"Guestbook","metadata":{"name":"g%d","labels":{"ignore":"%t"}},"spec":%s}`
 	specs := map[string]string{"v1": `{"title":"x"}`, "v2": `{"page":{"heading":"x"}}`}
 	s.token = "admin"
 	s.await("POST", guestbooks("v1", "default")+"?dryRun=All", fmt.Sprintf(object, "v1", 0, true, specs["v1"]), 201)
-	r.add("Private memory when idle, MiB", s.privateMiB())
+	r.add("Private memory when idle, MiB", s.privateMiB()-without)
+	if without > 0 {
+		s.restart()
+	}
+	r.add("The same, once the server has been restarted, MiB", s.privateMiB()-without)
 	create := func(version, namespace string, count int, isIgnored bool) []time.Duration {
 		return parallel(count, inFlight, func(index int) {
 			s.expect("POST", guestbooks(version, namespace), fmt.Sprintf(object, version, index, isIgnored, specs[version]), 201, `ize":20`, 1)
@@ -101,7 +106,7 @@ func measureGuestbook(r *report, s *server) {
 			return calls
 		})
 	})...)
-	r.add("Private memory after that, MiB", s.privateMiB())
+	r.add("Private memory after that, MiB", s.privateMiB()-without)
 	cleanUp()
 }
 
@@ -126,7 +131,10 @@ func goPlugins() {
 	small.print("A Flunder", peer.name, ours.name)
 	cleanUp()
 	fmt.Println()
-	measureGuestbook(&project, startGuestbookOperator())
-	measureGuestbook(&project, startOurs("Ours", "", "guestbook"))
+	measureGuestbook(&project, startGuestbookOperator(), 0)
+	empty := startOurs("Ours", "").privateMiB()
+	cleanUp()
+	measureGuestbook(&project, startOurs("Ours", "", "guestbook"), empty)
 	project.print("A Guestbook", "kube-apiserver, etcd and the operator", "Ours, embedded")
+	fmt.Printf("\nOur server with no plugin has %s MiB of private memory.\n", brief(empty))
 }

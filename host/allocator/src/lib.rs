@@ -12,10 +12,13 @@ pub fn keep_releasing() -> std::io::Result<()> {
     let release = || {
         loop {
             std::thread::sleep(INTERVAL);
-            // SAFETY: it takes no pointer, and may be called from any thread.
+            // SAFETY: neither takes a pointer, and each may be called from any thread.
             #[allow(unsafe_code)]
             unsafe {
                 libmimalloc_sys::mi_collect(true);
+                // SQLite uses the C library's allocator, and a large component passes through it.
+                #[cfg(target_env = "gnu")]
+                libc::malloc_trim(0);
             }
         }
     };

@@ -48,10 +48,10 @@ type controller struct {
 	sources *[]source.Source
 }
 
-// isNamed reports whether a value points to this generic type of controller-runtime's.
+// isNamed reports whether a value points to this type of controller-runtime's, with any type arguments.
 func isNamed(value any, path, name string) bool {
 	of := reflect.TypeOf(value)
-	return of.Kind() == reflect.Pointer && of.Elem().PkgPath() == controllerRuntime+path && strings.HasPrefix(of.Elem().Name(), name+"[")
+	return of.Kind() == reflect.Pointer && of.Elem().PkgPath() == controllerRuntime+path && strings.HasPrefix(of.Elem().Name()+"[", name+"[")
 }
 
 func isController(runnable manager.Runnable) bool {

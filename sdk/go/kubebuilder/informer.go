@@ -7,7 +7,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	toolscache "k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -88,18 +87,19 @@ func (s subscription) deliver(change contract.Change, scopes scopes) error {
 
 // queue collects what handlers ask for during one call. The server's queue does the rest.
 type queue struct {
-	workqueue.TypedRateLimitingInterface[reconcile.Request]
+	queueInterface
 	requests []contract.ReconcileRequest
 }
 
-func (q *queue) Add(request reconcile.Request)            { q.AddAfter(request, 0) }
-func (q *queue) AddRateLimited(request reconcile.Request) { q.AddAfter(request, requeueDelay) }
-func (q *queue) Forget(reconcile.Request)                 {}
-func (q *queue) NumRequeues(reconcile.Request) int        { return 0 }
-func (q *queue) Len() int                                 { return len(q.requests) }
-func (q *queue) ShuttingDown() bool                       { return false }
+func (q *queue) Add(item queueItem)            { q.AddAfter(item, 0) }
+func (q *queue) AddRateLimited(item queueItem) { q.AddAfter(item, requeueDelay) }
+func (q *queue) Forget(queueItem)              {}
+func (q *queue) NumRequeues(queueItem) int     { return 0 }
+func (q *queue) Len() int                      { return len(q.requests) }
+func (q *queue) ShuttingDown() bool            { return false }
 
-func (q *queue) AddAfter(request reconcile.Request, delay time.Duration) {
+func (q *queue) AddAfter(item queueItem, delay time.Duration) {
+	request := any(item).(reconcile.Request)
 	q.requests = append(q.requests, contract.ReconcileRequest{Namespace: request.Namespace, Name: request.Name, AfterSeconds: max(delay, 0).Seconds()})
 }
 

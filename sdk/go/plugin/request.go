@@ -62,6 +62,9 @@ func (r *Request) Warn(format string, arguments ...any) {
 	r.Warnings = append(r.Warnings, fmt.Sprintf(format, arguments...))
 }
 
+// InGroup reports whether the user is in a group.
+func (r *Request) InGroup(group string) bool { return slices.Contains(r.Groups, group) }
+
 // Guard makes a rule over several objects hold. Of two writes that name the same guard, one is stored, and then the
 // other's hooks run again. [Siblings], [Others] and [Request.IsTaken] name their own.
 func (r *Request) Guard(name string) { host.Guard(name) }

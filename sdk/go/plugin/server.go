@@ -92,7 +92,7 @@ func (s *server) start(markers *contract.Markers) error {
 		guest.WarmUp(controller.objectType())
 	}
 	guest.WarmUp(reflect.TypeFor[rawFields](), reflect.TypeFor[map[string]any](), reflect.TypeFor[[]any]())
-	_, _, _, _ = contract.TypeOf([]byte(`{"kind": ""}`))
+	_, _, _, _ = contract.TypeOf([]byte(`{}`))
 	return nil
 }
 

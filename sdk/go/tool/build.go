@@ -20,14 +20,14 @@ import (
 const (
 	adapterPackage          = "wasm-apiserver.io/sdk/kubebuilder"
 	controllerRuntime       = "sigs.k8s.io/controller-runtime"
-	oldestControllerRuntime = "v0.19"
+	oldestControllerRuntime = "v0.18"
 )
 
 // A plugin links each part of the SDK that has one of these tags only if it already has the package.
 var tagsByPackage = map[string]string{"net/http": "plugin_net_http", "k8s.io/apimachinery/pkg/util/rand": "plugin_apimachinery_rand"}
 
 // The releases of controller-runtime that changed what a manager or an informer must have.
-var adapterChanges = []string{"v0.21", "v0.23", "v0.25"}
+var adapterChanges = []string{"v0.19", "v0.21", "v0.23", "v0.25"}
 
 var (
 	isIgnored     = regexp.MustCompile(`(?m)^\x{FEFF}?//go:build ignore\s*$`)

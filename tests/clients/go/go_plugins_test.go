@@ -178,3 +178,20 @@ func TestAControllerWithWatchesDecidesWhatIsReconciled(t *testing.T) {
 		}
 	}
 }
+
+func TestLongNoTwoInstancesDrawTheSameNumbers(t *testing.T) {
+	for language, edits := range map[string][]string{
+		"python": {"plugin.py", "from wasm_apiserver", "import random\nfrom wasm_apiserver", `"a ConfigMap needs the label team"`, `f"drew {random.random()}"`},
+		"js":     {"plugin.ts", `"a ConfigMap needs the label team"`, "`drew ${Math.random()}`"},
+	} {
+		dir := t.TempDir() + "/dice"
+		mustAuthor(t, "new", dir, "--lang", language, "--template", "policy")
+		source := strings.NewReplacer(edits[1:]...).Replace(string(must(os.ReadFile(dir + "/" + edits[0]))))
+		must(0, os.WriteFile(dir+"/"+edits[0], []byte(source), 0o600))
+		s := serving(t, dir)
+		first, second := s.kubectl("create configmap a", ""), s.kubectl("create configmap a", "")
+		if says(t, first, "drew 0."); first == second {
+			t.Errorf("in %s, both said %s", language, first)
+		}
+	}
+}

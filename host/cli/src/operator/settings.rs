@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use api::Json;
-use api::object::{assign, lookup};
+use api::object::assign;
 use clap::Args;
 use serde_json::{Value, json};
 
@@ -34,9 +34,10 @@ impl Settings {
             let Some((key, text)) = setting.split_once('=').filter(|(key, _)| !key.trim().is_empty()) else {
                 bail!("--set {setting:?} is not KEY=VALUE")
             };
-            let is_string =
-                lookup(config_schema, &format!("properties.{}.type", key.trim().replace('.', ".properties.")))
-                    == "string";
+            let schema = key.trim().split('.').fold(config_schema, |outer, step| {
+                outer["properties"].get(step).unwrap_or(&outer["additionalProperties"])
+            });
+            let is_string = schema["type"] == "string";
             let typed = api::encoding::yaml::parse(text.as_bytes())
                 .ok()
                 .map(|parsed| parsed.value)
@@ -51,5 +52,20 @@ impl Settings {
             spec.at("admission").set("monitor", monitor);
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_a_string_wherever_the_schema_says_so() {
+        let text = json!({"type": "string"});
+        let schema = json!({"properties": {"name": text, "env": {"additionalProperties": text}}});
+        let set = ["name=1", "env.PORT=80", "other.size=2"].map(String::from).into();
+        let mut spec = json!({});
+        Settings { set, config: None, monitor: None, allow_host: Vec::new() }.apply(&mut spec, &schema).unwrap();
+        assert_eq!(spec["config"], json!({"name": "1", "env": {"PORT": "80"}, "other": {"size": 2}}));
     }
 }

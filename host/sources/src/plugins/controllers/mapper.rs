@@ -98,7 +98,7 @@ impl Mapper<'_> {
                 has_started = has_started || self.start(sink).await;
                 self.feeds.changes.mark(std::mem::take(&mut failed));
             }
-            failed.append(&mut self.deliver(sink).await);
+            failed.extend(self.deliver(sink).await.into_iter().map(|(watched, (cause, _))| (watched, cause)));
             if has_started && failed.is_empty() {
                 backoff = FIRST_RETRY;
             } else if retry_at.is_none() {
@@ -122,8 +122,8 @@ impl Mapper<'_> {
         result.is_ok()
     }
 
-    /// Tells of all that is due. Returns what could not be told.
-    pub async fn deliver(&self, sink: Sink<'_>) -> BTreeMap<Watched, Cause> {
+    /// Tells of all that is due. Returns what could not be told, and why.
+    pub async fn deliver(&self, sink: Sink<'_>) -> BTreeMap<Watched, (Cause, String)> {
         let mut failed = BTreeMap::new();
         let mut all =
             self.feeds.changes.take().into_iter().filter_map(|(watched, cause)| self.due(watched, cause)).peekable();
@@ -138,7 +138,7 @@ impl Mapper<'_> {
                     (Ok(()), _) => part.iter().for_each(|due| self.confirm(due)),
                     (Err(problem), [due]) => {
                         self.report.set(&self.label(&due.watched), Some(&problem), Vec::new());
-                        failed.insert(due.watched.clone(), due.cause);
+                        failed.insert(due.watched.clone(), (due.cause, problem));
                     }
                     (Err(_), _) => parts.extend(part.rchunks(part.len().div_ceil(2))),
                 }
@@ -158,7 +158,7 @@ impl Mapper<'_> {
         Some(Due { watched, cause, served: served?, step: step? })
     }
 
-    fn label(&self, (watch, key): &Watched) -> Key {
+    pub fn label(&self, (watch, key): &Watched) -> Key {
         format!("a change to {} {key}", self.definition.watched()[*watch]).into()
     }
 

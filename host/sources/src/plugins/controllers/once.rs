@@ -30,6 +30,8 @@ pub struct Verdict {
 /// A requeue as soon as this is carried out in the next round.
 const PROMPT_REQUEUE: Duration = Duration::from_secs(1);
 
+type Verdicts = BTreeMap<Key, Verdict>;
+
 /// A plugin's controllers, which run only when they are asked to.
 pub struct Rehearsal(Vec<Rehearsed>);
 
@@ -37,15 +39,16 @@ struct Rehearsed {
     runner: Arc<Runner>,
     memory: Arc<Memory>,
     /// Each key's last verdict. None before the first round.
-    verdicts: tokio::sync::Mutex<Option<BTreeMap<Key, Verdict>>>,
+    verdicts: tokio::sync::Mutex<Option<Verdicts>>,
 }
 
 impl Rehearsed {
-    /// A controller with `watches` reconciles only what it asks for, and what it has not finished with.
-    async fn due(&self, earlier: &mut Option<BTreeMap<Key, Verdict>>) -> BTreeSet<Key> {
+    /// A controller with `watches` reconciles only what it asks for, and what it has not finished with. The changes
+    /// that it has failed on get verdicts too.
+    async fn due(&self, earlier: &mut Option<Verdicts>) -> (BTreeSet<Key>, Verdicts) {
         let Some(mapper) = self.runner.mapper() else {
             *earlier = None;
-            return self.runner.feeds.subjects();
+            return (self.runner.feeds.subjects(), Verdicts::new());
         };
         let is_open = |own: &Verdict| own.error.is_some() || own.requeue_after.is_some_and(|own| own <= PROMPT_REQUEUE);
         let mut keys: BTreeSet<Key> =
@@ -62,18 +65,20 @@ impl Rehearsed {
             mapper.start(sink).await;
         }
         let failed = mapper.deliver(sink).await;
-        self.runner.feeds.changes.mark(failed);
-        keys
+        self.runner.feeds.changes.mark(failed.iter().map(|(watched, (cause, _))| (watched.clone(), *cause)));
+        let failure =
+            |(watched, (_, problem))| (mapper.label(&watched), Verdict { error: Some(problem), requeue_after: None });
+        (keys, failed.into_iter().map(failure).collect())
     }
 
-    async fn round(&self) -> BTreeMap<Key, Verdict> {
+    async fn round(&self) -> Verdicts {
         let Self { runner, memory, verdicts } = self;
         for feed in runner.feeds.all() {
             runner.feeds.load(&feed).await;
         }
         runner.report.set_obstacles(&runner.feeds);
         let mut verdicts = verdicts.lock().await;
-        let keys = self.due(&mut verdicts).await;
+        let (keys, mut of_changes) = self.due(&mut verdicts).await;
         let verdicts = verdicts.get_or_insert_default();
         for key in keys {
             let Ok(served) = runner.feeds.subject(&key) else { continue };
@@ -91,7 +96,8 @@ impl Rehearsed {
             }
             verdicts.insert(key, Verdict { error, requeue_after });
         }
-        verdicts.clone()
+        of_changes.extend(verdicts.clone());
+        of_changes
     }
 }
 
