@@ -155,7 +155,9 @@ impl State {
 
 impl WasiView for State {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        let make = || Box::new(Wasi::new(&self.sandbox.log, &self.last_error, self.objects.is_none()));
+        // A key that a plugin makes at start-up must not be the same for everyone.
+        let is_pure = self.objects.is_none() && !self.sandbox.log.is_for_author();
+        let make = || Box::new(Wasi::new(&self.sandbox.log, &self.last_error, is_pure));
         self.wasi.get_or_insert_with(make).view()
     }
 }

@@ -33,6 +33,10 @@ impl Log {
         Self { kept: Some(Mutex::default()), ..Self::new("") }
     }
 
+    pub fn is_for_author(&self) -> bool {
+        self.kept.is_some()
+    }
+
     pub fn take(&self) -> Vec<String> {
         self.kept.as_ref().map(|kept| std::mem::take(&mut *kept.lock())).unwrap_or_default()
     }

@@ -69,7 +69,7 @@ func TestAWebhookAnswersTheSameDirectlyAndThroughAReview(t *testing.T) {
 	for expected, response := range map[string]admission.Response{
 		`{"a":2} 200 <nil> [careful]`: admission.PatchResponseFromRaw([]byte(`{"a":1}`), []byte(`{"a":2}`)).WithWarnings("careful"),
 		` 403 no []`:                  admission.Denied("no"),
-		` 500 oops []`:                admission.Errored(503, errors.New("oops")),
+		` 503 oops []`:                admission.Errored(503, errors.New("oops")),
 	} {
 		usual := &admission.Webhook{Handler: admission.HandlerFunc(func(context.Context, admission.Request) admission.Response { return response })}
 		for _, handler := range []http.Handler{usual, http.HandlerFunc(usual.ServeHTTP)} {

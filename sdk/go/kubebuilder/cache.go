@@ -116,6 +116,9 @@ func (c *hostCache) List(_ context.Context, into client.ObjectList, all ...clien
 	var items [][]byte
 	if source := c.mapper.resource(kind); isSelectable {
 		if items, err = host.List(source, query); err != nil {
+			if errors.Is(err, host.Invalid) && query.Fields != "" {
+				err = fmt.Errorf("%w: a cached list selects by an index, which IndexField adds", err)
+			}
 			return explain(asStatus(err, source, ""), kind)
 		}
 	}

@@ -162,12 +162,8 @@ func (c *controller) reconcile(call *contract.Call, outcome *contract.Outcome) {
 		logger.Error(nil, "a watch that is added during a reconcile has no effect in a plugin: add it in SetupWithManager")
 	}
 	switch {
-	case errors.Is(err, reconcile.TerminalError(nil)):
-		// The server would try again after an error.
-		logger.Error(err, "Reconciler error")
-		outcome.Events = append(outcome.Events[:min(len(outcome.Events), mostEvents-1)], contract.Event{Type: "Warning", Reason: "ReconcileError", Message: err.Error()})
 	case err != nil:
-		outcome.Error = cmp.Or(err.Error(), "an error with no message")
+		outcome.Error, outcome.IsTerminal = cmp.Or(err.Error(), "an error with no message"), errors.Is(err, reconcile.TerminalError(nil))
 	case result.RequeueAfter > 0:
 		outcome.RequeueAfterSeconds = result.RequeueAfter.Seconds()
 	case result.Requeue:

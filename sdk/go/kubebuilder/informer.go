@@ -3,16 +3,20 @@ package kubebuilder
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"wasm-apiserver.io/sdk/internal/contract"
 )
+
+const longestKey = 1024
 
 // subscription is a source's handler, which runs its predicates and then fills its controller's queue.
 type subscription struct {
@@ -100,6 +104,11 @@ func (q *queue) ShuttingDown() bool            { return false }
 
 func (q *queue) AddAfter(item queueItem, delay time.Duration) {
 	request := any(item).(reconcile.Request)
+	// A reference that a user has written may be anything. The server would refuse all the others with it.
+	if strings.Contains(request.Namespace, "/") || len(request.Namespace)+len(request.Name) > longestKey {
+		log.Log.Info("no object can have this key, so it is not reconciled", "key", request)
+		return
+	}
 	q.requests = append(q.requests, contract.ReconcileRequest{Namespace: request.Namespace, Name: request.Name, AfterSeconds: max(delay, 0).Seconds()})
 }
 

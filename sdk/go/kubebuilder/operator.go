@@ -1,6 +1,7 @@
 package kubebuilder
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -28,6 +29,8 @@ var current struct {
 	call       *contract.Call
 	// Nil outside a reconcile.
 	outcome *contract.Outcome
+	// A read whose answer was not known.
+	failedRead error
 }
 
 // operator is what has been set up with the manager, as a plugin.
@@ -50,7 +53,7 @@ func (o *operator) warn(format string, arguments ...any) {
 func (o *operator) start(markers *contract.Markers) error {
 	o.manifest = contract.Manifest{Name: o.name, Version: Version, ConfigSchema: json.RawMessage(configSchema)}
 	if err := errors.Join(o.addResources(markers), o.addControllers()); err != nil {
-		return err
+		return errors.Join(err, o.others.try())
 	}
 	o.addWebhooks(markers)
 	for _, own := range o.cache.indexes {
@@ -131,10 +134,11 @@ func (o *operator) addWebhooks(markers *contract.Markers) {
 	}
 }
 
-func wake() error {
+func wake() (err error) {
 	current.isAwake = true
 	var config struct{ Env map[string]string }
-	err := json.Unmarshal(host.Config(), &config)
+	// The server refuses a config that does not fit the schema, and says why.
+	_ = json.Unmarshal(host.Config(), &config)
 	for name, value := range config.Env {
 		err = errors.Join(err, os.Setenv(name, value))
 	}
@@ -176,7 +180,9 @@ func (o *operator) hooks() *contract.Hooks {
 			return err
 		},
 		Requests: func(call *contract.Call, changes []contract.Change) ([]contract.ReconcileRequest, error) {
-			return o.enter(call).requests(call, changes, o.cache.scopes)
+			requests, err := o.enter(call).requests(call, changes, o.cache.scopes)
+			// Mapping functions are written for a cache that cannot fail, and would just ask for nothing.
+			return requests, cmp.Or(err, current.failedRead)
 		},
 		Reconcile: func(call *contract.Call, _ []byte, _ bool) (*contract.Outcome, error) {
 			current.outcome = &contract.Outcome{}

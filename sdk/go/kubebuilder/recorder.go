@@ -73,6 +73,8 @@ func (r recorder) record(object runtime.Object, annotations map[string]string, e
 	about, err := reference.GetReference(r.scheme, object)
 	switch {
 	case err != nil:
+	case event.Type != corev1.EventTypeNormal && event.Type != corev1.EventTypeWarning:
+		err = fmt.Errorf("unsupported event type %q", event.Type)
 	case isReconciled(about) && annotations == nil && event.Reason != "":
 		if len(current.outcome.Events) < mostEvents {
 			current.outcome.Events = append(current.outcome.Events, event)

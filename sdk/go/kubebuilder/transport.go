@@ -83,10 +83,11 @@ func asStatus(err error, source contract.Resource, name string) error {
 	resource := schema.GroupResource{Group: source.Group, Resource: source.Plural}
 	switch {
 	case errors.Is(err, host.Forbidden):
-		return apierrors.NewForbidden(resource, name, fmt.Errorf("%w: it needs a +kubebuilder:rbac marker, and --grant at install", err))
+		return apierrors.NewForbidden(resource, name, err)
 	case errors.Is(err, host.Invalid):
 		return apierrors.NewBadRequest(err.Error())
 	case errors.Is(err, host.Unavailable):
+		current.failedRead = err
 		return apierrors.NewServiceUnavailable(err.Error())
 	}
 	return err

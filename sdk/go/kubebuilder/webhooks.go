@@ -122,9 +122,7 @@ func admit(handler http.Handler, path string, facts *contract.Request, object, o
 
 func refusal(status *metav1.Status) error {
 	message := cmp.Or(status.Message, string(status.Reason), "no reason was given")
-	if status.Code >= 500 {
-		return errors.New(message)
-	}
+	// Even a 500 is a verdict, which no failure policy may set aside.
 	if status.Code != http.StatusUnprocessableEntity || status.Details == nil || len(status.Details.Causes) == 0 {
 		return &contract.Refusal{Code: int(max(status.Code, http.StatusBadRequest)), Message: message}
 	}

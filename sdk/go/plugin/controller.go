@@ -54,9 +54,9 @@ func (c *Call) SetCondition(conditions *Conditions, conditionType string, holds 
 // Outcome is what a reconcile asks the server to do. The zero value asks for nothing.
 type Outcome struct {
 	// Children are all that the object should have, each anything that encodes as JSON. The server applies these, and
-	// deletes the others that it made. Nil leaves them as they are, and an empty slice deletes them all.
+	// deletes the others that it made. Nil leaves them as they are, so start a list that may stay empty from []any{}.
 	Children []any
-	// Status is written after the children, if it differs.
+	// Status is written after the children, if it differs. The kind needs +kubebuilder:subresource:status.
 	Status any
 	// Events are recorded on the object.
 	Events []Event

@@ -108,13 +108,17 @@ func (k Kind[T]) declare(version *contract.Version) {
 		declared := contract.Subresource{Name: own.Name, Verbs: own.Verbs, Description: own.Description}
 		version.Subresources.Custom = append(version.Subresources.Custom, declared)
 	}
+	// A kind with no columns gets this one from the server.
+	if len(k.Columns) > 0 && len(version.Columns) == 0 && !slices.ContainsFunc(k.Columns, func(own Column[T]) bool { return own.Name == "Age" }) {
+		version.Columns = []contract.Column{{Name: "Age", Type: "date", JSONPath: ".metadata.creationTimestamp"}}
+	}
 	for _, own := range k.Columns {
 		column := contract.Column{Name: own.Name, Type: cmp.Or(own.Type, "string"), Description: own.Description}
 		if own.Wide {
 			column.Priority = 1
 		}
 		place := len(version.Columns)
-		if place > 0 && version.Columns[place-1].Name == "Age" {
+		if place > 0 && version.Columns[place-1].JSONPath == ".metadata.creationTimestamp" {
 			place--
 		}
 		version.Columns = slices.Insert(slices.Clone(version.Columns), place, column)

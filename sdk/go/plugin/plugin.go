@@ -11,6 +11,7 @@
 package plugin
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 
@@ -59,7 +60,8 @@ func RunWithConfig[C any](defaults C, define func(config C) Plugin) {
 	guest.Serve((&server{configType: reflect.TypeFor[C](), define: func(text []byte) (Plugin, error) {
 		config := defaults
 		if err := decodeInto(text, &config); err != nil {
-			return Plugin{}, fmt.Errorf("the config does not fit its type: %v", err)
+			_, located := decode[C](text)
+			return Plugin{}, fmt.Errorf("the config does not fit its type: %v", cmp.Or(located, err))
 		}
 		return define(config), nil
 	}}).hooks())

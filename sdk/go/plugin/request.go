@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -73,6 +74,9 @@ func (r *Request) Guard(name string) { host.Guard(name) }
 // field. Two writes cannot both be told that the value is free.
 func (r *Request) IsTaken(field, value string) (bool, error) {
 	others, err := Others[struct{}](r, Query{Fields: map[string]string{strings.TrimPrefix(field, "."): value}})
+	if errors.Is(err, host.Invalid) {
+		err = fmt.Errorf("%w: make it selectable, with +kubebuilder:selectablefield or the kind's Fields", err)
+	}
 	return len(others) > 0, err
 }
 

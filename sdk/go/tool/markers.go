@@ -74,7 +74,7 @@ func readMarkers(plugin *program) (*contract.Markers, error) {
 	found := &contract.Markers{Types: map[string]contract.KindVersion{}, Configs: map[string]json.RawMessage{}}
 	err = readTypes(found, parser, roots, isProject)
 	for _, root := range roots {
-		readRules(found, parser.Collector, root)
+		readRules(found, registry, root)
 	}
 	found.Grants = merged(found.Grants)
 	slices.SortStableFunc(found.Webhooks, func(a, b contract.Webhook) int { return cmp.Compare(a.Name, b.Name) })
@@ -118,6 +118,9 @@ func readTypes(found *contract.Markers, parser *crd.Parser, roots []*loader.Pack
 		marked, version := parser.Types[of].Markers, parser.GroupVersions[of.Package]
 		if marked.Get(configMarker) != nil {
 			parser.NeedFlattenedSchemaFor(of)
+			if required := parser.FlattenedSchemata[of].Required; required != nil {
+				return fmt.Errorf("the config's field %s needs `omitempty`: a plugin must work with an empty config", required[0])
+			}
 			found.Configs[typeName(of)], _ = json.Marshal(parser.FlattenedSchemata[of])
 		}
 		kind := schema.GroupKind{Group: version.Group, Kind: of.Name}

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"go/ast"
 	"slices"
 	"strings"
 
@@ -14,18 +15,37 @@ import (
 	"wasm-apiserver.io/sdk/internal/contract"
 )
 
-// readRules adds one package's RBAC and webhook markers.
-func readRules(found *contract.Markers, collector *markers.Collector, root *loader.Package) {
-	marked, err := markers.PackageMarkers(collector, root)
-	if err != nil {
-		root.AddError(err)
+// readRules adds one package's RBAC and webhook markers. controller-gen passes over those in a declaration's doc
+// comment. They count here, since a project that has one there would lose a webhook without a word.
+func readRules(found *contract.Markers, registry *markers.Registry, root *loader.Package) {
+	root.NeedSyntax()
+	for _, file := range root.Syntax {
+		for _, group := range file.Comments {
+			if slices.ContainsFunc(file.Decls, func(own ast.Decl) bool { return own.Pos() < group.Pos() && group.Pos() < own.End() }) {
+				continue
+			}
+			for _, comment := range group.List {
+				if err := readRule(found, registry, comment.Text); err != nil {
+					root.AddError(loader.ErrFromNode(err, comment))
+				}
+			}
+		}
 	}
-	for _, rule := range marked[rbac.RuleDefinition.Name] {
-		found.Grants = append(found.Grants, grantsOf(rule.(rbac.Rule))...)
+}
+
+func readRule(found *contract.Markers, registry *markers.Registry, comment string) error {
+	text := strings.TrimSpace(strings.TrimPrefix(comment, "//"))
+	if !strings.HasPrefix(text, "+kubebuilder:rbac:") && !strings.HasPrefix(text, "+kubebuilder:webhook:") {
+		return nil
 	}
-	for _, config := range marked[webhook.ConfigDefinition.Name] {
-		found.Webhooks = append(found.Webhooks, webhookOf(config.(webhook.Config)))
+	value, err := registry.Lookup(text, markers.DescribesPackage).Parse(text)
+	switch value := value.(type) {
+	case rbac.Rule:
+		found.Grants = append(found.Grants, grantsOf(value)...)
+	case webhook.Config:
+		found.Webhooks = append(found.Webhooks, webhookOf(value))
 	}
+	return err
 }
 
 func groupName(marked string) string {

@@ -36,6 +36,9 @@ func changes(statement ast.Stmt) (changed []*ast.Object) {
 			for _, target := range node.Lhs {
 				changed = append(changed, root(target))
 			}
+			if target, _ := node.Lhs[0].(*ast.Ident); len(node.Lhs) == 1 && target != nil && (isErr(target) || target.Name == "_") {
+				changed = append(changed, touchedBy(node.Rhs[0])...)
+			}
 		case *ast.ValueSpec:
 			for _, name := range node.Names {
 				changed = append(changed, name.Obj)
@@ -47,15 +50,41 @@ func changes(statement ast.Stmt) (changed []*ast.Object) {
 				changed = append(changed, root(node.X))
 			}
 		case *ast.ExprStmt:
-			// A call whose result is not wanted is made for its effect: on its receiver, or on what it is given.
-			if call, is := node.X.(*ast.CallExpr); is && !isLogging(call) {
-				for _, name := range identifiers(call) {
-					changed = append(changed, name.Obj)
-				}
-			}
+			changed = append(changed, touchedBy(node.X)...)
 		}
 	}
 	return changed
+}
+
+// touchedBy is for a call whose result is at most an error. It is made for its effect: on its receiver, or on what it is
+// given.
+func touchedBy(expression ast.Expr) (touched []*ast.Object) {
+	if call, is := expression.(*ast.CallExpr); is && !isLogging(call) {
+		for _, name := range identifiers(call) {
+			touched = append(touched, name.Obj)
+		}
+	}
+	return touched
+}
+
+// isForProcess reports whether a statement does nothing with the manager but start it, probe it or give it certificates.
+func isForProcess(statement ast.Stmt, manager *ast.Object) bool {
+	isCertificate := func(name *ast.Ident) bool { return strings.Contains(strings.ToLower(name.Name), "certwatcher") }
+	isFound, isSetUp := false, false
+	ast.Inspect(statement, func(node ast.Node) bool {
+		if call, is := node.(*ast.CallExpr); is {
+			if method, is := call.Fun.(*ast.SelectorExpr); is && root(method.X) == manager {
+				if slices.Contains(processMethods, method.Sel.Name) || (method.Sel.Name == "Add" && mentions(call, isCertificate)) {
+					isFound = true
+					return false
+				}
+			}
+		}
+		name, _ := node.(*ast.Ident)
+		isSetUp = isSetUp || (name != nil && name.Obj == manager)
+		return true
+	})
+	return isFound && !isSetUp
 }
 
 func isLogging(call *ast.CallExpr) bool {
@@ -74,9 +103,6 @@ func isErrorCheck(statement ast.Stmt) bool {
 // slice keeps the statements that make the manager and set things up with it, and those that they depend on.
 func slice(body []ast.Stmt, made int) (kept []ast.Stmt) {
 	manager := root(body[made].(*ast.AssignStmt).Lhs[0])
-	isForProcess := func(name *ast.Ident) bool {
-		return slices.Contains(processMethods, name.Name) || strings.Contains(strings.ToLower(name.Name), "certwatcher")
-	}
 	isKept, needed := make([]bool, len(body)), map[*ast.Object]bool{}
 	keep := func(index int) {
 		isKept[index] = true
@@ -86,14 +112,14 @@ func slice(body []ast.Stmt, made int) (kept []ast.Stmt) {
 	}
 	for index, statement := range body {
 		usesManager := mentions(statement, func(name *ast.Ident) bool { return name.Obj == manager })
-		if index == made || (index > made && usesManager && !mentions(statement, isForProcess)) {
+		if index == made || (index > made && usesManager && !isForProcess(statement, manager)) {
 			keep(index)
 		}
 	}
 	for index := 0; index < len(body); index++ {
 		isCheck := index > 0 && isKept[index-1] && isErrorCheck(body[index])
 		isNeeded := slices.ContainsFunc(changes(body[index]), func(own *ast.Object) bool { return needed[own] })
-		if !isKept[index] && (isCheck || isNeeded) && !mentions(body[index], isForProcess) {
+		if !isKept[index] && (isCheck || isNeeded) && !isForProcess(body[index], manager) {
 			keep(index)
 			index = -1
 		}

@@ -58,6 +58,14 @@ func run() error {
 	if err = shop.SetupWithManager(ctx, manager); err != nil {
 		return err
 	}
+	if err := controllers.Extend(shop); err != nil {
+		return err
+	}
+	if period > 0 {
+		controllers.SetupWebhook(manager)
+		manager.AddReadyzCheck("webhook", nil)
+	}
+	manager.Add(controllers.Runnable(shop.Start))
 	manager.Add(metricsCertWatcher)
 	manager.AddHealthzCheck("healthz", nil)
 	return manager.Start(ctx)
@@ -82,7 +90,7 @@ func TestTheEntryKeepsWhatSetUpDependsOnAndNothingOfTheProcess(t *testing.T) {
 	for _, kept := range []string{
 		"flag.DurationVar(&period", "config := kubebuilder.GetConfigOrDie()", "ctrl.Options{Scheme: controllers.Scheme}", "SyncPeriod = &period",
 		`panic("no clients")`, `kubebuilder.NewManager("shop", options)`, "kubebuilder.SetupSignalHandler()", "shop.Period = double(period)",
-		"func double(", "shop.SetupWithManager(", "return nil\n}", "if err := run(); err != nil",
+		"func double(", "Extend(shop)", "SetupWebhook(manager)", "Runnable(shop.Start)", "shop.SetupWithManager(", "return nil\n}", "if err := run(); err != nil",
 	} {
 		if !strings.Contains(entry, kept) {
 			t.Errorf("it lacks %s:\n%s", kept, entry)

@@ -80,6 +80,7 @@ func TestGosRuntimeWorksFromASnapshot(t *testing.T) {
 	s.logs("created by main.prepare")
 	says(t, do("deadlock"), "all goroutines are asleep - deadlock!")
 	says(t, do("exit"), "exit status 1")
+	says(t, do("read with no memory"), "exceeded its memory limit of 64 MiB")
 }
 
 func TestAGoPluginThatCannotWorkIsToldWhy(t *testing.T) {
@@ -109,8 +110,16 @@ func TestAGoPluginThatCannotWorkIsToldWhy(t *testing.T) {
 		{main: "_ = plugin.Run", expected: "calls neither plugin.Run nor"},
 		{main: run + "; go func() { select {} }()", builds: true, expected: `warning: a goroutine that was started by main.main at example.com/faulty/plugin.go:\d+ is still running`},
 		{declarations: `import "os"`, main: run + `; os.Open("a")`, builds: true, expected: `warning: plugin.go:\d+: os.Open cannot work: a plugin has no files`},
+		{declarations: "// +plugin:config\ntype Config struct {\nSize int `json:\"size\"`\n}", main: run, expected: "the config's field size needs `omitempty`"},
+		{declarations: "// +kubebuilder:rbac:verb=get\nvar _ int", main: run, expected: `plugin.go:\d+.*unknown argument "verb"`},
 		{declarations: "type Thing struct{}", main: `plugin.Run(plugin.Plugin{Kinds: []plugin.AnyKind{plugin.Kind[Thing]{}}})`, expected: "main.Thing is not a kind: it needs the marker"},
-		{declarations: "// +plugin:config\ntype Config struct {\n// +kubebuilder:validation:Minimum=few\nSize int `json:\"size\"`\n}", main: run, expected: `(?s)cannot be made into a schema.*plugin.go:\d+`},
+		{declarations: "// +plugin:config\ntype Config struct {\n// +kubebuilder:validation:Minimum=few\nSize int `json:\"size,omitempty\"`\n}", main: run, expected: `(?s)cannot be made into a schema.*plugin.go:\d+`},
+		{
+			declarations: "// +groupName=a.example.com\n// +versionName=v1\n\n// +kubebuilder:object:root=true\ntype Thing struct{ plugin.Object `json:\",inline\"` }",
+			main: `plugin.Run(plugin.Plugin{Name: "a", Kinds: []plugin.AnyKind{plugin.Kind[Thing]{}}, Controllers: []plugin.AnyController{plugin.Controller[Thing]{
+				For: plugin.Objects[Thing]{Group: "a.example.com", Plural: "thing"}, Reconcile: func(*Thing, *plugin.Call) (plugin.Outcome, error) { return plugin.Outcome{}, nil }}}})`,
+			builds: true, expected: "a controller needs thing.a.example.com, which this plugin does not serve",
+		},
 	} {
 		// As an editor on Windows saves it.
 		source := fmt.Sprintf("\uFEFFpackage main\nimport \"wasm-apiserver.io/sdk/plugin\"\n%s\nfunc main() { %s }\n", each.declarations, each.main)
@@ -143,6 +152,9 @@ func TestAControllerWithWatchesDecidesWhatIsReconciled(t *testing.T) {
 	s.logs("heard () to early(one) initial=true")
 	s.logs("reconciled no-object: 0")
 
+	secret("hopeless", "reconcile: c9")
+	s.shows("get plugin watcher -o json", "default/c9: it is hopeless")
+
 	// The index has more than a page, and follows each kind of change.
 	secret("early", "step: two, reconcile: dark")
 	s.logs("heard early(one) to early(two) initial=false")
@@ -150,8 +162,10 @@ func TestAControllerWithWatchesDecidesWhatIsReconciled(t *testing.T) {
 	s.kubectl("annotate configmap c0 --overwrite theme=light", "")
 	s.kubectl("label configmap c1 hidden=yes", "")
 	s.kubectl("delete configmap c2", "")
+	s.kubectl("annotate configmap c3 --overwrite theme=unreadable", "")
 	secret("early", "step: three, reconcile: dark, after: '0.5'")
-	s.logs("reconciled dark: 502")
+	s.logs("reconciled dark: 501")
+	s.logs(`default/c3\" cannot be indexed`)
 
 	// A change that fails is reported, holds up no other, and is told once it can be.
 	secret("poison", "fail: 'yes'")
@@ -170,10 +184,10 @@ func TestAControllerWithWatchesDecidesWhatIsReconciled(t *testing.T) {
 	}
 	s.shows("get plugin watcher -o json", "it has asked for 100000 more reconciles than there are objects")
 
-	// Neither the ConfigMaps that it is for, nor its reads, have brought a reconcile, and no two have overlapped.
+	// Neither the ConfigMaps that it is for, nor its reads, nor its terminal error have brought a reconcile, and no two have overlapped.
 	steps := regexp.MustCompile(`(began|reconciled) ([\w-]+)`).FindAllStringSubmatch(s.log(), -1)
 	for index, step := range steps {
-		if len(steps) != 10 || step[1] != []string{"began", "reconciled"}[index%2] {
+		if len(steps) != 12 || step[1] != []string{"began", "reconciled"}[index%2] {
 			t.Fatalf("got %q", steps)
 		}
 	}

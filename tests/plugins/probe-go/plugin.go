@@ -13,11 +13,10 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unsafe"
 
 	"wasm-apiserver.io/sdk/plugin"
 )
-
-// +kubebuilder:rbac:groups="",resources=configmaps,verbs=get;list
 
 // +kubebuilder:object:root=true
 type Probe struct {
@@ -28,7 +27,11 @@ type Probe struct {
 
 type ConfigMap struct{ Data map[string]string }
 
+// +kubebuilder:rbac:groups="",resources=configmaps,verbs=get;list
 var configMaps = plugin.Objects[ConfigMap]{Plural: "configmaps"}
+
+//go:linkname sbrk runtime.sbrk
+func sbrk(size uintptr) unsafe.Pointer
 
 // readInParallel makes garbage while the host writes large results, in goroutines with fresh stacks.
 func readInParallel() (total int) {
@@ -72,6 +75,11 @@ func prepare(probe, old *Probe, request *plugin.Request) error {
 		probe.Result = fmt.Sprint(os.Args, os.Environ(), time.Since(request.Time) < time.Hour, readable, err)
 		request.Warn("not UTF-8: \xff")
 		fmt.Println("printed", strings.Repeat("x", 5000))
+	case "read with no memory":
+		// This leaves no room for the host to write a page in.
+		for sbrk(64<<10) != nil {
+		}
+		_, _ = configMaps.List(plugin.Query{Namespace: "default"})
 	case "read":
 		probe.Result = fmt.Sprint(readInParallel())
 	}

@@ -56,6 +56,9 @@ func reconcile(call *contract.Call, _ []byte, _ bool) (*contract.Outcome, error)
 	fmt.Printf("began %s\n", call.Name)
 	time.Sleep(300 * time.Millisecond)
 	fmt.Printf("reconciled %s: %d\n", call.Name, len(found))
+	if call.Name == "c9" {
+		return &contract.Outcome{Error: "it is hopeless", IsTerminal: true}, nil
+	}
 	return &contract.Outcome{}, err
 }
 
@@ -70,6 +73,9 @@ func main() {
 		Check:    func() ([]string, error) { return nil, nil },
 		Describe: func() (*contract.Manifest, error) { return manifest, nil },
 		Fields: func(object []byte) ([][2]string, error) {
+			if metadata(object).Annotations["theme"] == "unreadable" {
+				panic("it cannot be read")
+			}
 			return [][2]string{{"theme", metadata(object).Annotations["theme"]}}, nil
 		},
 		Requests: requests, Reconcile: reconcile,

@@ -27,6 +27,8 @@ pub struct Outcome {
     pub requeue_after: Option<Duration>,
     /// The reconcile has failed, and its status and events may say so.
     pub error: Option<String>,
+    /// Trying again would not help.
+    pub is_terminal: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Hash, Deserialize)]
@@ -124,12 +126,13 @@ impl Outcome {
             seconds.as_f64().and_then(delay).ok_or("has a requeueAfterSeconds that is not a number of at least 0")
         });
         let error = outcome.get("error").map(crate::object::plain);
+        let is_terminal = outcome["terminal"] == true;
         let status = outcome.entries_mut().remove("status");
         if status.as_ref().is_some_and(|status| !status.is_object()) {
             return Err("has a status that is not an object".into());
         }
         let children = children.filter(|_| error.is_none());
-        Ok(Self { children, status, events, requeue_after: requeue_after.transpose()?, error })
+        Ok(Self { children, status, events, requeue_after: requeue_after.transpose()?, error, is_terminal })
     }
 }
 

@@ -38,8 +38,8 @@ impl ReconcileRequest {
             if namespace.len() + name.len() > KEY_BYTES {
                 return Err(format!("has a namespace and name of more than {KEY_BYTES} bytes"));
             }
-            if namespace.contains('/') || (namespace.is_empty() && name.contains('/')) {
-                return Err(format!("has the namespace {namespace:?} and the name {name:?}, which a slash confuses"));
+            if namespace.contains('/') {
+                return Err(format!("has the namespace {namespace:?}, with a slash"));
             }
             Ok(Self { namespace, name, after: delay(after_seconds).ok_or("has an afterSeconds that is below 0")? })
         };
@@ -60,7 +60,6 @@ mod tests {
         assert_eq!(parse("{}"), Ok(vec![ReconcileRequest::default()]));
         let long = format!(r#"{{"name": "{}"}}"#, "a".repeat(KEY_BYTES + 1));
         for (request, problem) in [
-            (r#"{"name": "a/b"}"#, "slash"),
             (r#"{"namespace": "a/b", "name": "c"}"#, "slash"),
             (r#"{"name": "a", "afterSeconds": -1}"#, "below 0"),
             (r#"{"name": 1}"#, "malformed"),

@@ -17,9 +17,18 @@ pub async fn component(dir: &Path) -> Result<(Vec<u8>, Manifest)> {
             manifest.mistakes.join("\n  ")
         );
     }
-    let warnings = manifest.schema_warnings().chain(manifest.loopholes(std::iter::empty()));
+    let warnings = manifest.schema_warnings().chain(manifest.loopholes(std::iter::empty())).chain(misnamed(&manifest));
     warnings.for_each(|warning| complain(format!("warning: {warning}")));
     Ok((bytes, manifest))
+}
+
+/// Resources that controllers name in one of the plugin's own groups, and that it does not serve.
+fn misnamed(manifest: &Manifest) -> impl Iterator<Item = String> {
+    let named = manifest.controllers.iter().flat_map(|own| own.owns.iter().chain([&own.subject]));
+    let in_own_group = named.filter(|own| manifest.resources.iter().any(|resource| resource.group == own.group));
+    in_own_group
+        .filter(|own| !manifest.serves(&own.group, &own.resource))
+        .map(|own| format!("a controller needs {own}, which this plugin does not serve: is that its plural name?"))
 }
 
 pub async fn run(dir: &Path, output: Option<PathBuf>) -> Result<()> {

@@ -43,6 +43,8 @@ impl Dev {
         let mut options = scratch::options(&self.dir.join(DATA_DIR), self.secure_port, &self.with)?;
         options.compile_quickly = language == Language::Go;
         let server = TestServer::start(options).await?;
+        // The server keeps its keys there, and a kubebuilder project's .gitignore knows nothing of it.
+        crate::files::write(&self.dir.join(DATA_DIR).join(".gitignore"), b"*\n")?;
         serve::announce(&server.running)?;
         let mut signals = serve::Signals::new()?;
         tokio::select! {

@@ -4,6 +4,7 @@
 package abi
 
 import (
+	"math"
 	"strings"
 	"sync"
 	"unsafe"
@@ -33,8 +34,13 @@ func sbrk(size uintptr) unsafe.Pointer
 func realloc(old unsafe.Pointer, oldSize, _, size uint32) unsafe.Pointer {
 	needed := (uintptr(size) + 7) &^ 7
 	if used+needed > chunkSize {
-		chunkSize, used = max(needed, 2*chunkSize), 0
-		chunk = sbrk(chunkSize)
+		larger := max(needed, 2*chunkSize)
+		next := sbrk(larger)
+		if next == nil {
+			// The host refuses this address, and reports the memory limit. It would write to 0.
+			return pointer(math.MaxUint32 &^ 7)
+		}
+		chunk, chunkSize, used = next, larger, 0
 	}
 	place := unsafe.Add(chunk, used)
 	used += needed

@@ -72,6 +72,7 @@ type Outcome struct {
 	Events              []Event `json:"events,omitempty"`
 	RequeueAfterSeconds float64 `json:"requeueAfterSeconds,omitempty"`
 	Error               string  `json:"error,omitempty"`
+	IsTerminal          bool    `json:"terminal,omitempty"`
 }
 
 type Event struct {

@@ -93,7 +93,10 @@ impl Actor {
         if self.hooks.grants.allow(action) {
             return Ok(());
         }
-        Err(action.refusal(&self.account.user, "no grant of the plugin covers that (it must ask with `may`)"))
+        Err(action.refusal(
+            &self.account.user,
+            "no grant of the plugin covers that (it must ask with `may`, or in Go with an RBAC marker)",
+        ))
     }
 
     /// The caller has checked the grants.

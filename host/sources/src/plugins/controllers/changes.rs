@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use store::cache::{Object, Snapshot};
+use store::cache::{Event, Object, Snapshot};
 use tokio::sync::Notify;
 
 use super::{Key, split_key};
@@ -48,6 +48,15 @@ impl Changes {
         let mut state = self.state.lock();
         all.into_iter().for_each(|(watched, cause)| state.mark(watched, cause));
         self.added.notify_one();
+    }
+
+    /// An object that goes before the plugin has heard of it is still told as gone, since a reconcile may have made it.
+    pub fn note(&self, watch: usize, event: &Event) {
+        let watched = (watch, event.key.clone());
+        if let (Some(old), None) = (&event.old, &event.new) {
+            self.state.lock().told.entry(watched.clone()).or_insert_with(|| old.clone());
+        }
+        self.mark([(watched, Cause::Written)]);
     }
 
     /// A watch has begun, or has missed changes.

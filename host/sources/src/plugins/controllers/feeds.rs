@@ -13,7 +13,7 @@ use runtime::{ReadError, ResourceName};
 use serde::Deserialize;
 use store::cache::{Delivery, Object, Watcher, object_key};
 
-use super::changes::{Cause, Changes};
+use super::changes::Changes;
 use super::memory::{Memory, fingerprint};
 use super::{Key, reads, split_key};
 use crate::plugins::acting::Actor;
@@ -265,7 +265,7 @@ impl Feeds {
                     Role::Subject if self.definition.watches.is_some() => {}
                     Role::Subject => self.wake(event.key.clone()),
                     Role::Owned(_) => self.note_child(role, &event.key, [&event.old, &event.new].map(Option::as_deref)),
-                    Role::Watched(watch) => self.changes.mark([((watch, event.key.clone()), Cause::Written)]),
+                    Role::Watched(watch) => self.changes.note(watch, &event),
                 }
             }
             watcher.woken().await;

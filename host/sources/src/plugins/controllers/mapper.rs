@@ -1,6 +1,6 @@
 //! Tells a controller with `watches` of changes, in batches, and queues what it asks for.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -69,23 +69,54 @@ impl Due {
 /// Takes the requests of one call, or says why it cannot.
 pub type Sink<'a> = &'a mut (dyn FnMut(Vec<ReconcileRequest>) -> Result<(), String> + Send);
 
-pub fn key_of(request: &ReconcileRequest) -> Key {
-    object_key(&request.namespace, &request.name).into()
+pub fn key_of(ReconcileRequest { namespace, name, .. }: &ReconcileRequest) -> Key {
+    // Its first slash must be the one after the namespace.
+    if name.contains('/') { format!("{namespace}/{name}") } else { object_key(namespace, name) }.into()
+}
+
+/// Keys that are to be queued later, each at the earliest time that it has been asked for.
+#[derive(Default)]
+struct Delayed {
+    by_time: BTreeSet<(Instant, Key)>,
+    by_key: HashMap<Key, Instant>,
+}
+
+impl Delayed {
+    fn add(&mut self, key: Key, at: Instant) {
+        let known = self.by_key.entry(key.clone()).or_insert(at);
+        self.by_time.remove(&(*known, key.clone()));
+        *known = at.min(*known);
+        self.by_time.insert((*known, key));
+    }
+
+    fn next_at(&self) -> Option<Instant> {
+        self.by_time.first().map(|(at, _)| *at)
+    }
+
+    fn take_due(&mut self) -> Option<Key> {
+        self.next_at().filter(|at| *at <= Instant::now())?;
+        let (_, key) = self.by_time.pop_first()?;
+        self.by_key.remove(&key);
+        Some(key)
+    }
 }
 
 impl Mapper<'_> {
     /// Runs until it is dropped. A change that fails holds up no other.
     pub async fn run(&self, queue: &WorkQueue<Key>) {
-        let delayed = Mutex::new(BTreeSet::<(Instant, Key)>::new());
+        let delayed = Mutex::new(Delayed::default());
+        let enqueue = |key: Key| queue.add(split_key(&key).0, key.clone());
         let sink = &mut |requests: Vec<ReconcileRequest>| {
             let mut delayed = delayed.lock();
-            let held = queue.keys() + delayed.len() + requests.len();
+            let held = queue.keys() + delayed.by_key.len() + requests.len();
             if !requests.is_empty() && held > REQUESTED_KEYS + self.feeds.subject_count() {
                 return Err(format!("it has asked for {REQUESTED_KEYS} more reconciles than there are objects"));
             }
-            delayed.extend(requests.iter().map(|request| (Instant::now() + request.after, key_of(request))));
-            while delayed.first().is_some_and(|(at, _)| *at <= Instant::now()) {
-                delayed.pop_first().into_iter().for_each(|(_, key)| queue.add(split_key(&key).0, key.clone()));
+            for request in &requests {
+                match request.after {
+                    Duration::ZERO => enqueue(key_of(request)),
+                    delay => delayed.add(key_of(request), Instant::now() + delay),
+                }
             }
             Ok(())
         };
@@ -94,24 +125,28 @@ impl Mapper<'_> {
         let mut backoff = FIRST_RETRY;
         let mut retry_at = Some(Instant::now());
         loop {
+            let mut retried = BTreeMap::new();
             if retry_at.take_if(|at| *at <= Instant::now()).is_some() {
                 has_started = has_started || self.start(sink).await;
-                self.feeds.changes.mark(std::mem::take(&mut failed));
+                retried = std::mem::take(&mut failed);
+                self.feeds.changes.mark(retried.clone());
             }
-            failed.extend(self.deliver(sink).await.into_iter().map(|(watched, (cause, _))| (watched, cause)));
-            if has_started && failed.is_empty() {
-                backoff = FIRST_RETRY;
-            } else if retry_at.is_none() {
+            for (watched, (cause, _)) in self.deliver(sink).await {
+                // A new failure may pass soon, however long the others have lasted.
+                if !retried.contains_key(&watched) && !failed.contains_key(&watched) {
+                    backoff = FIRST_RETRY;
+                    retry_at = retry_at.map(|at| at.min(Instant::now() + FIRST_RETRY));
+                }
+                failed.insert(watched, cause);
+            }
+            if retry_at.is_none() && !(has_started && failed.is_empty()) {
                 retry_at = Some(Instant::now() + backoff);
                 backoff = LONGEST_RETRY.min(2 * backoff);
             }
-            let next = delayed.lock().first().map(|(at, _)| *at).into_iter().chain(retry_at).min();
-            let _ = tokio::time::timeout(
-                next.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now())),
-                self.feeds.changes.added.notified(),
-            )
-            .await;
-            let _ = sink(Vec::new());
+            let next = delayed.lock().next_at().into_iter().chain(retry_at).min();
+            let pause = next.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
+            let _ = tokio::time::timeout(pause, self.feeds.changes.added.notified()).await;
+            std::iter::from_fn(|| delayed.lock().take_due()).for_each(enqueue);
         }
     }
 
@@ -192,7 +227,10 @@ impl Mapper<'_> {
         let calls = Arc::new(Calls { actor: self.actor.clone(), tally: tally.clone(), reads: Arc::new(Unwatched) });
         let reply = async {
             let turn = hooks.plugin.controller_turn(Tenant::new("", "")).await?;
-            let mut instance = hooks.plugin.for_controller(turn, Arc::new(self.actor.reader(None)), calls).await?;
+            let mut instance = hooks
+                .plugin
+                .for_controller(turn, Arc::new(self.actor.reader(Some(Arc::new(Unwatched)))), calls)
+                .await?;
             instance.requests(&facts.to_string(), changes.unwrap_or_default()).await
         };
         let reply = reply.await.map_err(|fault| {
@@ -202,5 +240,29 @@ impl Mapper<'_> {
         hooks.metrics.call("watches", if reply.is_ok() { "ok" } else { "error" }, began.elapsed());
         tally.lock().exceeded.take().map_or(Ok(()), Err)?;
         sink(ReconcileRequest::parse_all(&reply?).map_err(|problem| format!("the reply {problem}"))?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_key_that_is_delayed_again_comes_once_and_at_its_earliest() {
+        let mut delayed = Delayed::default();
+        [3, 1, 2]
+            .into_iter()
+            .for_each(|seconds| delayed.add("a".into(), Instant::now() + Duration::from_secs(seconds)));
+        assert_eq!(delayed.take_due(), None);
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        assert_eq!((delayed.take_due(), delayed.next_at()), (Some("a".into()), None));
+    }
+
+    #[test]
+    fn a_key_gives_back_its_namespace_and_name() {
+        for parts in [("", ""), ("", "a"), ("", "a/b"), ("a", ""), ("a", "b/c")] {
+            let request = ReconcileRequest { namespace: parts.0.into(), name: parts.1.into(), after: Duration::ZERO };
+            assert_eq!(split_key(&key_of(&request)), parts);
+        }
     }
 }

@@ -88,7 +88,9 @@ impl Rehearsed {
             let (error, requeue_after) = match finished.result {
                 Ok(requeue_after) => (None, requeue_after),
                 Err(Failure::Outdated) => (None, None),
-                Err(Failure::Conflict(event) | Failure::Error(event)) => (Some(event.message), None),
+                Err(Failure::Conflict(event) | Failure::Error(event) | Failure::Terminal(event)) => {
+                    (Some(event.message), None)
+                }
             };
             runner.report.set(&key, error.as_deref(), finished.tally.would_write);
             if exists || error.is_some() {

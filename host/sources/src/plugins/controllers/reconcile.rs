@@ -26,6 +26,8 @@ pub enum Failure {
     /// Another write got in first.
     Conflict(Event),
     Error(Event),
+    /// An error that is not retried.
+    Terminal(Event),
 }
 
 fn error(reason: &str, message: impl std::fmt::Display) -> Failure {
@@ -79,6 +81,9 @@ impl Reconcile<'_> {
         if carried_out.is_ok() && !object.is_null() {
             let has_written = self.tally.lock().has_written;
             remembered.events.record_outcome(self.actor, &object, &outcome.events, has_written).await;
+        }
+        if let Some(message) = outcome.error.as_ref().filter(|_| outcome.is_terminal && carried_out.is_ok()) {
+            return Err(Failure::Terminal(Event::warning(reason, message)));
         }
         outcome.error.map_or(carried_out, |message| Err(error(reason, message)))?;
         if let Some(name) = to_release.filter(|_| outcome.requeue_after.is_none()) {

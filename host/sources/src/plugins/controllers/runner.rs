@@ -113,11 +113,12 @@ impl Runner {
 
     async fn work(self: Arc<Self>, key: Key) -> api::Result<Requeue> {
         let mut remembered = self.memory.take(&key);
-        // If the resource comes back, its feed wakes every object.
+        // If the resource comes back, its feed wakes every object. With `watches`, predicates might ignore that.
         let Ok(served) = self.feeds.subject(&key) else {
             self.reads.forget(&key);
             self.report.set(&key, None, Vec::new());
-            return Ok(Requeue::never());
+            let is_kept = self.definition.watches.is_some();
+            return Ok(if is_kept { Requeue::with_backoff_from(BLIND_BACKOFF) } else { Requeue::never() });
         };
         let generation = || served.resource.collection.get(&key)?.value().meta("generation").as_i64();
         let generation = remembered.pace.is_slowed().then(generation).flatten().unwrap_or_default();
@@ -128,13 +129,20 @@ impl Runner {
 
         let catalog = self.actor.catalogs.current();
         let active = self.metrics.begin();
-        let finished = self.reconcile(&served, &key, &mut remembered).await;
+        let began = Instant::now();
+        let mut finished = self.reconcile(&served, &key, &mut remembered).await;
+        if let (Ok(delay), Some(_)) = (&mut finished.result, &self.definition.watches) {
+            *delay = remembered.keep_requeue(began, *delay);
+        }
         let is_blind = finished.tally.is_blind;
-        let is_forgotten = finished.about.is_null() && matches!(finished.result, Ok(None));
+        let is_forgotten = finished.about.is_null() && matches!(finished.result, Ok(None) | Err(Failure::Terminal(_)));
         let (result, requeue) = self.conclude(&key, finished, &mut remembered).await;
         active.end(result);
         if is_forgotten {
             self.reads.forget(&key);
+            if result == "error" {
+                self.report.set(&key, None, Vec::new());
+            }
             return Ok(requeue);
         }
         self.memory.put(key, remembered);
@@ -195,12 +203,13 @@ impl Runner {
 
         let is_conflict = matches!(result, Err(Failure::Conflict(_)));
         remembered.conflicts = if is_conflict { remembered.conflicts.saturating_add(1) } else { 0 };
+        let is_terminal = matches!(result, Err(Failure::Terminal(_)));
         let event = match result {
             Ok(delay) => {
                 self.report.set(key, None, tally.would_write);
                 return delay.map_or(("success", Requeue::never()), |delay| ("requeue_after", Requeue::after(delay)));
             }
-            Err(Failure::Error(event)) => event,
+            Err(Failure::Error(event) | Failure::Terminal(event)) => event,
             Err(Failure::Conflict(event)) if remembered.conflicts > QUIET_CONFLICTS => event,
             Err(_) => return ("requeue", Requeue::with_backoff_from(CONFLICT_BACKOFF)),
         };
@@ -208,7 +217,7 @@ impl Runner {
         if !about.is_null() {
             remembered.events.record_failure(&self.actor, &about, &event).await;
         }
-        ("error", Requeue::with_backoff().through(self.retries.clone()))
+        ("error", if is_terminal { Requeue::never() } else { Requeue::with_backoff().through(self.retries.clone()) })
     }
 }
 

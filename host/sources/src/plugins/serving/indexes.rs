@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use api::selector::{FieldSelector, FieldTerm};
 use api::{Result, Status};
-use model::{Fields, Resource, Served, Strategy, batches};
+use model::{Fields, HookFailure, HookResult, Resource, Served, Strategy, View, batches};
 use parking_lot::Mutex;
 use store::Revision;
 use store::cache::{Collection, Object, Snapshot, object_key};
@@ -92,12 +92,31 @@ impl Hooks {
         all.entry(served.id()).or_insert_with(|| (Arc::downgrade(&served.resource), Shared::default())).1.clone()
     }
 
+    /// Each object's values, or why it has none.
+    async fn index_values(&self, served: &Served, batch: &[Arc<Object>]) -> Vec<HookResult<Fields>> {
+        let read = |view: HookResult<Arc<View>>| view?.parse().map_err(|status| HookFailure::Broken(status.message));
+        let values: Vec<_> = served.try_views(batch).await.into_iter().map(read).collect();
+        let mut computed = self.fields(&values.iter().flatten().cloned().collect::<Vec<_>>()).await.into_iter();
+        let check = |fields: Fields| {
+            let bytes: usize = fields.iter().map(|(name, value)| ENTRY_BYTES + name.len() + value.len()).sum();
+            let excess = || HookFailure::Broken(format!("its values exceed the limit of {} KiB", OBJECT_BYTES >> 10));
+            if bytes > OBJECT_BYTES { Err(excess()) } else { Ok(fields) }
+        };
+        values
+            .into_iter()
+            .map(|value| value.and_then(|_| check(computed.next().transpose()?.unwrap_or_default())))
+            .collect()
+    }
+
     /// The objects in `namespace`, or if that is empty in all, that have every term's value, in the order of their keys.
+    /// One that cannot be indexed is left out for a controller, which must not stop for all because of it. A rule must
+    /// not take it for no match.
     pub(super) async fn look_up(
         &self,
         served: &Served,
         namespace: &str,
         terms: &[FieldTerm],
+        is_controller: bool,
     ) -> Result<Vec<Arc<Object>>> {
         let mut index = self.index(served).lock_owned().await;
         let snapshot = index.catch_up(&served.resource.collection);
@@ -105,17 +124,13 @@ impl Hooks {
         let in_scope = index.unknown.range(prefix.clone()..).take_while(|(key, _)| key.starts_with(&*prefix));
         let unknown: Vec<_> = in_scope.map(|(_, object)| object.clone()).collect();
         for batch in batches(&unknown) {
-            let values = served.views(batch).await?.iter().map(|view| view.parse()).collect::<Result<Vec<_>>>()?;
-            for (object, fields) in batch.iter().zip(self.fields(&values).await) {
-                let failed =
-                    |why| Status::internal(format!("{} cannot be indexed: {why}", served.subject(&object.key)));
-                let fields = fields.map_err(|failure| failed(Status::from(failure).message))?;
-                if fields.iter().map(|(name, value)| ENTRY_BYTES + name.len() + value.len()).sum::<usize>()
-                    > OBJECT_BYTES
-                {
-                    return Err(failed(format!("its values exceed the limit of {} KiB", OBJECT_BYTES >> 10)));
+            for (object, fields) in batch.iter().zip(self.index_values(served, batch).await) {
+                let problem = |failure| format!("{} cannot be indexed: {failure}", served.subject(&object.key));
+                match fields {
+                    Ok(fields) => index.enter(object, fields),
+                    Err(failure) if is_controller && failure.is_broken() => self.plugin.warn(&problem(failure)),
+                    Err(failure) => return Err(Status::internal(problem(failure))),
                 }
-                index.enter(object, fields);
             }
         }
         let postings = terms.iter().map(|term| index.postings.get(&(term.field.clone(), term.value.clone())));

@@ -61,7 +61,7 @@ impl Reader {
                     .as_ref()
                     .is_some_and(|hooks| !hooks.manifest.grants.iter().any(|own| own.covers(group, plural))) =>
                 {
-                    " (the plugin must ask with `reads`)".into()
+                    " (the plugin must ask with `reads`, or in Go with an RBAC marker)".into()
                 }
                 _ if !self.may_read(group, plural) => String::new(),
                 "" => " in all namespaces at once".into(),
@@ -136,7 +136,10 @@ impl ObjectReader for Reader {
         let limit = Some(query.limit as usize).filter(|limit| (1..PAGE_ITEMS).contains(limit)).unwrap_or(PAGE_ITEMS);
         let objects = match indexed.filter(|(terms, _)| !terms.is_empty()) {
             Some((terms, hooks)) => {
-                let found = hooks.look_up(&served, &selector.scope.namespace, &terms).await.map_err(failed)?;
+                let found = hooks
+                    .look_up(&served, &selector.scope.namespace, &terms, self.log.is_some())
+                    .await
+                    .map_err(failed)?;
                 let later = found.iter().filter(|object| *object.key > *query.after);
                 served.keep_matching(&selector, Box::new(later), limit + 1).await
             }

@@ -21,6 +21,10 @@ pub const SDK: [Files; 2] = [
         "plugin/server.go", "plugin/spoke.go", "plugintest/plugintest.go", "plugintest/selectors.go",
         "tool/build.go", "tool/entry.go", "tool/go.mod", "tool/go.sum", "tool/main.go", "tool/markers.go",
         "tool/rules.go", "tool/slice.go", "tool/unsupported.go"),
-    // With no requirements, the adapter takes its packages from the project that it is built with.
-    &[("kubebuilder/go.mod", "module wasm-apiserver.io/sdk/kubebuilder\n\ngo 1.26.0\n")],
+    // The adapter takes its packages from the project that it is built with. With an older protobuf than this, the
+    // linker keeps every exported method, and the plugin is half as big again.
+    &[(
+        "kubebuilder/go.mod",
+        "module wasm-apiserver.io/sdk/kubebuilder\n\ngo 1.26.0\n\nrequire google.golang.org/protobuf v1.36.12\n",
+    )],
 ];
