@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::imports::State;
 use crate::instance::Permits;
 use crate::log::Log;
-use crate::sandbox::{MEMORY, Sandbox};
+use crate::sandbox::{MEMORY, Sandbox, Surroundings};
 use crate::{Caller, Component, Fault, Instance, Limits, ObjectReader};
 
 /// Instances of one plugin alive at once, for requests and again for pure hooks. One tenant's share is 16.
@@ -54,8 +54,12 @@ impl Plugin {
             let each = component.initial_memory.saturating_add(component.initial_memory / 4).max(1);
             FairSemaphore::new((memory / each).clamp(FEWEST_INSTANCES, most), usize::MAX)
         };
+        let surroundings = Surroundings {
+            initial_memory: component.initial_memory,
+            shared_memory: [component.runtime.memory.clone(), component.runtime.controller_memory.clone()],
+        };
         Arc::new(Self {
-            sandbox: Arc::new(Sandbox::new(&component, config, limits, log)),
+            sandbox: Arc::new(Sandbox::new(surroundings, config, limits, log)),
             tenant: Tenant::new(name, name),
             request_permits: instances(INSTANCES, MEMORY / 2),
             pure_permits: instances(INSTANCES, MEMORY / 2),

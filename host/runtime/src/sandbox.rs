@@ -7,7 +7,6 @@ use api::limits::MIB;
 use api::plugin;
 use serde_json::Value;
 
-use crate::Component;
 use crate::bindings::wasm_apiserver::plugin::log::Level;
 use crate::log::Log;
 use crate::memory::{Meter, Pool};
@@ -40,6 +39,13 @@ impl From<&plugin::Limits> for Limits {
     }
 }
 
+/// What a sandbox takes from its component, and from the runtime.
+pub(crate) struct Surroundings {
+    pub initial_memory: usize,
+    /// For requests, and for controllers.
+    pub shared_memory: [Arc<Pool>; 2],
+}
+
 pub(crate) struct Sandbox {
     pub config: String,
     pub time_limit: Duration,
@@ -51,11 +57,11 @@ pub(crate) struct Sandbox {
 }
 
 impl Sandbox {
-    pub fn new(component: &Component, config: &Value, limits: Limits, log: Log) -> Self {
-        let roomy = component.initial_memory.div_ceil(MIB).saturating_mul(DEFAULT_GROWTH * MIB);
+    pub fn new(surroundings: Surroundings, config: &Value, limits: Limits, log: Log) -> Self {
+        let roomy = surroundings.initial_memory.div_ceil(MIB).saturating_mul(DEFAULT_GROWTH * MIB);
         let memory_limit = limits.memory.unwrap_or(roomy.clamp(*DEFAULT_MEMORY.start(), *DEFAULT_MEMORY.end()));
-        let [pools, controller_pools] = [&component.runtime.memory, &component.runtime.controller_memory]
-            .map(|shared| [Pool::new(MEMORY.max(memory_limit)), shared.clone()]);
+        let [pools, controller_pools] =
+            surroundings.shared_memory.map(|shared| [Pool::new(MEMORY.max(memory_limit)), shared]);
         Self {
             config: if config.is_null() { "{}".into() } else { config.to_string() },
             time_limit: limits.time,

@@ -1,6 +1,7 @@
 //! A resource's stored objects, which outlive whatever served them: their record, and whether a newcomer can take
 //! them over.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use api::object::{changes, differences, split_api_version};
@@ -165,8 +166,7 @@ pub async fn round_trips(served: &Served, objects: &[Value]) -> Vec<(usize, Stri
             if matches!(there, Err(HookFailure::Invalid(_))) {
                 continue;
             }
-            let plain = |object: &Value| without_empties(object, served.declared().omits_zeros);
-            let changes = |back: Option<Value>| changes(&plain(original), &plain(&back.unwrap_or_default()));
+            let changes = |back: Option<Value>| round_trip_changes(served, original, &back.unwrap_or_default());
             let problem = match there.and_then(|_| back.next().transpose()).map(changes) {
                 Ok(changed) if changed.is_empty() => continue,
                 Ok(changed) => format!("a round trip through {} changes {}", other.api_version(), changed.join(", ")),
@@ -176,6 +176,35 @@ pub async fn round_trips(served: &Served, objects: &[Value]) -> Vec<(usize, Stri
         }
     }
     found
+}
+
+fn round_trip_changes(served: &Served, original: &Value, back: &Value) -> Vec<String> {
+    let omits_zeros = served.declared().omits_zeros;
+    let mut original = Cow::Borrowed(original);
+    // Go writes a struct that was absent as an empty one, which then gets its defaults.
+    if omits_zeros {
+        add_empty_objects(original.to_mut(), back);
+        served.schema().apply_defaults(original.to_mut());
+    }
+    changes(&without_empties(&original, omits_zeros), &without_empties(back, omits_zeros))
+}
+
+/// Gives `value` an empty object wherever it has nothing and `like` has an object.
+fn add_empty_objects(value: &mut Value, like: &Value) {
+    match (value, like) {
+        (Value::Object(fields), Value::Object(others)) => {
+            for (key, other) in others {
+                if other.is_object() {
+                    fields.entry(key).or_insert_with(|| Value::Object(serde_json::Map::new()));
+                }
+                fields.get_mut(key).into_iter().for_each(|field| add_empty_objects(field, other));
+            }
+        }
+        (Value::Array(items), Value::Array(others)) => {
+            items.iter_mut().zip(others).for_each(|(item, other)| add_empty_objects(item, other));
+        }
+        _ => {}
+    }
 }
 
 /// As for Go's clients, a field that is an empty string, list or map is the same as none, and a quantity that was sent

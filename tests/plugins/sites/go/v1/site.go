@@ -42,6 +42,13 @@ type Common struct {
 	// +kubebuilder:validation:Format=date-time
 	Start string `json:"start,omitempty"`
 	TTL   string `json:"ttl,omitempty"`
+	// Go writes this even if it was absent.
+	Cache Cache `json:"cache,omitempty"`
+}
+
+type Cache struct {
+	// +kubebuilder:default=60
+	Seconds *int32 `json:"seconds,omitempty"`
 }
 
 type Status struct {
