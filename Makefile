@@ -1,7 +1,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help run run-aggregated build server served-plugins check e2e test lint test-clients test-oracles long-oracles test-long long-etcd long-faults long-wit long-authoring long-kubebuilder long-install fuzz bench dist debug-plugins
+.PHONY: help run run-aggregated build server served-plugins check e2e test lint test-clients test-oracles long-oracles test-long long-etcd long-faults long-wit long-authoring long-kubebuilder long-workloads long-install workloads fuzz bench dist debug-plugins
 
 SERVED_PLUGINS := plugins/wardle plugins/ban-flunder
 PLUGINS := $(SERVED_PLUGINS) plugins/liens plugins/certificates plugins/databases plugins/webapp
@@ -15,6 +15,8 @@ server = if $(WITH_PROTOC); then features=etcd; else features=; echo "Building w
 # $(call components,BINARY,DIRECTORIES)
 components = RUSTC=$$(scripts/tool wasm-rustc) && export RUSTC && for dir in $(2); do \
 	CARGO_TARGET_DIR="$(CURDIR)/target/guest" $(1) plugin build $$dir --output target/plugins/$${dir\#\#*/}.wasm; done
+# $(call workloads,BINARY)
+workloads = go run -C plugins/workloads/prepare . && $(1) plugin build plugins/workloads --output target/plugins/workloads.wasm
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s%s\n", $$1, $$2 }' Makefile
@@ -35,6 +37,9 @@ served-plugins: server
 
 build: server ## Build target/release/wasm-apiserver and target/plugins/*.wasm
 	@$(call components,target/release/wasm-apiserver,$(PLUGINS))
+
+workloads: server ## Build target/plugins/workloads.wasm, which serves Pods, Services and Deployments. It needs Go
+	$(call workloads,target/release/wasm-apiserver)
 
 lint: ## Check the Rust code's format, and run clippy
 	cargo fmt --all --check
@@ -61,7 +66,7 @@ test-oracles: ## Compare our rules with Kubernetes' Go packages, on generated in
 test-clients: debug-plugins test-oracles ## Lint and test with Go, Python, Node.js, Helm and nginx
 	$(WITH_PROTOC) && tests/clients/run
 
-test-long: long-oracles long-etcd long-faults long-wit long-authoring long-kubebuilder long-install fuzz ## Run all that is too slow for CI, over an hour
+test-long: long-oracles long-etcd long-faults long-wit long-authoring long-kubebuilder long-workloads long-install fuzz ## Run all that is too slow for CI, over an hour
 
 long-etcd: debug-plugins ## Run the end-to-end tests again on etcd 3.6, with longer generated runs
 	@scripts/tool etcd-3.6 >/dev/null
@@ -82,18 +87,23 @@ long-authoring: debug-plugins ## Build with k8s-openapi and in two home director
 long-kubebuilder: debug-plugins ## Run a kubebuilder project as an operator and as a plugin, and follow its tutorial
 	tests/long/kubebuilder
 
+long-workloads: debug-plugins ## Test Kubernetes' own kinds against kube-apiserver, under its controllers, and in envtest
+	$(call workloads,target/debug/wasm-apiserver)
+	go test -C tests/clients/go -count=1 -timeout 60m -v -run 'TestLongWorkloads$(TEST)' .
+
 long-install: dist ## Follow the tutorial with the binaries from `cargo install` and from the archive
 	tests/long/install
 
 fuzz: ## Fuzz our parsers for a minute. It needs nightly Rust and cargo-fuzz
 	cargo +nightly fuzz run --fuzz-dir tests/fuzz --dev --sanitizer none parsers -- -max_total_time=60
 
-bench: build ## Compare with kube-apiserver, and measure scaling, in an hour (or only PARTS="compare soak")
+bench: build workloads ## Compare with kube-apiserver, and measure scaling, in an hour (or only PARTS="compare soak")
 	@for dir in plugins/feature-flags tests/plugins/flags-python; do target/release/wasm-apiserver plugin build $$dir --output target/plugins/$${dir##*/}.wasm; done
 	@$(call components,target/release/wasm-apiserver,tests/plugins/pages)
 	cd tests/bench && go run . $(PARTS)
 
-dist: ## Make a release archive in target/dist, with link-time optimisation
+dist: ## Make a release archive in target/dist, with link-time optimisation. It needs Go
 	@$(call server,--profile dist)
 	@$(call components,target/dist/wasm-apiserver,$(PLUGINS))
+	$(call workloads,target/dist/wasm-apiserver)
 	scripts/dist

@@ -16,7 +16,7 @@ var parts = []struct {
 }{
 	{"compare", compare}, {"objects", manyObjects}, {"fischers", manyFischers}, {"plugins", manyPlugins},
 	{"watchers", manyWatchers}, {"growth", growth}, {"bursts", bursts}, {"fairness", fairness}, {"languages", languages}, {"operators", operators},
-	{"go-builds", goBuilds}, {"go", goPlugins}, {"soak", soak},
+	{"go-builds", goBuilds}, {"go", goPlugins}, {"workloads", workloads}, {"soak", soak},
 }
 
 func main() {

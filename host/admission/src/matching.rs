@@ -59,7 +59,8 @@ pub fn names_write(rule: &AdmissionRule, write: &Attributes<'_>, group: &str) ->
         };
     }
     // A plugin's subresource can change any part of the object, so the rules about the object itself hold for it too.
-    let is_custom = matches!(served.resource.origin, Origin::Plugin(_)) && subresource.is_custom();
+    let is_custom =
+        matches!(served.resource.origin, Origin::Plugin(_)) && subresource.is_custom() && !write.is_subresource_body();
     names(subresource) || (is_custom && names(&Subresource::None))
 }
 
@@ -90,7 +91,8 @@ pub fn version<'r>(
 
 /// A subresource's own kind has no other versions, and the parent cluster converts its objects itself.
 fn has_one_form(write: &Attributes<'_>) -> bool {
-    (write.target.body_kind().is_some() && !write.is_scaled_object())
+    write.is_subresource_body()
+        || (write.target.subresource == Subresource::Scale && !write.is_scaled_object())
         || write.target.served.resource.origin == Origin::Foreign
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::definition::{Definition, VersionDefinition, version_order};
+use crate::definition::{Definition, VersionDefinition, is_reserved_group, version_order};
 use crate::object::api_version;
 use crate::{Json, Subresource, Verb};
 
@@ -37,6 +37,11 @@ impl<'a> Listing<'a> {
             name,
         };
         declared.all().map(describe).collect()
+    }
+
+    /// Whether it is one of the server's kinds, or one of Kubernetes' that a plugin serves.
+    pub fn is_standard(&self) -> bool {
+        self.is_builtin || (self.definition.strategy.typed && is_reserved_group(&self.definition.group))
     }
 
     pub fn own_kind(&self) -> [&'a str; 3] {
@@ -121,7 +126,7 @@ impl<'a> Group<'a> {
                 versions: versions.into_iter().map(|((_, name), listings)| (name, listings)).collect(),
             })
             .collect();
-        groups.sort_by_key(|group| !group.versions[0].1[0].is_builtin);
+        groups.sort_by_key(|group| !group.versions[0].1[0].is_standard());
         groups
     }
 

@@ -9,6 +9,7 @@ pub mod encoding;
 pub mod field;
 mod formats;
 mod go;
+pub mod grace_period;
 pub mod jsonpath;
 pub mod limits;
 pub mod manifest;

@@ -1,5 +1,6 @@
 //! The options of each verb, read from the query or from a `DeleteOptions` body.
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::selector::{FieldSelector, LabelSelector};
@@ -127,7 +128,7 @@ impl WriteOptions {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Propagation {
     Background,
     Foreground,
@@ -138,6 +139,7 @@ pub enum Propagation {
 pub struct DeleteOptions {
     pub dry_run: bool,
     pub propagation: Option<Propagation>,
+    pub grace_period_seconds: Option<i64>,
     /// The client said `orphanDependents: false`, which asks for a 202 while the object lingers.
     pub wants_accepted: bool,
     pub uid: Option<String>,
@@ -151,6 +153,7 @@ impl DeleteOptions {
             "dryRun": query.all("dryRun").collect::<Vec<_>>(),
             "propagationPolicy": query.get("propagationPolicy"),
             "orphanDependents": query.optional_flag("orphanDependents"),
+            "gracePeriodSeconds": query.number("gracePeriodSeconds")?,
         });
         let options = body.unwrap_or(&from_query);
         let policy = options["propagationPolicy"].as_str();
@@ -174,7 +177,10 @@ impl DeleteOptions {
         let precondition = |key: &str| options["preconditions"][key].as_str().map(String::from);
         let uid = precondition("uid");
         let resource_version = precondition("resourceVersion");
-        Ok(Self { dry_run, propagation, wants_accepted: orphan == Some(false), uid, resource_version })
+        // Kubernetes takes a negative period for one second.
+        let grace_period_seconds = options["gracePeriodSeconds"].as_i64().map(|own| if own < 0 { 1 } else { own });
+        let wants_accepted = orphan == Some(false);
+        Ok(Self { dry_run, propagation, grace_period_seconds, wants_accepted, uid, resource_version })
     }
 }
 

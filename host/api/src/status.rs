@@ -48,6 +48,11 @@ pub fn qualified(name: &str, group: &str) -> String {
     if group.is_empty() { name.into() } else { format!("{name}.{group}") }
 }
 
+/// The name and the group in what [`qualified`] gives.
+pub fn split_qualified(qualified: &str) -> (&str, &str) {
+    qualified.split_once('.').unwrap_or((qualified, ""))
+}
+
 impl Subject<'_> {
     fn status(self, code: u16, reason: &str, message: String) -> Status {
         let details =

@@ -23,6 +23,7 @@ pub struct Column {
 #[derive(Debug)]
 pub struct Columns {
     columns: Vec<(Column, Option<JsonPath>)>,
+    keeps_computed_types: bool,
 }
 
 impl Columns {
@@ -46,7 +47,12 @@ impl Columns {
                 Some(&column.json_path).filter(|path| !path.is_empty()).and_then(|path| JsonPath::parse(path).ok());
             (column, path)
         });
-        Self { columns: columns.collect() }
+        Self { columns: columns.collect(), keeps_computed_types: false }
+    }
+
+    /// Kubernetes' own printers give cells of other types than their columns declare.
+    pub fn keeping_computed_types(self, keeps_computed_types: bool) -> Self {
+        Self { keeps_computed_types, ..self }
     }
 
     pub fn any_computed(&self) -> bool {
@@ -81,6 +87,7 @@ impl Columns {
             let found = path.as_ref().map_or(computed.get(&column.name), |path| path.first(object));
             match (column.kind.as_str(), found.unwrap_or(&Value::Null)) {
                 (_, Value::Null) => Value::Null,
+                (_, value) if self.keeps_computed_types && path.is_none() => value.clone(),
                 ("string" | "timestamp", value) => crate::object::plain(value).into(),
                 ("integer" | "count", Value::Number(number)) => {
                     number.as_i64().or(number.as_f64().map(|float| float as i64)).into()

@@ -106,7 +106,8 @@ pub(crate) async fn start_with_resources(options: Options) -> Result<(Running, R
         Arc::new(retry_while_unavailable(|| ServiceAccounts::open(&storage, &options.authentication)).await?);
     let local = LocalAuthenticator::new(inputs.credentials, certificates.clone(), service_accounts.clone());
     let mode = inputs.mode.start(&options, storage.clone(), Arc::new(local));
-    let resources = wiring::resources(&options, &*mode, &storage, &lifecycle, inputs.runtime_config.clone())?;
+    let endpoint = options.workloads.address(address);
+    let resources = wiring::resources(&options, &*mode, &storage, &lifecycle, inputs.runtime_config.clone(), endpoint)?;
     lifecycle.spawn(resources.registry.clone().keep_current());
     retry_while_unavailable(|| mode.bootstrap(&resources.pipeline)).await?;
 
@@ -115,7 +116,8 @@ pub(crate) async fn start_with_resources(options: Options) -> Result<(Running, R
     }
 
     let advertised = inputs.peers.as_ref().map(|peers| peers.address);
-    let membership = options.storage.is_shared().then(|| Membership::new(&*mode, &resources, address, advertised));
+    let membership =
+        options.storage.is_shared().then(|| Membership::new(&*mode, &resources, address, endpoint, advertised));
     let replicas = membership.as_ref().map(|membership| membership.replicas.clone());
     let front_proxy = options.authentication.front_proxy.clone();
     let peers = inputs.peers.zip(replicas.clone()).map(|(client, replicas)| PeerProxy {
@@ -152,7 +154,13 @@ pub(crate) async fn start_with_resources(options: Options) -> Result<(Running, R
 }
 
 impl Membership {
-    fn new(mode: &dyn Mode, resources: &Resources, bound: SocketAddr, advertised: Option<SocketAddr>) -> Self {
+    fn new(
+        mode: &dyn Mode,
+        resources: &Resources,
+        bound: SocketAddr,
+        endpoint: SocketAddr,
+        advertised: Option<SocketAddr>,
+    ) -> Self {
         let identity = replicas::identity(bound);
         let (leases, namespace) = mode.leases();
         let objects = mode.objects(&resources.pipeline);
@@ -161,6 +169,7 @@ impl Membership {
             replicas: Arc::new(Replicas {
                 identity,
                 address: advertised,
+                endpoint,
                 leases,
                 namespace,
                 objects,
@@ -197,14 +206,19 @@ async fn load_plugins(
     resources: &Resources,
     components: Vec<(PathBuf, Vec<u8>)>,
 ) -> Result<(), SetupError> {
-    Installer { pipeline: resources.pipeline.clone(), checker: resources.checker.clone() }
-        .install_once(components)
-        .await?;
-    let installed = resources.loader.plugins.snapshot();
-    let steps: Vec<&str> = installed.all().map(|plugin| plugin.name()).chain(wiring::ADMISSION_STEPS).collect();
-    options.admission.check_names(&steps)?;
+    let installer = Installer { pipeline: resources.pipeline.clone(), checker: resources.checker.clone() };
+    installer.install_once(components).await?;
+    for (digest, path) in &options.prepared_plugins {
+        installer
+            .install_stored(digest.clone(), |_| {})
+            .await
+            .map_err(|error| SetupError::about(path.display(), error))?;
+    }
     resources.pipeline.catalogs().wait_until(Catalog::is_settled).await;
-    Ok(())
+    let (installed, running) = (resources.loader.plugins.snapshot(), resources.loader.all_running());
+    let mut steps: Vec<&str> = installed.all().map(|plugin| plugin.name()).chain(wiring::ADMISSION_STEPS).collect();
+    steps.extend(running.iter().flat_map(|plugin| &plugin.hooks.manifest.admission_steps).map(String::as_str));
+    options.admission.check_names(&steps)
 }
 
 fn bind_both_families(port: u16) -> std::io::Result<TcpListener> {

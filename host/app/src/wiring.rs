@@ -1,5 +1,6 @@
 //! Builds each layer from those below it, and hands each part only what it uses.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use access::{AuditLog, ServiceAccounts};
@@ -70,12 +71,15 @@ pub fn resources(
     storage: &Arc<Storage>,
     lifecycle: &Arc<Lifecycle>,
     runtime_config: RuntimeConfig,
+    address: SocketAddr,
 ) -> Result<Resources, SetupError> {
     let local_server = LocalServer::default();
     let settings = LoaderSettings {
         local_server: local_server.clone(),
         cache_dir: options.compile_cache.clone().unwrap_or_else(|| options.storage.data_dir.join("compiled")),
         compile_quickly: options.compile_quickly,
+        prepared_files: options.prepared_plugins.iter().cloned().collect(),
+        server: options.workloads.for_plugins(address, &options.admission.disable_admission_plugins),
         is_disabled: options.disable_plugins,
         admission: options.admission.clone(),
         namespaces: mode.namespaces().cached().clone(),

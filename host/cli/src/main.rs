@@ -2,6 +2,7 @@
 
 mod author;
 mod backup;
+mod envtest;
 mod files;
 mod operator;
 mod serve;
@@ -24,6 +25,10 @@ enum Command {
     Backup(backup::Backup),
     /// Load a backup into an empty data directory or etcd prefix
     Restore(backup::Restore),
+    /// Write programs that controller-runtime's envtest runs in place of kube-apiserver and etcd
+    Envtest(envtest::Envtest),
+    #[command(name = envtest::STAND_IN_COMMAND, hide = true, subcommand)]
+    StandIn(envtest::StandIn),
     /// Print a shell's completion script
     Completion { shell: clap_complete::Shell },
     #[command(name = runtime::COMPILE_COMMAND, hide = true)]
@@ -60,6 +65,8 @@ fn main() -> ExitCode {
         Command::Plugin(Plugin::Author(command)) => block_on(command.run()),
         Command::Backup(backup) => block_on(backup.run()),
         Command::Restore(restore) => block_on(restore.run()),
+        Command::Envtest(envtest) => block_on(envtest.run()),
+        Command::StandIn(stand_in) => block_on(stand_in.run()),
         Command::Compile { output, quick } => {
             let compiler = if quick { runtime::Compiler::Quick } else { runtime::Compiler::Optimizing };
             runtime::compile_in_this_process(&output, compiler).map_err(anyhow::Error::msg)

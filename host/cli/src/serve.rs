@@ -20,7 +20,7 @@ pub struct Serve {
     #[arg(long, default_value = "text", value_parser = ["text", "json"])]
     logging_format: String,
     #[command(flatten)]
-    options: config::Options,
+    pub options: config::Options,
 }
 
 impl Serve {
@@ -94,7 +94,7 @@ pub fn announce(running: &Running) -> std::io::Result<()> {
 }
 
 /// A word that can be pasted into a shell.
-fn quoted(word: &str) -> String {
+pub fn quoted(word: &str) -> String {
     if word.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
         word.into()
     } else {

@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use model::{RequestContext, Storage};
 use pipeline::{Change, Pipeline};
 use serde_json::{Value, json};
-use store::cache::{Collection, Object, Scope};
+use store::cache::{Cache, Collection, Object, Scope};
 
 use crate::queue::Requeue;
 use crate::reconciler::Reconciler;
@@ -62,8 +62,7 @@ impl Reconciler for NamespaceDeleter {
                 changes.push(
                     collection.clone().change_in(Scope { namespace: stored.name().into(), ..Scope::default() }, before),
                 );
-                let (group, plural) = collection.name.split_once('/').unwrap_or_default();
-                let group = if group == "core" { "" } else { group };
+                let (group, plural) = Cache::resource_of(&collection.name);
                 remaining.push(format!("{plural}.{group} has {count} resource instances"));
             }
         }
@@ -99,7 +98,7 @@ impl NamespaceDeleter {
         }
         let context =
             RequestContext::controller(self.pipeline.catalog(), "namespace-controller", Verb::DeleteCollection);
-        let (group, plural) = collection.name.split_once('/').unwrap_or_default();
+        let (group, plural) = Cache::resource_of(&collection.name);
         match (context.catalog.owner_of(&collection.name), context.catalog.absence(group, plural)) {
             (Some(resource), _) => {
                 objects.retain(|object| needs_delete(object));

@@ -32,7 +32,8 @@ pub async fn admit(admission: &AdmissionChain, write: &Attributes<'_>, object: &
 
 /// Sets the metadata that the host owns, and keeps each endpoint to its own part of the object.
 fn set_host_fields(write: &Attributes<'_>, object: &mut Value) {
-    let splits_status = write.target.served.has_status();
+    let served = &write.target.served;
+    let splits_status = served.has_status() && !served.resource.definition.strategy.own_status;
     let Some(old) = write.old else {
         metadata::HOST_OWNED.iter().for_each(|key| object.set_meta(key, Value::Null));
         object.set_meta("uid", uuid::Uuid::new_v4().to_string());
@@ -43,12 +44,12 @@ fn set_host_fields(write: &Attributes<'_>, object: &mut Value) {
         return;
     };
     match write.target.subresource {
-        Subresource::Status => {
+        Subresource::Status if splits_status => {
             let mut sent = std::mem::replace(object, old.clone());
             object.set("status", sent.unset("status"));
             object.set_meta("managedFields", sent.at("metadata").unset("managedFields"));
         }
-        Subresource::None | Subresource::Scale if splits_status => object.set("status", old["status"].clone()),
+        _ if splits_status && !write.target.has_handler() => object.set("status", old["status"].clone()),
         _ => {}
     }
     for key in metadata::HOST_OWNED {

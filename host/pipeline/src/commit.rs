@@ -98,7 +98,9 @@ async fn is_fully_defaulted(write: &Attributes<'_>, object: &mut Value, encoded:
     if served.resource.is_builtin() || served.schema().apply_defaults(object) {
         return false;
     }
+    // What a type's `prepare` gives is in its final form.
     !served.declared().hooks.contains(&Hook::Defaults)
+        || served.resource.is_typed()
         || (served.strategy().default(write.context, served, object).await.is_ok()
             && api::encoding::json::encode_object(object) == encoded)
 }

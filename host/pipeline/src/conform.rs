@@ -6,7 +6,7 @@ use api::schema::Nulls;
 use api::{FieldErrors, Json, Result, Status, limits, metadata};
 use serde_json::Value;
 
-use model::{RequestContext, Served, Target};
+use model::{HookFailure, RequestContext, Served, Target};
 
 pub enum ConformError {
     /// The object does not fit its resource's type. The `Status` is for a request that sent the whole object.
@@ -81,14 +81,23 @@ pub async fn conform(
             repeated.join(", ")
         ));
     }
-    Ok(apply_defaults(context, served, object).await?)
+    if !served.resource.definition.strategy.typed {
+        return Ok(apply_defaults(context, served, object).await?);
+    }
+    served.strategy().default(context, served, object).await.map_err(|failure| match failure {
+        HookFailure::Unreadable(status) => {
+            let causes = status.details.unwrap_or_default().causes;
+            undecodable(causes.into_iter().map(|cause| cause.message).collect())
+        }
+        other => Status::from(other).into(),
+    })
 }
 
 fn check_type(served: &Served, object: &mut Value) -> Result<()> {
     if !object.is_object() {
         return Err(Status::bad_request(format!("the body must be an object, not {}", api::object::type_name(object))));
     }
-    if served.resource.is_builtin() {
+    if served.resource.is_typed() {
         object.set_default("apiVersion", served.api_version());
         object.set_default("kind", served.kind());
     }
@@ -104,7 +113,7 @@ fn check_type(served: &Served, object: &mut Value) -> Result<()> {
         )));
     }
     let mut errors = FieldErrors::default();
-    match served.resource.is_builtin() {
+    match served.resource.is_typed() {
         _ if kind == served.kind() => {}
         true => {
             return Err(Status::bad_request(format!(

@@ -2,7 +2,8 @@ use std::sync::Arc;
 
 use api::metadata::{FOREGROUND_FINALIZER, ORPHAN_FINALIZER, set_finalizer};
 use api::options::{DeleteOptions, Propagation};
-use api::{Json, Operation, Result};
+use api::plugin::follow_up::{DeletionTerms, FollowUp};
+use api::{Json, Operation, Result, grace_period};
 use serde_json::Value;
 use store::cache::Object;
 
@@ -17,13 +18,23 @@ const CONCURRENT_DELETES: usize = 16;
 pub struct Deleted {
     pub view: Arc<View>,
     pub uid: String,
-    /// False while finalizers hold the object.
+    /// False while finalizers or a grace period hold the object.
     pub is_gone: bool,
 }
 
 impl Pipeline {
     pub async fn delete(&self, context: &RequestContext, target: &Target, options: &DeleteOptions) -> Result<Deleted> {
         self.delete_if(context, target, options, |_| true).await?.ok_or_else(|| target.subject().not_found())
+    }
+
+    /// Deletes the object if it is there, and makes no follow-ups: those could go on for ever.
+    pub(crate) async fn delete_alone(
+        &self,
+        context: &RequestContext,
+        target: &Target,
+        options: &DeleteOptions,
+    ) -> Result<()> {
+        self.retry_delete(context, target, options, |_| true).await.map(drop)
     }
 
     /// None if there is no such object, or it is not one that `is_meant` accepts.
@@ -34,6 +45,26 @@ impl Pipeline {
         options: &DeleteOptions,
         is_meant: impl Fn(&Object) -> bool,
     ) -> Result<Option<Deleted>> {
+        let Some((deleted, follow_ups)) = self.retry_delete(context, target, options, is_meant).await? else {
+            return Ok(None);
+        };
+        if deleted.is_gone && !follow_ups.is_empty() {
+            let write = Attributes { dry_run: options.dry_run, ..Attributes::new(context, target, Operation::Delete) };
+            // The delete has happened, so its reply must not invite a retry.
+            if let Err(status) = Box::pin(self.follow_up(&write, follow_ups)).await {
+                context.warn(&format!("{} was deleted, but not all that goes with it: {status}", target.subject()));
+            }
+        }
+        Ok(Some(deleted))
+    }
+
+    async fn retry_delete(
+        &self,
+        context: &RequestContext,
+        target: &Target,
+        options: &DeleteOptions,
+        is_meant: impl Fn(&Object) -> bool,
+    ) -> Result<Option<(Deleted, Vec<FollowUp>)>> {
         let guards = Guards::new(&self.guard_queues);
         while let Some(stored) = target.stored().filter(|stored| is_meant(stored)) {
             let (target, old) = readable(target, &stored).await?;
@@ -52,7 +83,7 @@ impl Pipeline {
         old: &Value,
         options: &DeleteOptions,
         guards: &Guards<'_>,
-    ) -> Result<Option<Deleted>> {
+    ) -> Result<Option<(Deleted, Vec<FollowUp>)>> {
         let served = &target.served;
         guards.begin_attempt(served.resource.collection.cache_revision());
         for (what, wanted, key, hint) in [
@@ -78,27 +109,9 @@ impl Pipeline {
         self.admission.mutate(&write, &mut Value::Null).await?;
         served.strategy().validate_delete(&write, old).await?;
         self.admission.validate(&write, &Value::Null).await?;
-
-        let mut object = old.clone();
-        if let Some(propagation) = options.propagation {
-            set_finalizer(&mut object, ORPHAN_FINALIZER, propagation == Propagation::Orphan);
-            set_finalizer(&mut object, FOREGROUND_FINALIZER, propagation == Propagation::Foreground);
-        }
-        if !old.is_deleting() {
-            served.strategy().begin_delete(&mut object);
-        }
-        let deleted = |view, is_gone| Deleted { view, uid: old.uid().into(), is_gone };
-        if !has_finalizers(served, &object) {
-            return Ok(remove(&write, stored).await?.then(|| deleted(View::of(old), true)));
-        }
-        if !old.is_deleting() {
-            object.set_meta("deletionTimestamp", api::time::seconds(context.time));
-            object
-                .set_meta("deletionGracePeriodSeconds", (!served.strategy().has_own_finalizers(&object)).then_some(0));
-            object
-                .set_meta("generation", old.meta("generation").as_i64().map(|generation| generation.saturating_add(1)));
-        }
-        Ok(commit(&write, object, Some(stored)).await?.map(|view| deleted(view, false)))
+        let terms = served.strategy().deletion_terms(&write, options).await?;
+        let deleted = mark_or_remove(&write, stored, options, &terms).await?;
+        Ok(deleted.map(|deleted| (deleted, terms.follow_ups)))
     }
 
     /// Deletes each object as a request of its own would, unless it has been replaced by another of its name.
@@ -156,8 +169,53 @@ impl Pipeline {
     }
 }
 
-pub(super) fn has_finalizers(served: &Served, object: &Value) -> bool {
-    !object.meta("finalizers").items().is_empty() || served.strategy().has_own_finalizers(object)
+/// None if another write got in first.
+async fn mark_or_remove(
+    write: &Attributes<'_>,
+    stored: &Arc<Object>,
+    options: &DeleteOptions,
+    terms: &DeletionTerms,
+) -> Result<Option<Deleted>> {
+    let (served, now) = (&write.target.served, write.context.time);
+    let old = write.old.unwrap_or(&Value::Null);
+    let deleted = |view, is_gone| Deleted { view, uid: old.uid().into(), is_gone };
+    let mut object = old.clone();
+    let is_in_grace = grace_period::of(old) > 0;
+    if is_in_grace && !grace_period::shorten(&mut object, now, options.grace_period_seconds) {
+        return Ok(Some(deleted(View::of(old), false)));
+    }
+    if let Some(propagation) = options.propagation.or(terms.propagation_policy) {
+        set_finalizer(&mut object, ORPHAN_FINALIZER, propagation == Propagation::Orphan);
+        set_finalizer(&mut object, FOREGROUND_FINALIZER, propagation == Propagation::Foreground);
+    }
+    if !old.is_deleting() {
+        served.strategy().begin_delete(&mut object);
+        let unless_graceful = (!served.strategy().has_own_finalizers(&object)).then_some(0);
+        grace_period::begin(&mut object, now, terms.grace_period_seconds.or(unless_graceful));
+    }
+    let is_free = !is_held(served, &object);
+    // Watchers of a kind with graceful deletion see each object marked before it goes.
+    let is_graceful = is_in_grace || (!old.is_deleting() && terms.grace_period_seconds.is_some());
+    if is_free && !is_graceful {
+        return Ok(remove(write, stored).await?.then(|| deleted(View::of(old), true)));
+    }
+    let Some(view) = commit(write, object, Some(stored)).await? else { return Ok(None) };
+    let marked = write.target.stored().filter(|latest| is_free && latest.is_deleting);
+    if let Some(marked) = marked.filter(|latest| latest.value().uid() == old.uid()) {
+        // Its guards were checked as it was marked.
+        let is_removed = remove(&Attributes { guards: None, ..*write }, &marked).await?;
+        if !is_removed && write.target.stored().is_some_and(|latest| latest.value().uid() == old.uid()) {
+            return Ok(None);
+        }
+    }
+    Ok(Some(deleted(view, is_free)))
+}
+
+/// Whether an object that is being deleted has yet to wait.
+pub(super) fn is_held(served: &Served, object: &Value) -> bool {
+    !object.meta("finalizers").items().is_empty()
+        || grace_period::of(object) > 0
+        || served.strategy().has_own_finalizers(object)
 }
 
 /// Removes the object from the store. False if another write got in first.

@@ -8,7 +8,8 @@
 //! 3. `admit.rs` runs mutating admission, the strategy's `prepare`, validation, and validating admission.
 //! 4. `commit.rs` converts the object to its storage version, and hands it to the resource's backend.
 //!
-//! `delete.rs` runs admission by itself, and commits only an object that finalizers hold.
+//! `delete.rs` runs admission by itself, and commits only an object that finalizers or a grace period hold.
+//! `follow_ups.rs` makes the other writes that a hook asks for.
 
 mod admission_chain;
 mod admit;
@@ -17,6 +18,7 @@ mod commit;
 mod conform;
 mod create;
 mod delete;
+mod follow_ups;
 mod ownership;
 mod read;
 pub mod scale;

@@ -21,6 +21,9 @@ fn writer<'a>(target: &'a Target, manager: &'a str) -> Writer<'a> {
 /// What a create is compared with.
 fn blank(target: &Target) -> Value {
     let mut blank = json!({ "apiVersion": target.served.api_version(), "kind": target.served.kind(), "metadata": {} });
+    for (key, empty) in target.served.declared().empty_object.entries() {
+        blank.entries_mut().entry(key).or_insert_with(|| empty.clone());
+    }
     if let Some(builtin_type) = target.served.resource.builtin_type {
         builtin_type.normalize(&mut blank).unwrap_or_default();
     }

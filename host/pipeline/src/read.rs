@@ -53,6 +53,7 @@ pub async fn get(context: &RequestContext, target: &Target, revision: Option<Rev
     match target.subresource {
         Subresource::None | Subresource::Status => Ok(view),
         Subresource::Scale => Ok(View::of(&scale::read(served, &view.parse()?)?)),
+        Subresource::Custom(_) if !target.has_handler() => Ok(view),
         Subresource::Custom(_) => {
             let write = Attributes::new(context, target, Operation::Connect);
             let reply = served.strategy().subresource(&write, &view.parse()?, None).await?.reply;

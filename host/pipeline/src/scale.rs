@@ -3,18 +3,25 @@
 use api::builtin::Type;
 use api::object::lookup;
 
+use api::selector::LabelSelector;
 use api::table::{Column, Columns};
 use api::{FieldErrors, Json, Result, Status};
 use serde_json::{Value, json};
 
-use model::Served;
+use model::{Origin, Served};
 
 pub fn of(served: &Served, object: &Value) -> Result<Value> {
     let paths = served.declared().subresources.scale.as_ref().ok_or_else(Status::no_route)?;
+    let selector = paths.label_selector_path.as_ref().map(|path| match lookup(object, path) {
+        selector @ Value::Object(_) if matches!(served.resource.origin, Origin::Plugin(_)) => {
+            LabelSelector::format_object(selector).into()
+        }
+        text => text.clone(),
+    });
     let mut scale = json!({
         "apiVersion": "autoscaling/v1", "kind": "Scale",
         "spec": { "replicas": lookup(object, &paths.spec_replicas_path) },
-        "status": { "replicas": lookup(object, &paths.status_replicas_path), "selector": paths.label_selector_path.as_ref().map(|path| lookup(object, path)) },
+        "status": { "replicas": lookup(object, &paths.status_replicas_path), "selector": selector },
     });
     for key in ["name", "namespace", "uid", "resourceVersion", "creationTimestamp"] {
         scale.set_meta(key, object.meta(key).clone());

@@ -87,7 +87,8 @@ impl Pipeline {
         options: &WriteOptions,
         guards: &Guards<'_>,
     ) -> Result<Option<Written>> {
-        guards.begin_attempt(target.served.resource.collection.cache_revision());
+        let seen = target.served.resource.collection.cache_revision();
+        guards.begin_attempt(seen);
         let old = target.served.read(stored).await?;
         let write = Attributes {
             context,
@@ -97,7 +98,12 @@ impl Pipeline {
             dry_run: options.dry_run,
             guards: Some(guards),
         };
-        let SubresourceResult { reply, object } = change.propose(&self.admission, &write, options).await?;
+        let SubresourceResult { reply, object, follow_ups } = change.propose(&self.admission, &write, options).await?;
+        if !follow_ups.is_empty() && !Box::pin(self.follow_up(&write, follow_ups)).await? {
+            // With nothing new to read, the hook would only ask for the same again.
+            let has_news = target.served.resource.collection.cache_revision() > seen;
+            return if has_news { Ok(None) } else { Err(target.subject().modified()) };
+        }
         let answer = |view| Written {
             view: reply.as_ref().map_or(view, |reply| Arc::new(View(reply.to_string().into()))),
             created: false,
@@ -106,7 +112,7 @@ impl Pipeline {
         check_preconditions(target, &object, &old, stored, matches!(change, Change::Replace(_)))?;
         mutate(&self.admission, &write, &mut object).await?;
         admit(&self.admission, &write, &mut object).await?;
-        if old.is_deleting() && !delete::has_finalizers(&target.served, &object) {
+        if old.is_deleting() && !delete::is_held(&target.served, &object) {
             return Ok(delete::remove(&write, stored).await?.then(|| answer(View::of(&object))));
         }
         Ok(commit(&write, object, Some(stored)).await?.map(answer))

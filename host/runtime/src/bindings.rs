@@ -2,7 +2,7 @@
 
 wasmtime::component::bindgen!({
     path: "../../wit",
-    world: "plugin-with-watches",
+    world: "full-plugin",
     imports: {
         "wasm-apiserver:plugin/objects": async,
         "wasm-apiserver:plugin/client": async,

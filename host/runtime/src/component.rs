@@ -6,7 +6,7 @@ use api::manifest::Interface;
 use wasmtime::component::InstancePre;
 
 use crate::bindings::exports::wasm_apiserver::plugin::{
-    admission, columns, controller, conversion, defaults, manifest, strategy, subresources, watches,
+    admission, codec, columns, controller, conversion, defaults, deletion, manifest, strategy, subresources, watches,
 };
 use crate::imports::State;
 use crate::{LoadError, Runtime};
@@ -26,9 +26,13 @@ pub struct Component {
     pub(crate) columns: Option<columns::GuestIndices>,
     pub(crate) controller: Option<controller::GuestIndices>,
     pub(crate) watches: Option<watches::GuestIndices>,
+    pub(crate) codec: Option<codec::GuestIndices>,
+    pub(crate) deletion: Option<deletion::GuestIndices>,
     /// The bytes of memory that an instance starts with.
     pub(crate) initial_memory: usize,
     pub imports_guards: bool,
+    /// It was built against WIT 1.0.0.
+    pub is_of_first_release: bool,
 }
 
 impl Component {
@@ -51,9 +55,12 @@ impl Component {
         }
         let is_guards = |name: &str| name.starts_with("wasm-apiserver:plugin/guards@");
         let imports_guards = compiled.component_type().imports(&runtime.engine).any(|(name, _)| is_guards(name));
+        let is_first = |name: &str| name == "wasm-apiserver:plugin/manifest@1.0.0";
+        let is_of_first_release = compiled.component_type().exports(&runtime.engine).any(|(name, _)| is_first(name));
         let pages = compiled.resources_required().and_then(|required| required.max_initial_memory_size);
         Ok(Self {
             imports_guards,
+            is_of_first_release,
             initial_memory: (pages.unwrap_or_default() as usize).saturating_mul(PAGE_BYTES),
             manifest: manifest::GuestIndices::new(&pre).map_err(incompatible)?,
             defaults: optional!(defaults),
@@ -64,6 +71,8 @@ impl Component {
             columns: optional!(columns),
             controller: optional!(controller),
             watches: optional!(watches),
+            codec: optional!(codec),
+            deletion: optional!(deletion),
             pre,
             runtime,
         })
@@ -79,6 +88,8 @@ impl Component {
             Interface::Columns => self.columns.is_some(),
             Interface::Controller => self.controller.is_some(),
             Interface::Watches => self.watches.is_some(),
+            Interface::Codec => self.codec.is_some(),
+            Interface::Deletion => self.deletion.is_some(),
         }
     }
 }

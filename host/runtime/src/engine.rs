@@ -1,7 +1,7 @@
 //! The Wasmtime engine, and what all plugins share.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use api::limits::MIB;
 use fairness::FairSemaphore;
@@ -54,6 +54,8 @@ pub struct Runtime {
     /// One compilation at a time: each takes every core, and may take gigabytes.
     pub(crate) compiling: Semaphore,
     pub(crate) clock: Clock,
+    /// What `config.server` answers.
+    pub server_settings: OnceLock<String>,
 }
 
 /// The settings that shape compiled code. The compiler's process must use the same.
@@ -93,11 +95,12 @@ impl Runtime {
         });
         let engine = engine.map_err(host)?;
         let mut linker = Linker::new(&engine);
-        bindings::PluginWithWatches::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state).map_err(host)?;
+        bindings::FullPlugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state).map_err(host)?;
         wasmtime_wasi::p2::add_to_linker_async(&mut linker).map_err(host)?;
         std::fs::create_dir_all(&cache_dir).map_err(|error| host(error.into()))?;
         Ok(Arc::new(Self {
             clock: Clock::start(engine.clone()).map_err(|error| host(error.into()))?,
+            server_settings: OnceLock::new(),
             compiler,
             engine,
             linker,

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use api::plugin::follow_up::MAX_FOLLOW_UPS;
 use api::request::User;
 use api::{Operation, Subresource, Verb};
 use async_trait::async_trait;
@@ -115,6 +116,9 @@ pub(crate) struct State {
     /// None during a pure hook or a reconcile.
     pub request: Option<Request>,
     pub warnings: Vec<String>,
+    pub follow_ups: Vec<String>,
+    /// A pure hook whose result is never cached may know the date.
+    pub knows_date: bool,
     /// Hashes of the names.
     pub guards: BTreeSet<String>,
     /// Whether a hook has listed the resource that its request writes.
@@ -134,6 +138,8 @@ impl State {
             caller,
             request: None,
             warnings: Vec::new(),
+            follow_ups: Vec::new(),
+            knows_date: false,
             guards: BTreeSet::new(),
             has_listed_siblings: false,
             last_error: Arc::default(),
@@ -156,7 +162,7 @@ impl State {
 impl WasiView for State {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         // A key that a plugin makes at start-up must not be the same for everyone.
-        let is_pure = self.objects.is_none() && !self.sandbox.log.is_for_author();
+        let is_pure = self.objects.is_none() && !self.knows_date && !self.sandbox.log.is_for_author();
         let make = || Box::new(Wasi::new(&self.sandbox.log, &self.last_error, is_pure));
         self.wasi.get_or_insert_with(make).view()
     }
@@ -167,6 +173,10 @@ impl types::Host for State {}
 impl config::Host for State {
     fn get(&mut self) -> String {
         self.sandbox.config.clone()
+    }
+
+    fn server(&mut self) -> String {
+        self.sandbox.server_settings.clone()
     }
 }
 
@@ -260,6 +270,13 @@ impl request::HostContext for State {
     fn warn(&mut self, _: Resource<Context>, message: String) {
         if self.warnings.len() < MAX_WARNINGS {
             self.warnings.push(crate::log::shorten(&message).into());
+        }
+    }
+
+    /// One more than the limit is kept, so that the caller can tell when a plugin is past it.
+    fn follow_up(&mut self, _: Resource<Context>, write: String) {
+        if self.follow_ups.len() <= MAX_FOLLOW_UPS {
+            self.follow_ups.push(write);
         }
     }
 

@@ -122,6 +122,11 @@ impl Instance {
         std::mem::take(&mut self.store.data_mut().warnings)
     }
 
+    /// The writes that hooks have asked for since the last call of this.
+    pub fn take_follow_ups(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.store.data_mut().follow_ups)
+    }
+
     /// The guards that hooks have named since the last call of this. If they listed the resource that is being
     /// written and named none, their rule may have a race, which the plugin's log says once.
     pub fn take_guards(&mut self) -> BTreeSet<String> {
@@ -139,7 +144,7 @@ impl Instance {
                 self.component.$interface.as_ref().map(|indices| indices.load(&mut self.store, &self.instance)).transpose()?;
             )*};
         }
-        check!(defaults, strategy, conversion, admission, subresources, columns, controller, watches);
+        check!(defaults, strategy, conversion, admission, subresources, columns, controller, watches, codec, deletion);
         self.component.manifest.load(&mut self.store, &self.instance).map(drop)
     }
 
@@ -176,6 +181,7 @@ impl Instance {
     }
 
     pub async fn cells(&mut self, objects: &[String]) -> Batch<String> {
+        self.store.data_mut().knows_date = true;
         complete(hook!(self, None, columns.call_cells(objects))?, objects, String::len)
     }
 
@@ -200,6 +206,18 @@ impl Instance {
 
     pub async fn validate_delete(&mut self, request: Request, object: &String) -> Verdict<()> {
         hook!(self, Some(request), strategy.call_validate_delete(Resource::new_borrow(0), object))
+    }
+
+    pub async fn decode(&mut self, body: &[u8]) -> Result<Result<String, String>, Fault> {
+        let reply = hook!(self, None, codec.call_decode(body))?;
+        let bytes = reply.as_ref().map_or_else(String::len, String::len);
+        bounded(reply, bytes)
+    }
+
+    pub async fn deletion_terms(&mut self, request: Request, object: &String, options: &String) -> Verdict<String> {
+        let reply = hook!(self, Some(request), deletion.call_terms(Resource::new_borrow(0), object, options))?;
+        let bytes = reply.as_ref().map_or(0, String::len);
+        bounded(reply, bytes)
     }
 
     pub async fn mutate(&mut self, request: Request, object: &String, old: Option<&String>) -> Verdict<Option<String>> {

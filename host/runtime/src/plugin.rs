@@ -57,6 +57,7 @@ impl Plugin {
         let surroundings = Surroundings {
             initial_memory: component.initial_memory,
             shared_memory: [component.runtime.memory.clone(), component.runtime.controller_memory.clone()],
+            server_settings: component.runtime.server_settings.get().map_or("{}", String::as_str).into(),
         };
         Arc::new(Self {
             sandbox: Arc::new(Sandbox::new(surroundings, config, limits, log)),

@@ -44,10 +44,12 @@ pub(crate) struct Surroundings {
     pub initial_memory: usize,
     /// For requests, and for controllers.
     pub shared_memory: [Arc<Pool>; 2],
+    pub server_settings: String,
 }
 
 pub(crate) struct Sandbox {
     pub config: String,
+    pub server_settings: String,
     pub time_limit: Duration,
     memory_limit: usize,
     pub log: Arc<Log>,
@@ -64,6 +66,7 @@ impl Sandbox {
             surroundings.shared_memory.map(|shared| [Pool::new(MEMORY.max(memory_limit)), shared]);
         Self {
             config: if config.is_null() { "{}".into() } else { config.to_string() },
+            server_settings: surroundings.server_settings,
             time_limit: limits.time,
             memory_limit,
             log: Arc::new(log),

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use api::definition::is_reserved_group;
 use api::manifest::HOST_GROUP;
 use model::{Catalog, INTERNAL_GROUP, Origin, Resource};
 
@@ -20,8 +21,10 @@ impl NameLock {
 pub fn name_conflict(catalog: &Catalog, resource: &Resource) -> Option<String> {
     let definition = &resource.definition;
     let name = resource.definition.full_name();
+    // Whether a plugin may use one of Kubernetes' groups is for its operator to say.
+    let may_join = matches!(resource.origin, Origin::Plugin(_)) && is_reserved_group(&definition.group);
     if [HOST_GROUP, INTERNAL_GROUP].contains(&definition.group.as_str())
-        || catalog.in_group(&definition.group).any(|other| other.origin == Origin::Builtin)
+        || (!may_join && catalog.in_group(&definition.group).any(|other| other.origin == Origin::Builtin))
     {
         return Some(format!("the group of {name} belongs to the server itself"));
     }

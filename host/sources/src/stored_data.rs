@@ -18,7 +18,7 @@ const MAX_PROBLEMS: usize = 20;
 
 /// The version that the resource's objects are written in, if it has any.
 pub(crate) fn storage_version(storage: &Storage, resource: &str) -> Option<String> {
-    let (plural, group) = resource.split_once('.')?;
+    let (plural, group) = api::status::split_qualified(resource);
     storage.record(RECORDS, resource)["storageVersion"]
         .as_str()
         .filter(|_| !storage.cache.resource(group, plural).is_empty())

@@ -23,8 +23,13 @@ const (
 	oldestControllerRuntime = "v0.18"
 )
 
-// A plugin links each part of the SDK that has one of these tags only if it already has the package.
-var tagsByPackage = map[string]string{"net/http": "plugin_net_http", "k8s.io/apimachinery/pkg/util/rand": "plugin_apimachinery_rand"}
+var tagsByPackage = map[string]string{
+	// A plugin links these parts of the SDK only if it already has the package.
+	"net/http":                          "plugin_net_http",
+	"k8s.io/apimachinery/pkg/util/rand": "plugin_apimachinery_rand",
+	// gRPC's tracing has templates, for whose sake the linker would keep every exported method.
+	"google.golang.org/grpc": "grpcnotrace",
+}
 
 // The releases of controller-runtime that changed what a manager or an informer must have.
 var adapterChanges = []string{"v0.19", "v0.21", "v0.23", "v0.25"}

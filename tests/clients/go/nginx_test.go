@@ -33,11 +33,10 @@ func (c *cluster) issue(name, ca, subject string) {
 }
 
 // behindNginx starts the replicas with the flags that the config's comment asks for, and returns nginx's address.
-func behindNginx(t *testing.T, name string) (*cluster, string) {
+func behindNginx(t *testing.T, name, flags string) (*cluster, string) {
 	c, address, config := newCluster(t), freeAddress(), string(must(os.ReadFile(root+"/deploy/nginx/"+name)))
 	c.issue("proxy-ca", "", "/CN=proxies")
 	c.issue("proxy", "proxy-ca", "/CN=nginx")
-	var flags string
 	for line := range strings.Lines(config) {
 		if rest, isFlag := strings.CutPrefix(line, "#   --"); isFlag {
 			flags += " --" + strings.Replace(rest, "5s", "1s", 1)
@@ -70,7 +69,7 @@ func behindNginx(t *testing.T, name string) (*cluster, string) {
 func TestARollingRestartBehindNginxFailsNoWriteAndLeavesAnInformerEqualToTheStore(t *testing.T) {
 	for _, name := range []string{"proxy.conf", "passthrough.conf"} {
 		t.Run(name, func(t *testing.T) {
-			c, address := behindNginx(t, name)
+			c, address := behindNginx(t, name, "")
 			// One replica's kubeconfig is good for all.
 			config := must(clientcmd.BuildConfigFromFlags("https://"+address, c.dir+"/data2/admin.kubeconfig"))
 			config.QPS = -1
@@ -130,7 +129,7 @@ func churn(until context.Context, objects dynamic.ResourceInterface, writes *ato
 }
 
 func TestTheHTTPProxyPassesOnIdentitiesSafelyAndWatchesAtOnceAndSkipsAnUnreadyReplica(t *testing.T) {
-	c, address := behindNginx(t, "proxy.conf")
+	c, address := behindNginx(t, "proxy.conf", "")
 	whoAmI := func(ca, subject string) reply {
 		config := &tls.Config{InsecureSkipVerify: true}
 		if ca != "" {

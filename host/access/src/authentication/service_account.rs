@@ -25,10 +25,18 @@ pub struct ServiceAccounts {
     pub max_expiration: Option<std::time::Duration>,
     accounts: Arc<Collection>,
     secrets: Arc<Collection>,
+    pods: Arc<Collection>,
+    nodes: Arc<Collection>,
     signing_key: EncodingKey,
     /// The uncompressed point: a 4, then x, then y.
     public_key: Vec<u8>,
     verified: Mutex<HashMap<String, Arc<Value>>>,
+}
+
+/// A Pod that is stopping still needs its token, so that lasts until a minute after its deadline.
+fn is_running(object: &Value) -> bool {
+    let deadline = api::time::parse(object.meta("deletionTimestamp").text());
+    deadline.is_none_or(|deadline| (chrono::Utc::now() - deadline).num_seconds() < 60)
 }
 
 impl ServiceAccounts {
@@ -51,6 +59,8 @@ impl ServiceAccounts {
             max_expiration: options.service_account_max_token_expiration,
             accounts: storage.cache.resource("", "serviceaccounts"),
             secrets: storage.cache.resource("", "secrets"),
+            pods: storage.cache.resource("", "pods"),
+            nodes: storage.cache.resource("", "nodes"),
             signing_key: EncodingKey::from_ec_der(&der),
             public_key: EcdsaKeyPair::from_pkcs8(algorithm, &der, &random)
                 .map_err(Status::internal)?
@@ -65,12 +75,11 @@ impl ServiceAccounts {
         api::sha256(&self.public_key)
     }
 
-    /// A token for `account`, which also ends when `secret` does, if that is not null.
-    pub fn issue(&self, account: &Value, secret: &Value, audiences: &Value, now: i64, expiry: i64) -> Result<String> {
-        let reference =
-            |object: &Value| object.is_object().then(|| json!({ "name": object.name(), "uid": object.uid() }));
+    /// A token for `account`, which also ends when the first of the `bound` objects does.
+    pub fn issue(&self, account: &Value, bound: &[Value], audiences: &Value, now: i64, expiry: i64) -> Result<String> {
+        let reference = |object: &Value| json!({ "name": object.name(), "uid": object.uid() });
         let mut own = json!({ "namespace": account.namespace(), "serviceaccount": reference(account) });
-        own.set("secret", reference(secret));
+        bound.iter().for_each(|object| own.set(&object["kind"].text().to_lowercase(), reference(object)));
         let claims = json!({
             "iss": self.issuer, "sub": User::service_account(account.namespace(), account.name()).name, "aud": audiences,
             "iat": now, "nbf": now, "exp": expiry, "jti": uuid::Uuid::new_v4().to_string(), "kubernetes.io": own,
@@ -106,9 +115,17 @@ impl ServiceAccounts {
         let claims =
             self.claims(token).filter(|claims| claims["exp"].as_i64() > Some(chrono::Utc::now().timestamp()))?;
         let own = &claims["kubernetes.io"];
-        let exists = |collection: &Collection, reference: &Value| {
-            let stored = collection.get(&object_key(own["namespace"].text(), reference["name"].text()));
-            stored.is_some_and(|stored| !stored.is_deleting && stored.value().uid() == reference["uid"].text())
+        let find = |collection: &Collection, namespace: &str, reference: &Value| {
+            let object = collection.get(&object_key(namespace, reference["name"].text()))?.value();
+            (object.uid() == reference["uid"].text()).then_some(object)
+        };
+        let namespace = own["namespace"].text();
+        let exists =
+            |collection, reference| find(collection, namespace, reference).is_some_and(|own| !own.is_deleting());
+        let is_bound_object_there = match (own.get("pod"), own.get("node")) {
+            (Some(pod), _) => find(&self.pods, namespace, pod).is_some_and(|pod| is_running(&pod)),
+            (_, Some(node)) => find(&self.nodes, "", node).is_some_and(|node| is_running(&node)),
+            _ => own.get("secret").is_none_or(|secret| exists(&self.secrets, secret)),
         };
         let shared: Vec<String> =
             audiences.iter().filter(|audience| claims["aud"].has_text(audience)).cloned().collect();
@@ -119,10 +136,13 @@ impl ServiceAccounts {
         };
         user.extra
             .insert("authentication.kubernetes.io/credential-id".into(), vec![format!("JTI={}", claims["jti"].text())]);
-        (!shared.is_empty()
-            && exists(&self.accounts, account)
-            && own.get("secret").is_none_or(|secret| exists(&self.secrets, secret)))
-        .then(|| (user.authenticated(), shared))
+        for (object, key) in [("pod", "name"), ("pod", "uid"), ("node", "name"), ("node", "uid")] {
+            if let Some(value) = own[object][key].as_str().filter(|value| !value.is_empty()) {
+                user.extra.insert(format!("authentication.kubernetes.io/{object}-{key}"), vec![value.into()]);
+            }
+        }
+        (!shared.is_empty() && exists(&self.accounts, account) && is_bound_object_there)
+            .then(|| (user.authenticated(), shared))
     }
 
     pub fn discovery(&self) -> Value {

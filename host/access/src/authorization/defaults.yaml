@@ -23,11 +23,40 @@ system:aggregate-to-edit:
     - {verbs: *all, apiGroups: [events.k8s.io], resources: [events]}
     - {verbs: [impersonate], apiGroups: [""], resources: [serviceaccounts]}
     - {verbs: [create], apiGroups: [""], resources: [serviceaccounts/token]}
+    # The workloads plugin serves the rest.
+    - verbs: *all
+      apiGroups: [""]
+      resources: [persistentvolumeclaims, pods, pods/attach, pods/exec, pods/portforward, pods/proxy, replicationcontrollers,
+        replicationcontrollers/scale, services]
+    - {verbs: [create], apiGroups: [""], resources: [pods/eviction]}
+    - verbs: *all
+      apiGroups: [apps]
+      resources: [daemonsets, deployments, deployments/scale, replicasets, replicasets/scale, statefulsets, statefulsets/scale]
+    - {verbs: *all, apiGroups: [autoscaling], resources: [horizontalpodautoscalers]}
+    - {verbs: *all, apiGroups: [batch], resources: [cronjobs, jobs]}
+    - {verbs: *all, apiGroups: [networking.k8s.io], resources: [ingresses, networkpolicies]}
+    - {verbs: *all, apiGroups: [policy], resources: [poddisruptionbudgets]}
+    - {verbs: *all, apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaimtemplates]}
 system:aggregate-to-view:
   partOf: view
   rules:
     - {verbs: [get, list, watch], apiGroups: [""], resources: [configmaps, events, namespaces, namespaces/status, serviceaccounts]}
-    - {verbs: [get, list, watch], apiGroups: [events.k8s.io], resources: [events]}
+    - {verbs: &read [get, list, watch], apiGroups: [events.k8s.io], resources: [events]}
+    # The workloads plugin serves the rest.
+    - verbs: *read
+      apiGroups: [""]
+      resources: [endpoints, limitranges, persistentvolumeclaims, persistentvolumeclaims/status, pods, pods/log, pods/status,
+        replicationcontrollers, replicationcontrollers/scale, replicationcontrollers/status, services, services/status]
+    - verbs: *read
+      apiGroups: [apps]
+      resources: [controllerrevisions, daemonsets, daemonsets/status, deployments, deployments/scale, deployments/status,
+        replicasets, replicasets/scale, replicasets/status, statefulsets, statefulsets/scale, statefulsets/status]
+    - {verbs: *read, apiGroups: [autoscaling], resources: [horizontalpodautoscalers, horizontalpodautoscalers/status]}
+    - {verbs: *read, apiGroups: [batch], resources: [cronjobs, cronjobs/status, jobs, jobs/status]}
+    - {verbs: *read, apiGroups: [discovery.k8s.io], resources: [endpointslices]}
+    - {verbs: *read, apiGroups: [networking.k8s.io], resources: [ingresses, ingresses/status, networkpolicies]}
+    - {verbs: *read, apiGroups: [policy], resources: [poddisruptionbudgets, poddisruptionbudgets/status]}
+    - {verbs: *read, apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status, resourceclaimtemplates]}
 system:public-info-viewer:
   groups: [system:authenticated, system:unauthenticated]
   rules:

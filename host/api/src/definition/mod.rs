@@ -1,5 +1,6 @@
 //! What a resource is. This is the shape of a CRD's `spec`, and plugins and built-in kinds use it too.
 
+mod strategy;
 mod validate;
 
 use std::cmp::Reverse;
@@ -11,6 +12,7 @@ use crate::table::Column;
 use crate::{Subresource, Verb};
 
 pub use crate::schema::Dialect;
+pub use strategy::{StrategyDefinition, is_reserved_group};
 pub use validate::{validate, validate_client_config};
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -20,6 +22,7 @@ pub struct Definition {
     pub names: Names,
     pub scope: String,
     pub versions: Vec<VersionDefinition>,
+    pub strategy: StrategyDefinition,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -53,6 +56,8 @@ pub struct VersionDefinition {
     pub checks_type: bool,
     /// Its type cannot tell `0` or `false` from an absent field, as with Go's `omitempty`.
     pub omits_zeros: bool,
+    /// Its type with nothing set. No manager owns the fields that are always there.
+    pub empty_object: Value,
 }
 
 impl VersionDefinition {
@@ -98,15 +103,24 @@ pub struct ScalePaths {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct CustomSubresource {
     pub name: String,
     /// Some of `get`, `create` and `update`.
     pub verbs: Vec<String>,
     pub description: String,
-    /// The group, version and kind of its body, where that is a built-in type other than the resource's own.
-    #[serde(skip)]
-    pub body: Option<[&'static str; 3]>,
+    /// Admission judges a body that has a kind, as an object that the request creates.
+    pub body: Option<GroupVersionKind>,
+    /// It is read, replaced and patched as the whole object, like `/status`. `prepare` keeps it to its part.
+    pub whole_object: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct GroupVersionKind {
+    pub group: String,
+    pub version: String,
+    pub kind: String,
 }
 
 impl Subresources {
@@ -121,6 +135,11 @@ impl Subresources {
         self.custom.iter().find(|custom| custom.name == subresource.as_str())
     }
 
+    /// Whether the subresource's own hook answers requests to it.
+    pub fn has_handler(&self, subresource: &Subresource) -> bool {
+        subresource.is_custom() && self.find_custom(subresource).is_none_or(|custom| !custom.whole_object)
+    }
+
     /// None if the subresource is not declared.
     pub fn verbs(&self, subresource: &Subresource) -> Option<Vec<Verb>> {
         let standard = || vec![Verb::Get, Verb::Patch, Verb::Update];
@@ -128,6 +147,7 @@ impl Subresources {
             Subresource::None => None,
             Subresource::Status => self.status.as_ref().map(|_| standard()),
             Subresource::Scale => self.scale.as_ref().map(|_| standard()),
+            Subresource::Custom(_) if !self.has_handler(subresource) => Some(standard()),
             Subresource::Custom(_) => {
                 Some(self.find_custom(subresource)?.verbs.iter().map(|verb| verb.as_str().into()).collect())
             }
@@ -135,11 +155,13 @@ impl Subresources {
     }
 
     /// The group, version and kind of a subresource's body, where that is not the resource's own.
-    pub fn body_kind(&self, subresource: &Subresource) -> Option<[&'static str; 3]> {
+    pub fn body_kind(&self, subresource: &Subresource) -> Option<[&str; 3]> {
         match subresource {
             Subresource::None | Subresource::Status => None,
             Subresource::Scale => Some(["autoscaling", "v1", "Scale"]),
-            Subresource::Custom(_) => self.find_custom(subresource)?.body,
+            Subresource::Custom(_) => {
+                self.find_custom(subresource)?.body.as_ref().map(|body| [&*body.group, &body.version, &body.kind])
+            }
         }
     }
 }
@@ -150,6 +172,8 @@ impl Subresources {
 pub struct SelectableField {
     pub json_path: String,
     pub name: String,
+    /// Its value where the object has nothing at `json_path`.
+    pub default: String,
 }
 
 impl SelectableField {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{Definition, VersionDefinition};
+use super::{Definition, Hook, VersionDefinition, is_reserved_group};
 use crate::jsonpath::JsonPath;
 use crate::schema::check::{self, Findings};
 use crate::schema::{Dialect, PRESERVE_UNKNOWN, Schema, VALIDATIONS, field_path};
@@ -15,9 +15,11 @@ const MOST_SELECTABLE_FIELDS: usize = 8;
 pub fn validate(path: &str, definition: &Definition, dialect: Dialect, findings: &mut Findings) {
     let errors = &mut findings.errors;
     let group = definition.group.as_str();
-    errors.check_required(format!("{path}.group"), group, names::dns_subdomain);
-    if names::dns_subdomain(group).is_empty() && !group.contains('.') {
-        errors.invalid(format!("{path}.group"), group, "should be a domain with at least one dot");
+    if dialect == Dialect::Crd || !is_reserved_group(group) {
+        errors.check_required(format!("{path}.group"), group, names::dns_subdomain);
+        if names::dns_subdomain(group).is_empty() && !group.contains('.') {
+            errors.invalid(format!("{path}.group"), group, "should be a domain with at least one dot");
+        }
     }
     match definition.scope.as_str() {
         "" => errors.required(format!("{path}.scope"), ""),
@@ -32,18 +34,31 @@ pub fn validate(path: &str, definition: &Definition, dialect: Dialect, findings:
     if versions.iter().filter(|version| version.storage).count() != 1 {
         errors.invalid(format!("{path}.versions"), listed, "must have exactly one version marked as storage version");
     }
-    (0..versions.len()).for_each(|index| validate_version(path, versions, index, dialect, findings));
+    (0..versions.len()).for_each(|index| validate_version(path, definition, index, dialect, findings));
 }
 
-fn validate_version(
-    path: &str,
-    versions: &[VersionDefinition],
-    index: usize,
-    dialect: Dialect,
-    findings: &mut Findings,
-) {
+/// What the host leaves to a hook, no version may leave undone.
+fn validate_strategy(path: &str, definition: &Definition, version: &VersionDefinition, errors: &mut FieldErrors) {
+    let own = definition.strategy;
+    let has_whole_object = version.subresources.custom.iter().any(|custom| custom.whole_object);
+    for (key, is_set, hook) in [
+        ("strategy.typed", own.typed, Hook::Defaults),
+        ("strategy.typed", own.typed, Hook::Prepare),
+        ("strategy.ownGeneration", own.own_generation, Hook::Prepare),
+        ("strategy.ownStatus", own.own_status, Hook::Prepare),
+        ("wholeObject", has_whole_object, Hook::Prepare),
+    ] {
+        if is_set && !version.hooks.contains(&hook) {
+            errors.required(format!("{path}.hooks"), format!("{key} needs `{}`", hook.as_str()));
+        }
+    }
+}
+
+fn validate_version(path: &str, definition: &Definition, index: usize, dialect: Dialect, findings: &mut Findings) {
+    let versions = &definition.versions;
     let version = &versions[index];
     let own = format!("{path}.versions[{index}]");
+    validate_strategy(&own, definition, version, &mut findings.errors);
     findings.errors.check(format!("{own}.name"), &version.name, names::dns_1035_label);
     validate_deprecation(&format!("{own}.deprecationWarning"), version, findings);
     // kube-apiserver reports once, at the top, on a part that all versions share.
@@ -54,9 +69,14 @@ fn validate_version(
             Some(format!("{own}.{own_name}"))
         }
     };
-    let source = version.schema.parse();
+    let is_typed = definition.strategy.typed;
+    let source = version.schema.parse_own();
     if source.is_null() {
         findings.errors.required(format!("{own}.schema.openAPIV3Schema"), "");
+    } else if is_typed {
+        for name in version.schema.undefined_references() {
+            findings.errors.invalid(format!("{own}.schema.openAPIV3Schema"), name, "is not among the definitions");
+        }
     } else if let Some(at) = place("schema", "validation", &|other| other.schema == version.schema) {
         let at = format!("{at}.openAPIV3Schema");
         let mut sharing = versions.iter().filter(|other| other.name == version.name || at.contains(".validation."));
@@ -69,7 +89,8 @@ fn validate_version(
         place("selectableFields", "selectableFields", &|other| other.selectable_fields == version.selectable_fields)
         && !version.selectable_fields.is_empty()
     {
-        validate_selectable(&at, version, &Schema::compile(&source, dialect), dialect, &mut findings.errors);
+        let schema = if is_typed { Schema::compile_typed(&version.schema) } else { Schema::compile(&source, dialect) };
+        validate_selectable(&at, version, &schema, dialect, &mut findings.errors);
     }
     if let Some(at) = place("subresources", "subresources", &|other| other.subresources == version.subresources) {
         validate_subresources(&at, version, &mut findings.errors);
@@ -172,7 +193,17 @@ fn validate_subresources(path: &str, version: &VersionDefinition, errors: &mut F
         if !taken.insert(&custom.name) {
             errors.duplicate(format!("{field}.name"), custom.name.as_str());
         }
-        if custom.verbs.is_empty() {
+        if let Some(body) = &custom.body {
+            errors.check_required(format!("{field}.body.version"), &body.version, names::dns_1035_label);
+            errors.check_required(format!("{field}.body.kind"), &body.kind, names::kind);
+            if !body.group.is_empty() {
+                errors.check(format!("{field}.body.group"), &body.group, names::dns_subdomain);
+            }
+            if custom.whole_object {
+                errors.forbidden(format!("{field}.body"), "the body of a wholeObject subresource is the object");
+            }
+        }
+        if custom.verbs.is_empty() && !custom.whole_object {
             errors.required(format!("{field}.verbs"), "");
         }
         custom

@@ -7,13 +7,13 @@ mod grant;
 mod index;
 mod loopholes;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde_json::Value;
 
-use crate::definition::{self, Definition, Dialect, Hook, VersionDefinition};
+use crate::definition::{self, Definition, Dialect, Hook, VersionDefinition, is_reserved_group};
 use crate::schema::check::Findings;
-use crate::schema::translate;
+use crate::schema::{SharedDefinitions, translate};
 use crate::{FieldErrors, Json, names};
 
 pub use self::admission::{AdmissionRule, Phase};
@@ -34,6 +34,8 @@ pub struct Manifest {
     pub admission: Vec<AdmissionRule>,
     pub controllers: Vec<ControllerDefinition>,
     pub indexes: Vec<IndexDefinition>,
+    /// The parts of its admission that `--disable-admission-plugins` may name.
+    pub admission_steps: Vec<String>,
     /// Those that it lists, and those that its controllers need.
     pub grants: Vec<Grant>,
     pub config_schema: Value,
@@ -56,6 +58,8 @@ pub enum Interface {
     Columns,
     Controller,
     Watches,
+    Codec,
+    Deletion,
 }
 
 impl Interface {
@@ -76,6 +80,8 @@ impl Interface {
             Self::Columns => "columns",
             Self::Controller => "controller",
             Self::Watches => "watches",
+            Self::Codec => "codec",
+            Self::Deletion => "deletion",
         }
     }
 }
@@ -108,7 +114,9 @@ impl Manifest {
 
     fn translate(written: Value, findings: &mut Findings) -> Result<Self, String> {
         let mut source = written.clone();
-        for (index, resource) in source.items_at("resources").iter_mut().enumerate() {
+        let shared = Some(source.unset("definitions")).filter(Value::is_object).map(SharedDefinitions::new);
+        let resources = source.items_at("resources").iter_mut().enumerate();
+        for (index, resource) in resources.filter(|(_, resource)| !resource["strategy"]["typed"].is_true()) {
             for (at, version) in resource.items_at("versions").iter_mut().enumerate() {
                 let path = format!("resources[{index}].versions[{at}].schema.openAPIV3Schema");
                 version
@@ -136,6 +144,7 @@ impl Manifest {
             admission: list(&source, "admission", crate::encoding::typed)?,
             controllers: list(&source, "controllers", crate::encoding::typed)?,
             indexes: list(&source, "indexes", crate::encoding::typed)?,
+            admission_steps: list(&source, "admissionSteps", crate::encoding::typed)?,
             grants: list(&source, "grants", crate::encoding::typed)?,
             config_schema: source["configSchema"].clone(),
             mistakes: Vec::new(),
@@ -147,6 +156,10 @@ impl Manifest {
         }
         if manifest.indexes.len() > index::MAX_INDEXES {
             return Err(format!("indexes: must have at most {} items", index::MAX_INDEXES));
+        }
+        let typed = manifest.resources.iter_mut().filter(|resource| resource.strategy.typed);
+        for version in typed.flat_map(|resource| &mut resource.versions) {
+            shared.iter().for_each(|shared| version.schema.share(shared.clone()));
         }
         manifest.add_controllers_grants();
         Ok(manifest)
@@ -197,6 +210,12 @@ impl Manifest {
             {
                 errors.duplicate(format!("{path}.names"), resource.full_name());
             }
+            needed.push((format!("{path}.strategy.protobuf"), Interface::Codec, resource.strategy.protobuf));
+            needed.push((
+                format!("{path}.strategy.deletionTerms"),
+                Interface::Deletion,
+                resource.strategy.deletion_terms,
+            ));
             needed.push((
                 format!("{path}.versions"),
                 Interface::Conversion,
@@ -239,6 +258,11 @@ impl Manifest {
         }
     }
 
+    /// Those of its groups that Kubernetes has for itself.
+    pub fn reserved_groups(&self) -> BTreeSet<&str> {
+        self.resources.iter().map(|own| own.group.as_str()).filter(|group| is_reserved_group(group)).collect()
+    }
+
     pub fn serves(&self, group: &str, plural: &str) -> bool {
         self.resources.iter().any(|own| own.group == group && own.names.plural == plural)
     }
@@ -276,7 +300,11 @@ fn interfaces(version: &VersionDefinition) -> [(&'static str, Interface, bool); 
     [
         ("hooks", Interface::Defaults, has_hook_in(Interface::Defaults)),
         ("hooks", Interface::Strategy, has_hook_in(Interface::Strategy) || version.checks_type),
-        ("subresources.custom", Interface::Subresources, !version.subresources.custom.is_empty()),
+        (
+            "subresources.custom",
+            Interface::Subresources,
+            version.subresources.custom.iter().any(|own| !own.whole_object),
+        ),
         (
             "additionalPrinterColumns",
             Interface::Columns,

@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 
 use crate::Json;
 use crate::builtin::Type;
+use crate::definition::is_reserved_group;
 use crate::discovery::{Listing, kind_json};
 use crate::schema::{EMBEDDED, INT_OR_STRING, REF_PREFIX};
 
@@ -42,7 +43,7 @@ fn schema_name(listing: &Listing<'_>, kind: &str) -> String {
     let group = listing.definition.group.as_str();
     let prefix = match group.split('.').next().unwrap_or_default() {
         "" => "io.k8s.api.core".into(),
-        first if listing.is_builtin && group.ends_with(".k8s.io") => format!("io.k8s.api.{first}"),
+        first if listing.is_standard() && is_reserved_group(group) => format!("io.k8s.api.{first}"),
         _ => group.rsplit('.').collect::<Vec<_>>().join("."),
     };
     format!("{prefix}.{}.{kind}", listing.version.name)
@@ -52,11 +53,13 @@ fn add_schemas(listing: &Listing<'_>, schemas: &mut Map<String, Value>) {
     let [group, version, kind] = listing.own_kind();
     let name = schema_name(listing, kind);
     let mut schema = listing.version.schema.parse();
+    // Kubernetes' own types keep their names, by which its kinds share them.
+    let prefix = if listing.is_standard() && !listing.is_builtin { String::new() } else { format!("{name}.") };
     for (inner, mut definition) in std::mem::take(schema.unset("definitions").entries_mut()) {
-        publish(&mut definition, &name);
-        schemas.insert(format!("{name}.{inner}"), definition);
+        publish(&mut definition, &prefix);
+        schemas.entry(format!("{prefix}{inner}")).or_insert(definition);
     }
-    publish(&mut schema, &name);
+    publish(&mut schema, &prefix);
     add_type_meta(&mut schema);
     schema.set(GVK, json!([kind_json([group, version, kind])]));
     let selectable = listing.version.selectable_fields.iter().map(|field| json!({ "fieldPath": field.label() }));
@@ -137,11 +140,11 @@ fn keep_all_publishable(schema: &mut Value) {
 }
 
 /// Spells out what Kubernetes' extensions imply, and points references at the document's components.
-fn publish(schema: &mut Value, owner: &str) {
+fn publish(schema: &mut Value, prefix: &str) {
     keep_publishable(schema);
-    for_each_child(schema, |child| publish(child, owner));
+    for_each_child(schema, |child| publish(child, prefix));
     if let Value::String(target) = schema.unset("$ref") {
-        schema.set("allOf", json!([reference(&format!("{owner}.{}", target.trim_start_matches(REF_PREFIX)))]));
+        schema.set("allOf", json!([reference(&format!("{prefix}{}", target.trim_start_matches(REF_PREFIX)))]));
     }
     if schema[EMBEDDED].is_true() {
         add_type_meta(schema);

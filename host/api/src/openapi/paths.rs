@@ -66,6 +66,7 @@ pub fn add(listing: &Listing<'_>, paths: &mut Map<String, Value>) {
         let body = match subresource.name {
             Subresource::Status => body.clone(),
             Subresource::Scale => reference(SCALE),
+            _ if !listing.version.subresources.has_handler(&subresource.name) => body.clone(),
             _ => json!({ "type": "object" }),
         };
         Endpoint { kind: subresource.body.unwrap_or(plain.kind), body, description: subresource.description, ..plain }
@@ -125,14 +126,13 @@ impl Endpoint<'_> {
             "x-kubernetes-action": action,
             GVK: kind_json(self.kind),
         });
-        // Plugin resources take strategic patches but do not advertise them: kubectl would build one from patch
-        // strategies that their schemas lack, and so never remove an item from a list.
+        // Any plugin's resource takes strategic patches. But kubectl builds one from the schema's patch strategies, and
+        // without those would never remove an item from a list.
+        let is_strategic = self.listing.is_builtin || self.listing.definition.strategy.patch_strategies;
         let patches = [patch::APPLY_PATCH, patch::JSON_PATCH, patch::MERGE_PATCH, patch::STRATEGIC_PATCH];
         let accepted = match verb {
             Verb::Create | Verb::Update => content(&[media::JSON, media::YAML], &self.body),
-            Verb::Patch => {
-                content(&patches[..if self.listing.is_builtin { 4 } else { 3 }], &json!({ "type": "object" }))
-            }
+            Verb::Patch => content(&patches[..if is_strategic { 4 } else { 3 }], &json!({ "type": "object" })),
             _ => return operation,
         };
         operation.set("requestBody", json!({ "required": true, "content": accepted }));

@@ -14,7 +14,12 @@ pub fn from_v3(documents: impl Iterator<Item = Value>) -> Value {
     let mut definitions = Map::new();
     for mut document in documents {
         paths.append(document.at("paths").entries_mut());
-        definitions.append(document.at("components").at("schemas").entries_mut());
+        for (name, schema) in std::mem::take(document.at("components").at("schemas").entries_mut()) {
+            // One group's kind may be a mere part of another group's.
+            if schema[GVK].is_array() || !definitions.contains_key(&name) {
+                definitions.insert(name, schema);
+            }
+        }
     }
     definitions.values_mut().for_each(lower_schema);
     for item in paths.values_mut() {

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::{Map, Value};
 
-use crate::schema::{ListKind, Shape};
+use crate::shape::{ListKind, PatchStrategy, Shape};
 use crate::{Json, Result, Status};
 
 const DIRECTIVE: &str = "$patch";
@@ -49,8 +49,9 @@ fn merge_map(target: &mut Map<String, Value>, patch: &Map<String, Value>, shape:
 
 fn merge_value(target: &mut Value, patch: &Value, order: Option<&[Value]>, shape: Shape<'_>) -> Result<(), String> {
     match patch {
+        Value::Object(_) if *shape.patch_strategy() == PatchStrategy::Replace => *target = patch.clone(),
         Value::Object(changes) => return merge_map(target.entries_mut(), changes, shape),
-        Value::Array(changes) if shape.merges_in_patches() => {
+        Value::Array(changes) if matches!(shape.patch_strategy(), PatchStrategy::Merge(_)) => {
             let mut items = if let Value::Array(items) = target.take() { items } else { Vec::new() };
             merge_list(&mut items, changes, order, shape)?;
             *target = items.into();
@@ -60,8 +61,17 @@ fn merge_value(target: &mut Value, patch: &Value, order: Option<&[Value]>, shape
     Ok(())
 }
 
+/// A list's merge key can be fewer fields than apply's keys: a container's ports merge by number alone.
+fn item_key(item: &Value, shape: Shape<'_>) -> Option<String> {
+    match (shape.patch_strategy(), shape.list_kind()) {
+        (PatchStrategy::Merge(Some(key)), _) => item.get(&**key).map(Value::to_string),
+        (_, ListKind::Atomic) => Some(item.to_string()),
+        _ => shape.item_key(item),
+    }
+}
+
 fn identity(item: &Value, shape: Shape<'_>) -> Result<String, String> {
-    shape.item_key(item).ok_or_else(|| format!("map: {item} does not contain declared merge key"))
+    item_key(item, shape).ok_or_else(|| format!("map: {item} does not contain declared merge key"))
 }
 
 fn merge_list(
@@ -81,7 +91,7 @@ fn merge_list(
         }
     }
     let mut keyed: Vec<(String, Value)> =
-        items.drain(..).map(|item| (shape.item_key(&item).unwrap_or_default(), item)).collect();
+        items.drain(..).map(|item| (item_key(&item, shape).unwrap_or_default(), item)).collect();
     keyed.retain(|(key, _)| !doomed.contains(key));
     let existing = keyed.len();
     let mut positions: HashMap<String, usize> =
@@ -92,8 +102,10 @@ fn merge_list(
             keyed.push((key, Value::Null));
             keyed.len() - 1
         });
-        match shape.list_kind() {
-            ListKind::Map(_) => merge_value(&mut keyed[at].1, change, None, shape.items())?,
+        match (shape.patch_strategy(), shape.list_kind()) {
+            (PatchStrategy::Merge(Some(_)), _) | (_, ListKind::Map(_)) => {
+                merge_value(&mut keyed[at].1, change, None, shape.items())?
+            }
             _ => keyed[at].1 = (*change).clone(),
         }
     }
@@ -101,7 +113,7 @@ fn merge_list(
     let mut seen = HashSet::new();
     let wanted = named
         .iter()
-        .filter_map(|item| positions.get(&shape.item_key(item)?).copied())
+        .filter_map(|item| positions.get(&item_key(item, shape)?).copied())
         .filter(|at| seen.insert(*at))
         .collect();
     *items = interleave(wanted, keyed.len(), existing).into_iter().map(|at| keyed[at].1.take()).collect();

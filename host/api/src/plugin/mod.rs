@@ -1,6 +1,7 @@
 //! The objects of the host's own group. `builtin/types/plugins.types` describes the same fields to clients.
 
 pub mod account;
+pub mod follow_up;
 mod host_port;
 pub mod outcome;
 pub mod requests;
@@ -12,7 +13,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 pub use self::host_port::HostPort;
-pub use self::review::{AuditReport, ReviewReport};
+pub use self::review::{AuditReport, ReviewReport, STILL_COMPILING};
 pub use self::spec::{
     AdmissionSettings, ControllerSettings, FailurePolicy, Limits, PluginSpec, SecretReference, Source,
 };

@@ -7,6 +7,9 @@ use super::account::ServerAccount;
 use super::{ControllerStatus, is_default};
 use crate::manifest::Grant;
 
+/// The cause of a 503 with which a review asks to be sent again.
+pub const STILL_COMPILING: &str = "StillCompiling";
+
 /// What installing a plugin would do.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

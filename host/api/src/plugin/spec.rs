@@ -29,6 +29,8 @@ pub struct PluginSpec {
     #[serde(skip_serializing_if = "is_default")]
     pub allowed_hosts: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
+    pub allow_reserved_groups: bool,
+    #[serde(skip_serializing_if = "is_default")]
     pub controllers: ControllerSettings,
     #[serde(skip_serializing_if = "is_default")]
     pub limits: Limits,

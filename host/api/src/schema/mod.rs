@@ -20,7 +20,7 @@ pub use self::coerce::Nulls;
 use self::ratchet::Old;
 use self::rules::{Checker, Counterpart, Rule, RuleSource, Subject};
 pub use self::rules::{Verdict, is_usable_message};
-pub use self::source::SchemaSource;
+pub use self::source::{SchemaSource, SharedDefinitions};
 pub use self::translate::translate;
 use crate::builtin::Type;
 use crate::cel::Budget;
@@ -42,7 +42,7 @@ pub enum Dialect {
 #[derive(Debug)]
 pub struct Schema {
     shapes: Shapes,
-    /// None for a built-in type. That is checked as it is decoded, so its schema serves only for merging.
+    /// None for a built-in or a typed kind. That is checked as it is decoded, so its schema serves only for merging.
     dialect: Option<Dialect>,
     rule_sources: Vec<RuleSource>,
     /// A cluster writes to few of its resources, so rules and patterns are compiled when they are first needed.
@@ -56,6 +56,17 @@ impl Schema {
         let mut schema = Self::build(source, &source["definitions"], true, Some(dialect));
         schema.shapes.merge_keyed_lists_in_patches();
         schema
+    }
+
+    /// As [`Self::compile`], with the schema's own patch strategies.
+    pub fn compile_with_patch_strategies(source: &Value) -> Self {
+        Self::build(source, &source["definitions"], true, Some(Dialect::Plugin))
+    }
+
+    /// The schema of a type that defaults and validates itself.
+    pub fn compile_typed(source: &SchemaSource) -> Self {
+        let own = source.parse_own();
+        Self { has_defaults: false, ..Self::build(&own, source.shared().unwrap_or(&own["definitions"]), true, None) }
     }
 
     pub fn compile_builtin(described: &Type) -> Self {

@@ -55,6 +55,26 @@ impl LabelSelector {
         Self(equalities.chain(expressions).collect())
     }
 
+    /// The query form of the object form, or of a plain map of labels.
+    pub fn format_object(selector: &Value) -> String {
+        let is_plain = selector.entries().values().all(Value::is_string);
+        let labels = if is_plain { selector } else { &selector["matchLabels"] }.entries().iter();
+        let mut terms: Vec<(&str, String)> =
+            labels.map(|(key, value)| (key.as_str(), format!("{key}={}", value.text()))).collect();
+        terms.extend(selector["matchExpressions"].items().iter().map(|expression| {
+            let key = expression["key"].text();
+            let values = Vec::from_iter(expression["values"].texts().collect::<BTreeSet<_>>()).join(",");
+            let term = match expression["operator"].text() {
+                "Exists" => key.into(),
+                "DoesNotExist" => format!("!{key}"),
+                operator => format!("{key} {} ({values})", operator.to_lowercase()),
+            };
+            (key, term)
+        }));
+        terms.sort_by_key(|(key, _)| *key);
+        terms.into_iter().map(|(_, term)| term).collect::<Vec<_>>().join(",")
+    }
+
     /// The number of requirements.
     pub fn len(&self) -> usize {
         self.0.len()

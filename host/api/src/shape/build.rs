@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::{
-    Constraints, EMBEDDED, INT_OR_STRING, LIST_KEYS, LIST_TYPE, ListKind, MAP_TYPE, Node, PRESERVE_UNKNOWN, REF_PREFIX,
-    Shapes, TYPES, VALIDATIONS,
+    Constraints, EMBEDDED, INT_OR_STRING, LIST_KEYS, LIST_TYPE, ListKind, MAP_TYPE, Node, PRESERVE_UNKNOWN,
+    PatchStrategy, REF_PREFIX, Shapes, TYPES, VALIDATIONS,
 };
 use crate::Json;
 
@@ -23,12 +23,27 @@ impl Shapes {
             let mut node = builder.nodes[target].clone();
             node.default = builder.nodes[index].default.take().or(node.default);
             node.nullable |= builder.nodes[index].nullable;
+            if reference[MAP_TYPE].is_string() {
+                node.atomic_map = builder.nodes[index].atomic_map;
+            }
+            if builder.nodes[index].patch_strategy != PatchStrategy::Standard {
+                node.patch_strategy = builder.nodes[index].patch_strategy.clone();
+            }
             node.rules.append(&mut builder.nodes[index].rules);
             node.has_rules_within |= !node.rules.is_empty();
             builder.nodes[index] = node;
         }
         builder.nodes.shrink_to_fit();
         (Self { nodes: builder.nodes }, builder.rules)
+    }
+}
+
+fn patch_strategy(source: &Value) -> PatchStrategy {
+    let has = |wanted| source["x-kubernetes-patch-strategy"].text().split(',').any(|name| name == wanted);
+    match (has("merge"), has("replace")) {
+        (true, _) => PatchStrategy::Merge(source["x-kubernetes-patch-merge-key"].as_str().map(Box::from)),
+        (_, true) => PatchStrategy::Replace,
+        _ => PatchStrategy::Standard,
     }
 }
 
@@ -67,7 +82,7 @@ impl<'a> Builder<'a> {
                 _ => ListKind::Atomic,
             },
             atomic_map: source[MAP_TYPE] == "atomic",
-            merges_in_patches: source["x-kubernetes-patch-strategy"] == "merge",
+            patch_strategy: patch_strategy(source),
             nullable: source["nullable"].is_true() || source.is_boolean(),
             preserves_unknown: source[PRESERVE_UNKNOWN].is_true(),
             is_int_or_string: source[INT_OR_STRING].is_true(),

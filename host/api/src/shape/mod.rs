@@ -38,6 +38,17 @@ pub enum ListKind {
     Map(Vec<String>),
 }
 
+/// What a strategic merge patch does with a value.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum PatchStrategy {
+    /// A map merges by key, and a list is replaced.
+    #[default]
+    Standard,
+    Replace,
+    /// A list merges item by item. They are told apart by this field, or with none, as apply does it.
+    Merge(Option<Box<str>>),
+}
+
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Node {
     kind: &'static str,
@@ -50,7 +61,7 @@ pub(crate) struct Node {
     pub default: Option<Value>,
     list: ListKind,
     atomic_map: bool,
-    merges_in_patches: bool,
+    patch_strategy: PatchStrategy,
     pub nullable: bool,
     preserves_unknown: bool,
     pub is_int_or_string: bool,
@@ -86,7 +97,10 @@ impl Shapes {
 
     /// For a schema with no patch strategies of its own: a strategic merge patch merges every list that has keys.
     pub fn merge_keyed_lists_in_patches(&mut self) {
-        self.nodes.iter_mut().for_each(|node| node.merges_in_patches = node.list != ListKind::Atomic);
+        for node in &mut self.nodes {
+            let is_keyed = node.list != ListKind::Atomic;
+            node.patch_strategy = if is_keyed { PatchStrategy::Merge(None) } else { PatchStrategy::Standard };
+        }
     }
 
     pub fn root(&self) -> Shape<'_> {
@@ -186,8 +200,8 @@ impl<'a> Shape<'a> {
         &self.node.list
     }
 
-    pub fn merges_in_patches(self) -> bool {
-        self.node.merges_in_patches
+    pub fn patch_strategy(self) -> &'a PatchStrategy {
+        &self.node.patch_strategy
     }
 
     /// What tells an item of this list from the others, as `managedFields` spells it.

@@ -27,6 +27,7 @@ fn misnamed(manifest: &Manifest) -> impl Iterator<Item = String> {
     let named = manifest.controllers.iter().flat_map(|own| own.owns.iter().chain([&own.subject]));
     let in_own_group = named.filter(|own| manifest.resources.iter().any(|resource| resource.group == own.group));
     in_own_group
+        .filter(|own| !api::definition::is_reserved_group(&own.group))
         .filter(|own| !manifest.serves(&own.group, &own.resource))
         .map(|own| format!("a controller needs {own}, which this plugin does not serve: is that its plural name?"))
 }

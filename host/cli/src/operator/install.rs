@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 use api::Json;
 use api::manifest::{Grant, Manifest};
 use api::plugin::account::{rbac_objects, service_account_name};
-use api::plugin::{Plugin, PluginSpec, ReviewReport};
+use api::plugin::{Plugin, PluginSpec, ReviewReport, STILL_COMPILING};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::Args;
 use client::{Client, Method};
@@ -54,7 +54,18 @@ pub struct Caution {
 async fn review(client: &Client, name: &str, spec: &Value, previews_controllers: bool) -> Result<ReviewReport> {
     let mut question = json!({ "spec": spec });
     question.set("previewControllers", previews_controllers.then_some(true));
-    let answer = terminal::during("Compiling and checking", post(client, "PluginReview", name, question)).await?;
+    let is_compiling = |status: &api::Status| {
+        status.details.iter().flat_map(|details| &details.causes).any(|cause| cause.reason == STILL_COMPILING)
+    };
+    let ask = async {
+        loop {
+            match post(client, "PluginReview", name, question.clone()).await {
+                Err(status) if is_compiling(&status) => {}
+                answer => return answer,
+            }
+        }
+    };
+    let answer = terminal::during("Compiling and checking", ask).await?;
     read(&answer["status"])
 }
 

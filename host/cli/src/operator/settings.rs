@@ -22,6 +22,9 @@ pub struct Settings {
     /// Let its controllers send HTTP requests to this host, besides those that are allowed already
     #[arg(long, value_name = "HOST:PORT")]
     allow_host: Vec<String>,
+    /// Let it add resources to the core group, and to the other groups that Kubernetes has for itself
+    #[arg(long)]
+    allow_reserved_groups: bool,
 }
 
 impl Settings {
@@ -47,6 +50,9 @@ impl Settings {
         for host in self.allow_host.iter().map(|host| host.trim()) {
             let others = spec["allowedHosts"].texts().filter(|other| *other != host);
             spec.set("allowedHosts", others.chain([host]).collect::<Value>());
+        }
+        if self.allow_reserved_groups {
+            spec.set("allowReservedGroups", true);
         }
         if let Some(monitor) = self.monitor {
             spec.at("admission").set("monitor", monitor);

@@ -15,6 +15,8 @@ const IDENTITY_LABEL: &str = "apiserver.kubernetes.io/identity";
 /// The label selector of the replicas' Leases.
 pub const LEASE_SELECTOR: &str = "apiserver.kubernetes.io/identity=wasm-apiserver";
 const PLUGINS_ANNOTATION: &str = "wasm-apiserver.io/plugins";
+/// Where clients in the cluster reach the replica.
+const ENDPOINT_ANNOTATION: &str = "wasm-apiserver.io/endpoint";
 /// The name is kube-apiserver's.
 const ADDRESS_ANNOTATION: &str = "control-plane.kubernetes.io/peer-advertise-address";
 const LEASE_SECONDS: i64 = 30;
@@ -36,6 +38,7 @@ pub struct Replicas {
     pub identity: String,
     /// Where the others reach this replica, if they forward requests.
     pub address: Option<SocketAddr>,
+    pub endpoint: SocketAddr,
     pub leases: Arc<Collection>,
     /// The namespace of the Leases.
     pub namespace: String,
@@ -120,6 +123,7 @@ impl Replicas {
 
     async fn renew(&self, running: &Digests) -> Result<()> {
         let mut annotations = json!({ PLUGINS_ANNOTATION: json!(running).to_string() });
+        annotations.set(ENDPOINT_ANNOTATION, self.endpoint.to_string());
         annotations.set(ADDRESS_ANNOTATION, self.address.map(|address| address.to_string()));
         let now = api::time::micros(chrono::Utc::now());
         let lease = json!({

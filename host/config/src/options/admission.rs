@@ -9,7 +9,7 @@ pub struct AdmissionOptions {
     /// Admission steps that must run. All do by default: NamespaceLifecycle, MutatingAdmissionWebhook, ValidatingAdmissionPolicy, ValidatingAdmissionWebhook, ResourceQuota (when aggregated) and the installed plugins
     #[arg(long, value_delimiter = ',', value_name = "NAME")]
     pub enable_admission_plugins: Vec<String>,
-    /// Admission steps to leave out: the above, or a plugin's name
+    /// Admission steps to leave out: the above, a plugin's name, or a step of one, such as the workloads plugin's ServiceAccount
     #[arg(long, value_delimiter = ',', value_name = "NAME")]
     pub disable_admission_plugins: Vec<String>,
 }

@@ -2,6 +2,7 @@
 
 mod admission;
 mod parent;
+mod workloads;
 
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -11,6 +12,7 @@ use clap::{Args, Parser, ValueEnum};
 
 pub use self::admission::AdmissionOptions;
 pub use self::parent::{ParentOptions, Service};
+pub use self::workloads::WorkloadOptions;
 
 pub const DEFAULT_EVENT_TTL: Duration = Duration::from_secs(3600);
 
@@ -80,9 +82,12 @@ pub struct Options {
     /// For the author's commands: where compiled code is kept, if not in the data directory.
     #[arg(skip)]
     pub compile_cache: Option<PathBuf>,
-    /// For the author's commands: a quick compile matters more than quick code.
-    #[arg(skip)]
+    /// For the author's commands, and for tests: a quick compile matters more than quick code.
+    #[arg(long, hide = true)]
     pub compile_quickly: bool,
+    /// For `envtest`: the files of components to install, by digest. They are in the compile cache, and are not stored.
+    #[arg(skip)]
+    pub prepared_plugins: Vec<(String, PathBuf)>,
     /// For `plugin test`, whose objects may name owners that do not exist.
     #[arg(skip)]
     pub disable_garbage_collector: bool,
@@ -102,6 +107,8 @@ pub struct Options {
     pub peers: PeerOptions,
     #[command(flatten)]
     pub parent: ParentOptions,
+    #[command(flatten)]
+    pub workloads: WorkloadOptions,
 }
 
 impl Options {

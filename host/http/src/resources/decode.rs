@@ -35,6 +35,21 @@ pub fn object(request: &ResourceRequest, bytes: &[u8], builtin_type: Option<&Typ
     }
 }
 
+/// The body of a write to the request's target.
+pub async fn body(request: &ResourceRequest) -> Result<Parsed> {
+    let ResourceRequest { context, target, body, .. } = request;
+    let resource = &target.served.resource;
+    let builtin_type = match target.body_kind() {
+        Some([_, _, kind]) if resource.is_builtin() || !target.subresource.is_custom() => Some(Type::named(kind)),
+        _ => resource.builtin_type,
+    };
+    if builtin_type.is_some() || !resource.definition.strategy.protobuf || content_type(request) != media::PROTOBUF {
+        return object(request, body, builtin_type);
+    }
+    let value = Box::pin(resource.strategy.decode(context, body)).await?;
+    noted(request, "protobuf", value.map(|value| Parsed { value, duplicates: Vec::new() }))
+}
+
 pub fn is_apply(request: &ResourceRequest) -> bool {
     request.context.verb == Verb::Patch && content_type(request) == patch::APPLY_PATCH
 }

@@ -95,7 +95,7 @@ fn resolve(context: &RequestContext, action: &Action) -> Result<Target> {
     let namespace = if is_namespace { "" } else { action.namespace.as_str() };
     let is_collection_read = matches!(action.verb, Verb::List | Verb::Watch);
     let is_misplaced = if served.is_namespaced() {
-        namespace.is_empty() && !is_collection_read && (!action.name.is_empty() || !served.resource.is_builtin())
+        namespace.is_empty() && !is_collection_read && (!action.name.is_empty() || !served.resource.is_typed())
     } else {
         !namespace.is_empty()
     };
@@ -112,11 +112,13 @@ fn resolve(context: &RequestContext, action: &Action) -> Result<Target> {
             && (is_collection_read || (!lacks_namespace && takes_no_name == action.name.is_empty()))
     } else {
         let verbs = served.declared().subresources.verbs(&action.subresource);
-        verbs.ok_or_else(|| served.subject(&action.name).not_found())?.contains(verb)
+        let is_typed = served.resource.is_typed();
+        let missing = || if is_typed { Status::no_route() } else { served.subject(&action.name).not_found() };
+        verbs.ok_or_else(missing)?.contains(verb)
     };
     if is_allowed {
         Ok(Target::new(served, namespace, &action.name).with_subresource(action.subresource.clone()))
-    } else if served.resource.is_builtin() {
+    } else if served.resource.is_typed() {
         Err(Status::wrong_method())
     } else {
         Err(served.subject("").unsupported_verb(verb.as_str()))

@@ -166,7 +166,7 @@ pub async fn list(request: &ResourceRequest, mut metadata: Value, mut views: Vec
     let (mut envelope, key) = match format.projection {
         Projection::Whole => {
             // Kubernetes leaves the type out of a built-in list's items, and always writes a custom list's token.
-            if served.resource.is_builtin() {
+            if served.resource.is_typed() {
                 skipped = served.json_prefix()
             } else {
                 metadata.set_default("continue", "")

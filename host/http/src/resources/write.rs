@@ -37,9 +37,8 @@ fn options(request: &ResourceRequest) -> Result<WriteOptions> {
 
 pub async fn create(pipeline: &Pipeline, request: &ResourceRequest) -> Result<Response> {
     let ResourceRequest { context, target, .. } = request;
-    let bytes = &request.body;
     let options = options(request)?;
-    let sent = decode::object(request, bytes, target.served.resource.builtin_type)?;
+    let sent = decode::body(request).await?;
     {
         let mut notes = context.notes.lock();
         notes.created_name = sent.value.meta("name").as_str().filter(|_| notes.is_audited).map(String::from);
@@ -52,14 +51,11 @@ pub async fn update(pipeline: &Pipeline, request: &ResourceRequest) -> Result<Re
     let ResourceRequest { context, target, .. } = request;
     let bytes = &request.body;
     let options = options(request)?;
-    let body_type = target.body_kind().map(|[_, _, kind]| Type::named(kind)).or(target.served.resource.builtin_type);
-    let change = match target.subresource {
-        _ if context.verb == Verb::Patch => decode::patch(request, bytes)?,
-        Subresource::Custom(_) if bytes.is_empty() => Change::Custom(None),
-        Subresource::Custom(_) => Change::Custom(Some(decode::object(request, bytes, body_type)?.value)),
-        Subresource::None | Subresource::Status | Subresource::Scale => {
-            Change::Replace(decode::object(request, bytes, body_type)?)
-        }
+    let change = match (&context.verb, target.has_handler()) {
+        (Verb::Patch, _) => decode::patch(request, bytes)?,
+        (_, true) if bytes.is_empty() => Change::Custom(None),
+        (_, true) => Change::Custom(Some(decode::body(request).await?.value)),
+        (_, false) => Change::Replace(decode::body(request).await?),
     };
     let written = pipeline.update(context, target, &change, &options).await?;
     let view = if target.subresource == Subresource::Scale {

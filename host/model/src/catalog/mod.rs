@@ -160,8 +160,8 @@ impl Catalog {
 
     /// The resource that owns a collection of the cache.
     pub fn owner_of(&self, collection: &str) -> Option<&Arc<Resource>> {
-        let (group, plural) = collection.split_once('/')?;
-        self.resource(if group == "core" { "" } else { group }, plural)
+        let (group, plural) = store::cache::Cache::resource_of(collection);
+        self.resource(group, plural)
     }
 
     pub fn absence(&self, group: &str, plural: &str) -> Option<&Absence> {

@@ -89,9 +89,16 @@ impl Resource {
             let mut hasher = DefaultHasher::new();
             api_version.hash(&mut hasher);
             Version {
-                schema: builtin_type
-                    .map_or_else(|| Schema::compile(&declared.schema.parse(), dialect), Schema::compile_builtin),
-                columns: Columns::new(&declared.additional_printer_columns),
+                schema: match builtin_type {
+                    Some(described) => Schema::compile_builtin(described),
+                    None if definition.strategy.typed => Schema::compile_typed(&declared.schema),
+                    None if definition.strategy.patch_strategies => {
+                        Schema::compile_with_patch_strategies(&declared.schema.parse())
+                    }
+                    None => Schema::compile(&declared.schema.parse(), dialect),
+                },
+                columns: Columns::new(&declared.additional_printer_columns)
+                    .keeping_computed_types(definition.strategy.typed),
                 warning: definition.deprecation_warning(declared),
                 slot: hasher.finish() as u32,
                 converting: fairness::KeyedLock::default(),
@@ -109,13 +116,13 @@ impl Resource {
         let stored_as = api_version(&definition.group, definition.storage_version());
         let fingerprint = OnceLock::new();
         Ok(Self {
+            options: StrategyOptions::of(definition.strategy),
             definition,
             strategy,
             collection: backend.collection().clone(),
             backend,
             origin,
             stored_as,
-            options: StrategyOptions::CUSTOM,
             verbs: Verb::ALL,
             builtin_type,
             stamp,
@@ -204,6 +211,11 @@ impl Resource {
         self.origin == Origin::Builtin
     }
 
+    /// Whether a type decodes its objects, as with Kubernetes' own kinds, whose manners on the wire it then has.
+    pub fn is_typed(&self) -> bool {
+        self.is_builtin() || self.definition.strategy.typed
+    }
+
     /// Whether objects are kept. A review is only answered.
     pub fn is_stored(&self) -> bool {
         self.verbs.contains(&Verb::List)
@@ -263,7 +275,7 @@ impl Resource {
     fn pruned(&self, mut converted: Value, api_version: &str) -> HookResult<Value> {
         let outcome = self
             .schema(api_version)
-            .filter(|_| self.builtin_type.is_none())
+            .filter(|_| !self.is_typed())
             .map(|schema| schema.prune(&mut converted, Nulls::Drop))
             .transpose();
         outcome

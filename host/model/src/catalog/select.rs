@@ -50,7 +50,7 @@ impl Selector {
         let namespace =
             if namespace.is_empty() && served.is_namespaced() { fixed("metadata.namespace") } else { namespace.into() };
         let scope = Scope { namespace, name: fixed("metadata.name") };
-        let has_namespace = served.is_namespaced() || served.resource.is_builtin();
+        let has_namespace = served.is_namespaced() || served.resource.is_typed();
         let (identity, fields): (Vec<_>, Vec<_>) = fields
             .0
             .into_iter()
@@ -199,7 +199,10 @@ impl Served {
                     ..status
                 })?;
                 let by_path = declared.iter().filter(|field| !field.json_path.is_empty());
-                fields.extend(by_path.map(|field| (field.label().to_owned(), plain(lookup(value, &field.json_path)))));
+                fields.extend(by_path.map(|field| {
+                    let found = lookup(value, &field.json_path);
+                    (field.label().to_owned(), if found.is_null() { field.default.clone() } else { plain(found) })
+                }));
                 fields.extend(self.refuse_placeholder(object, value).is_err().then_some(UNKNOWN));
                 let fields = Arc::new(fields);
                 object.remember(!self.version().slot, self.resource.stamp, fields.clone());

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use api::definition::StrategyDefinition;
+use api::options::DeleteOptions;
+use api::plugin::follow_up::{DeletionTerms, FollowUp};
 use api::{FieldErrors, Json, Status, names};
 use async_trait::async_trait;
 use serde_json::Value;
@@ -32,6 +35,17 @@ impl StrategyOptions {
         ttl: None,
     };
     pub const BUILTIN: Self = Self { tracks_generation: false, allow_unconditional_update: true, ..Self::CUSTOM };
+
+    pub fn of(declared: StrategyDefinition) -> Self {
+        Self {
+            validate_name: if declared.own_names { names::path_segment } else { Self::CUSTOM.validate_name },
+            tracks_generation: !declared.own_generation,
+            allow_create_on_update: declared.allow_create_on_update,
+            allow_unconditional_update: declared.allow_unconditional_update,
+            return_deleted_object: declared.return_deleted_object,
+            ttl: None,
+        }
+    }
 }
 
 /// What a custom subresource did.
@@ -39,6 +53,7 @@ impl StrategyOptions {
 pub struct SubresourceResult {
     pub reply: Option<Value>,
     pub object: Option<Value>,
+    pub follow_ups: Vec<FollowUp>,
 }
 
 /// Selectable fields' names and values.
@@ -56,6 +71,11 @@ pub trait Strategy: Send + Sync {
     /// Whether its hooks may name guards, so that a create must be ready to start again.
     fn may_guard(&self) -> bool {
         false
+    }
+
+    /// Reads a protobuf body, for a resource that says that it takes one.
+    async fn decode(&self, _context: &RequestContext, _body: &[u8]) -> HookResult<Result<Value, String>> {
+        Ok(Err("this resource has no protobuf form".into()))
     }
 
     async fn default(&self, _context: &RequestContext, _served: &Served, _object: &mut Value) -> HookResult<()> {
@@ -78,6 +98,10 @@ pub trait Strategy: Send + Sync {
 
     async fn validate_delete(&self, _write: &Attributes<'_>, _object: &Value) -> HookResult<()> {
         Ok(())
+    }
+
+    async fn deletion_terms(&self, _write: &Attributes<'_>, _options: &DeleteOptions) -> HookResult<DeletionTerms> {
+        Ok(DeletionTerms::default())
     }
 
     /// Marks an object whose deletion has just been asked for.

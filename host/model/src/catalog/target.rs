@@ -36,8 +36,13 @@ impl Target {
     }
 
     /// The group, version and kind of the request's body, where that is not the resource's own.
-    pub fn body_kind(&self) -> Option<[&'static str; 3]> {
+    pub fn body_kind(&self) -> Option<[&str; 3]> {
         self.served.declared().subresources.body_kind(&self.subresource)
+    }
+
+    /// Whether it is a custom subresource whose own hook answers.
+    pub fn has_handler(&self) -> bool {
+        self.served.declared().subresources.has_handler(&self.subresource)
     }
 
     pub fn key(&self) -> String {
@@ -100,6 +105,11 @@ impl<'a> Attributes<'a> {
         self.target.subresource == Subresource::Scale
             && served.resource.origin != Origin::Foreign
             && self.old.is_some_and(|old| old["apiVersion"] == served.api_version())
+    }
+
+    /// Whether admission is judging a custom subresource's body, which has a kind of its own.
+    pub fn is_subresource_body(&self) -> bool {
+        self.old.is_none() && self.target.subresource.is_custom() && self.target.body_kind().is_some()
     }
 
     /// What the store is to check. None if the write must be tried again. It may wait for other writes.

@@ -137,7 +137,11 @@ impl Kind {
             selectable_fields: self
                 .selectable
                 .iter()
-                .map(|(name, path)| SelectableField { name: (*name).into(), json_path: (*path).into() })
+                .map(|(name, path)| SelectableField {
+                    name: (*name).into(),
+                    json_path: (*path).into(),
+                    default: String::new(),
+                })
                 .collect(),
             ..VersionDefinition::default()
         });

@@ -73,7 +73,7 @@ impl Handler for Finalize {
         let mut namespace = old.clone();
         namespace.set("spec", sent["spec"].clone());
         namespace.set_meta("resourceVersion", sent.meta("resourceVersion").clone());
-        Ok(SubresourceResult { reply: None, object: Some(namespace) })
+        Ok(SubresourceResult { object: Some(namespace), ..SubresourceResult::default() })
     }
 }
 

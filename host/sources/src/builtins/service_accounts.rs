@@ -3,10 +3,10 @@
 use super::kind::{AGE, Handler, Kind};
 use access::ServiceAccounts;
 use api::builtin::Type;
-use api::definition::{CustomSubresource, Subresources};
+use api::definition::{CustomSubresource, GroupVersionKind, Subresources};
 use api::status::Subject;
 use api::{FieldErrors, Json, Result, Status};
-use model::{Attributes, StrategyOptions, SubresourceResult};
+use model::{Attributes, StrategyOptions, SubresourceResult, Target};
 use serde_json::{Value, json};
 use std::sync::Arc;
 
@@ -16,7 +16,11 @@ pub fn kind(service_accounts: &Arc<ServiceAccounts>) -> Kind {
     let token = CustomSubresource {
         name: "token".into(),
         verbs: vec!["create".into()],
-        body: Some(["authentication.k8s.io", "v1", "TokenRequest"]),
+        body: Some(GroupVersionKind {
+            group: "authentication.k8s.io".into(),
+            version: "v1".into(),
+            kind: "TokenRequest".into(),
+        }),
         ..Default::default()
     };
     Kind {
@@ -64,35 +68,47 @@ impl Handler for TokenRequests {
         let seconds = self.0.max_expiration.map_or(asked, |longest| asked.min(longest.as_secs().cast_signed()));
         spec.set("expirationSeconds", seconds);
         spec.set_default("audiences", self.0.audiences.clone());
-        let secret = bound_secret(write, &spec["boundObjectRef"])?;
+        let bound = bound_objects(write, account, &spec["boundObjectRef"])?;
         let now = write.context.time;
         let expiry = write.context.time + chrono::TimeDelta::seconds(seconds);
-        let token = self.0.issue(account, &secret, &spec["audiences"], now.timestamp(), expiry.timestamp())?;
+        let token = self.0.issue(account, &bound, &spec["audiences"], now.timestamp(), expiry.timestamp())?;
         let reply = json!({
             "apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": spec,
             "metadata": { "name": account.name(), "namespace": account.namespace(), "creationTimestamp": api::time::seconds(now) },
             "status": { "token": if write.dry_run { "" } else { &token }, "expirationTimestamp": api::time::seconds(expiry) },
         });
-        Ok(SubresourceResult { reply: Some(reply), object: None })
+        Ok(SubresourceResult { reply: Some(reply), ..SubresourceResult::default() })
     }
 }
 
-fn bound_secret(write: &Attributes<'_>, reference: &Value) -> Result<Value> {
+/// The object that a token is bound to, and after a Pod, its Node.
+fn bound_objects(write: &Attributes<'_>, account: &Value, reference: &Value) -> Result<Vec<Value>> {
     if reference.is_null() {
-        return Ok(Value::Null);
+        return Ok(Vec::new());
     }
-    if reference["kind"] != "Secret" {
+    let find = |kind: &str, name: &str| {
+        let served = write.context.catalog.by_kind("v1", kind)?;
+        let namespace = if served.is_namespaced() { account.namespace() } else { "" };
+        Some(Target::new(served, namespace, name))
+    };
+    let kind = reference["kind"].text();
+    let target = find(kind, reference["name"].text()).filter(|_| ["Secret", "Pod", "Node"].contains(&kind));
+    let target = target.ok_or_else(|| Status::bad_request(format!("cannot bind token to object of type {kind}")))?;
+    let object = target.stored().ok_or_else(|| target.subject().not_found())?.value();
+    if kind == "Pod" && object["spec"]["serviceAccountName"] != account.name() {
         return Err(Status::bad_request(format!(
-            "cannot bind a token to an object of kind {}: only to a Secret",
-            reference["kind"]
+            "cannot bind token for serviceaccount {:?} to pod running with different serviceaccount name.",
+            account.name()
         )));
     }
-    let target = write.context.builtin("", "secrets", &write.target.namespace, reference["name"].text())?;
-    let secret = target.stored().ok_or_else(|| target.subject().not_found())?.value();
-    if reference["uid"].as_str().is_some_and(|uid| uid != secret.uid()) {
+    if reference["uid"].as_str().is_some_and(|uid| uid != object.uid()) {
         return Err(target
             .subject()
             .conflict("the UID in the bound object reference does not match the UID in record"));
     }
-    Ok(secret)
+    let node = object["spec"]["nodeName"].as_str().filter(|_| kind == "Pod").map(|name| {
+        let stored = find("Node", name).and_then(|node| node.stored());
+        stored.map_or_else(|| json!({ "kind": "Node", "metadata": { "name": name } }), |node| node.value())
+    });
+    Ok([object].into_iter().chain(node).collect())
 }

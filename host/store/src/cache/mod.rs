@@ -46,6 +46,12 @@ impl Cache {
         format!("{}/{resource}", if group.is_empty() { "core" } else { group })
     }
 
+    /// The group and the resource in a collection's name.
+    pub fn resource_of(collection: &str) -> (&str, &str) {
+        let (group, resource) = collection.split_once('/').unwrap_or_default();
+        (if group == "core" { "" } else { group }, resource)
+    }
+
     pub fn resource(&self, group: &str, resource: &str) -> Arc<Collection> {
         self.collection(&Self::collection_name(group, resource))
     }

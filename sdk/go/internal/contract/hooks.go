@@ -28,6 +28,8 @@ type Hooks struct {
 	Mutate         func(request *Request, object, old []byte) ([]byte, error)
 	Admit          func(request *Request, object, old []byte) error
 	Subresource    func(request *Request, object, body []byte) (reply, changed []byte, err error)
+	Decode         func(body []byte) ([]byte, error)
+	DeletionTerms  func(request *Request, object, options []byte) (any, error)
 	Reconcile      func(call *Call, object []byte, finalizes bool) (*Outcome, error)
 	Requests       func(call *Call, changes []Change) ([]ReconcileRequest, error)
 }
@@ -52,7 +54,16 @@ type Request struct {
 	Policy      int                 `json:"policy"`
 
 	// A hook adds these.
-	Warnings []string `json:"-"`
+	Warnings  []string   `json:"-"`
+	FollowUps []FollowUp `json:"-"`
+}
+
+// FollowUp is a write to one of the plugin's own resources that goes with a request.
+type FollowUp struct {
+	Resource
+	Name   string          `json:"name"`
+	Update json.RawMessage `json:"update,omitempty"`
+	Delete any             `json:"delete,omitempty"`
 }
 
 // Call is the host's facts about a call to a controller.

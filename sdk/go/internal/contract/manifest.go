@@ -5,14 +5,16 @@ import "encoding/json"
 
 // Manifest is what a plugin says about itself.
 type Manifest struct {
-	Name         string          `json:"name"`
-	Version      string          `json:"version"`
-	Resources    []Definition    `json:"resources,omitempty"`
-	Admission    []Rule          `json:"admission,omitempty"`
-	Controllers  []Controller    `json:"controllers,omitempty"`
-	Indexes      []Index         `json:"indexes,omitempty"`
-	Grants       []Grant         `json:"grants,omitempty"`
-	ConfigSchema json.RawMessage `json:"configSchema,omitempty"`
+	Name           string          `json:"name"`
+	Version        string          `json:"version"`
+	Resources      []Definition    `json:"resources,omitempty"`
+	Admission      []Rule          `json:"admission,omitempty"`
+	Controllers    []Controller    `json:"controllers,omitempty"`
+	Indexes        []Index         `json:"indexes,omitempty"`
+	Grants         []Grant         `json:"grants,omitempty"`
+	AdmissionSteps []string        `json:"admissionSteps,omitempty"`
+	Definitions    json.RawMessage `json:"definitions,omitempty"`
+	ConfigSchema   json.RawMessage `json:"configSchema,omitempty"`
 }
 
 // Definition has the shape of a CRD's spec.
@@ -21,6 +23,20 @@ type Definition struct {
 	Scope    string    `json:"scope"`
 	Names    Names     `json:"names"`
 	Versions []Version `json:"versions"`
+	Strategy Strategy  `json:"strategy,omitzero"`
+}
+
+type Strategy struct {
+	IsTyped                   bool `json:"typed"`
+	HasOwnNames               bool `json:"ownNames"`
+	HasOwnGeneration          bool `json:"ownGeneration"`
+	HasOwnStatus              bool `json:"ownStatus"`
+	TakesProtobuf             bool `json:"protobuf"`
+	HasPatchStrategies        bool `json:"patchStrategies"`
+	HasDeletionTerms          bool `json:"deletionTerms"`
+	AllowsCreateOnUpdate      bool `json:"allowCreateOnUpdate"`
+	AllowsUnconditionalUpdate bool `json:"allowUnconditionalUpdate"`
+	ReturnsDeletedObject      bool `json:"returnDeletedObject"`
 }
 
 type Names struct {
@@ -45,6 +61,7 @@ type Version struct {
 	HooksFrom          string          `json:"hooksFrom,omitempty"`
 	ChecksType         bool            `json:"checksType,omitempty"`
 	OmitsZeros         bool            `json:"omitsZeros,omitempty"`
+	EmptyObject        json.RawMessage `json:"emptyObject,omitempty"`
 }
 
 type Subresources struct {
@@ -54,9 +71,17 @@ type Subresources struct {
 }
 
 type Subresource struct {
-	Name        string   `json:"name"`
-	Verbs       []string `json:"verbs"`
-	Description string   `json:"description,omitempty"`
+	Name          string           `json:"name"`
+	Verbs         []string         `json:"verbs,omitempty"`
+	Description   string           `json:"description,omitempty"`
+	Body          GroupVersionKind `json:"body,omitzero"`
+	IsWholeObject bool             `json:"wholeObject,omitempty"`
+}
+
+type GroupVersionKind struct {
+	Group   string `json:"group"`
+	Version string `json:"version"`
+	Kind    string `json:"kind"`
 }
 
 type Column struct {
@@ -70,6 +95,7 @@ type Column struct {
 
 type Field struct {
 	Name     string `json:"name,omitempty"`
+	Default  string `json:"default,omitempty"`
 	JSONPath string `json:"jsonPath,omitempty"`
 }
 

@@ -106,6 +106,18 @@ func handle(context, address, size, hasBody, bodyAddress, bodySize uint32) uint3
 	})
 }
 
+//go:wasmexport wasm-apiserver:plugin/codec@1.1.0#decode
+func decode(address, size uint32) uint32 {
+	body, _ := two(abi.Words{1, address, size}, abi.Words{0})
+	return reply(result(invoke, func() (abi.Words, error) { return required(hooks.Decode(body)) }, asText))
+}
+
+//go:wasmexport wasm-apiserver:plugin/deletion@1.1.0#terms
+func deletionTerms(context, address, size, optionsAddress, optionsSize uint32) uint32 {
+	object, options := two(abi.Words{1, address, size}, abi.Words{1, optionsAddress, optionsSize})
+	return serve(context, func(r *contract.Request) (abi.Words, error) { return encoded(hooks.DeletionTerms(r, object, options)) })
+}
+
 //go:wasmexport wasm-apiserver:plugin/controller@1.1.0#reconcile
 func reconcile(callAddress, callSize, hasObject, address, size uint32) uint32 {
 	facts, object := two(abi.Words{1, callAddress, callSize}, abi.Words{hasObject, address, size})

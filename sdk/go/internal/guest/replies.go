@@ -27,6 +27,9 @@ func facts(context uint32, result unsafe.Pointer)
 //go:wasmimport wasm-apiserver:plugin/request@1.1.0 [method]context.warn
 func warn(context uint32, message string)
 
+//go:wasmimport wasm-apiserver:plugin/request@1.1.0 [method]context.follow-up
+func followUp(context uint32, write string)
+
 //go:wasmimport wasm-apiserver:plugin/request@1.1.0 [resource-drop]context
 func drop(context uint32)
 
@@ -90,6 +93,10 @@ func serve(context uint32, run func(*contract.Request) (abi.Words, error)) uint3
 	}, asFailure)
 	for _, warning := range request.Warnings {
 		warn(context, abi.Valid(warning))
+	}
+	for _, write := range request.FollowUps {
+		text, _ := json.Marshal(write)
+		followUp(context, string(text))
 	}
 	drop(context)
 	return reply(words)

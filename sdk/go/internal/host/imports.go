@@ -15,6 +15,9 @@ import (
 //go:wasmimport wasm-apiserver:plugin/config@1.1.0 get
 func getConfig(result unsafe.Pointer)
 
+//go:wasmimport wasm-apiserver:plugin/config@1.1.0 server
+func getServer(result unsafe.Pointer)
+
 //go:wasmimport wasm-apiserver:plugin/log@1.1.0 write
 func writeLog(level uint32, message string)
 
@@ -38,6 +41,9 @@ func sendToHost(method, url string, headers, headerCount, body, bodySize uint32,
 
 // Config is the operator's settings.
 func Config() []byte { return abi.Import(getConfig, abi.Words.Bytes) }
+
+// Server is the server's flags that concern plugins.
+func Server() []byte { return abi.Import(getServer, abi.Words.Bytes) }
 
 // Log writes a line.
 func Log(level Level, message string) { writeLog(uint32(level), abi.Valid(message)) }

@@ -29,6 +29,7 @@ func fake() Fake {
 }
 
 func Config() []byte                  { return []byte("{}") }
+func Server() []byte                  { return []byte("{}") }
 func Log(_ Level, message string)     { fmt.Fprintln(os.Stderr, message) }
 func Guard(name string)               { fake().Guard(name) }
 func Readable() ([]Served, error)     { return fake().Readable(), nil }

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
-use api::Result;
 use api::manifest::Manifest;
-use api::plugin::{PlacedFinalizer, Plugin, PluginSpec, ReviewReport};
+use api::plugin::{PlacedFinalizer, Plugin, PluginSpec, ReviewReport, STILL_COMPILING};
 use api::status::qualified;
+use api::{Result, Status};
 use model::{Catalog, FixedCatalog, ParentResources, RequestContext, Secrets, Storage};
 use store::Revision;
 
@@ -14,6 +15,9 @@ use crate::name_lock::name_conflict;
 use crate::plugins::serving::{LoadedPlugin, Loader};
 use crate::plugins::{components, controllers};
 use crate::stored_data;
+
+/// A request has a minute, here and in a parent cluster, and a large component takes longer to compile.
+const COMPILE_WAIT: Duration = Duration::from_secs(45);
 
 #[derive(Clone)]
 pub struct Checker {
@@ -36,7 +40,11 @@ impl Checker {
     /// Fetches, compiles and loads a candidate. Nothing is served.
     pub(crate) async fn load(&self, name: &str, spec: &PluginSpec) -> Result<Arc<LoadedPlugin>, String> {
         self.loader.require_enabled()?;
-        let digest = components::obtain(&self.storage, &*self.secrets, spec).await?;
+        let digest = if self.loader.compiled.is_prepared(&spec.digest) {
+            spec.digest.clone()
+        } else {
+            components::obtain(&self.storage, &*self.secrets, spec).await?
+        };
         let stored_in = |resource: &str| {
             spec.storage_versions
                 .get(resource)
@@ -54,7 +62,16 @@ impl Checker {
         spec: &PluginSpec,
         previews_controllers: bool,
     ) -> Result<ReviewReport> {
-        match self.load(name, spec).await {
+        let mut loading = Box::pin(self.load(name, spec));
+        let loaded = match tokio::time::timeout(COMPILE_WAIT, &mut loading).await {
+            Ok(loaded) => loaded,
+            Err(_) if self.loader.keep_compiling() => {
+                let why = "the component is still being compiled: ask again";
+                return Err(Status::try_later(why).with_cause(STILL_COMPILING, why, ""));
+            }
+            Err(_) => loading.await,
+        };
+        match loaded {
             Ok(candidate) => {
                 let mut report = self.examine(catalog.clone(), &candidate, 0).await?;
                 if candidate.hooks.account.is_some() {
@@ -94,7 +111,7 @@ impl Checker {
             missing_grants: candidate.hooks.grants.partition().1,
             warnings: self.warnings(&catalog, manifest).await?,
             problems: self.conflicts(&catalog, candidate).await?,
-            changes: api::manifest::changes(running.as_ref().map(|running| &running.hooks.manifest), manifest),
+            changes: api::manifest::changes(running.as_ref().map(|running| &*running.hooks.manifest), manifest),
             ..describe(candidate)
         };
         report.warnings.extend(self.dropped_finalizers(candidate));
@@ -141,6 +158,7 @@ impl Checker {
         let resources = &candidate.resources;
         let mut conflicts: Vec<String> =
             resources.iter().filter_map(|resource| name_conflict(catalog, resource)).collect();
+        conflicts.extend(self.reserved_groups(catalog, candidate).await?);
         for group in resources.iter().map(|resource| &resource.definition.group).collect::<BTreeSet<_>>() {
             conflicts.extend(self.parent.conflict(group).await?);
         }
@@ -152,6 +170,30 @@ impl Checker {
             ));
         }
         Ok(conflicts)
+    }
+
+    async fn reserved_groups(&self, catalog: &Catalog, candidate: &LoadedPlugin) -> Result<Option<String>> {
+        let mut groups = candidate.hooks.manifest.reserved_groups();
+        if candidate.hooks.plugin.component().is_of_first_release {
+            // Such a plugin has always been free to take a domain that the server itself does not use.
+            let is_the_servers = |group| catalog.in_group(group).any(|resource| resource.is_builtin());
+            groups.retain(|group| !group.contains('.') || is_the_servers(group));
+        }
+        let name = |group: &&str| if group.is_empty() { "core".to_owned() } else { (*group).to_owned() };
+        let list = |groups: &BTreeSet<&str>| groups.iter().map(name).collect::<Vec<_>>().join(", ");
+        if groups.is_empty() {
+            return Ok(None);
+        }
+        if !candidate.spec.allow_reserved_groups {
+            return Ok(Some(format!(
+                "it adds resources to groups that Kubernetes has for itself ({}): allow that with \
+                 --allow-reserved-groups, or spec.allowReservedGroups",
+                list(&groups)
+            )));
+        }
+        let in_parent = self.parent.discover().await?;
+        groups.retain(|group| catalog.is_foreign(group) && in_parent.iter().any(|found| found.group == *group));
+        Ok((!groups.is_empty()).then(|| format!("the cluster already serves these groups: {}", list(&groups))))
     }
 
     async fn warnings(&self, catalog: &Catalog, manifest: &Manifest) -> Result<Vec<String>> {

@@ -229,7 +229,7 @@ impl PluginController {
             // A batch at a time, so that others can claim names meanwhile. What one of them claims is no longer ours.
             let _claim = self.name_lock.lock().await;
             let Some(resource) = stored_data::owned_by_plugin(storage, plugin.name()).into_iter().next() else { break };
-            let (plural, group) = resource.split_once('.').unwrap_or_default();
+            let (plural, group) = api::status::split_qualified(&resource);
             let collection = storage.cache.resource(group, plural);
             let delete = |object: &Arc<Object>| Write::delete(collection.store_key(&object.key), object.revision);
             let batch: Vec<Write> = collection.snapshot().all().take(PURGE_BATCH).map(delete).collect();

@@ -59,8 +59,19 @@ impl Installer {
     /// Installs or upgrades a plugin with the grants that it asks for, and returns its name. `configure` edits its spec.
     pub async fn install(&self, bytes: &[u8], configure: impl FnOnce(&mut PluginSpec)) -> Result<String, SetupError> {
         let digest = retry_while_unavailable(|| chunks::store_component(&self.checker.storage, bytes)).await?;
+        self.install_stored(digest, configure).await
+    }
+
+    /// As [`Self::install`], for a component that the loader can find.
+    pub async fn install_stored(
+        &self,
+        digest: String,
+        configure: impl FnOnce(&mut PluginSpec),
+    ) -> Result<String, SetupError> {
         let bare = PluginSpec { digest: digest.clone(), ..PluginSpec::default() };
-        let name = self.checker.load("", &bare).await.map_err(SetupError)?.hooks.name.clone();
+        // While this lives, the loads below need not ask for the manifest again.
+        let unconfigured = self.checker.load("", &bare).await.map_err(SetupError)?;
+        let name = unconfigured.hooks.name.clone();
         self.pipeline.catalogs().wait_until(Catalog::is_settled).await;
         let context = self.pipeline.internal_context();
         let target = context.builtin(HOST_GROUP, PLURAL, "", &name)?;
@@ -68,6 +79,7 @@ impl Installer {
         let installed = target.stored().and_then(|stored| Plugin::read(&stored.value()).ok()).unwrap_or_default();
         let mut spec = PluginSpec { digest, source: Source::default(), ..installed.spec };
         configure(&mut spec);
+        spec.allow_reserved_groups |= !unconfigured.hooks.manifest.reserved_groups().is_empty();
         let candidate = self.checker.load(&name, &spec).await.map_err(SetupError)?;
         spec.grants = candidate.hooks.manifest.grants.clone();
         candidate.hooks.grants.replace(&spec.grants);

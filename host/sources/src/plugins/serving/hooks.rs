@@ -11,6 +11,7 @@ use super::reader::Reader;
 use api::field::Reason;
 use api::manifest::Manifest;
 use api::metadata::keep_identity;
+use api::plugin::follow_up::{FollowUp, MAX_FOLLOW_UPS};
 use api::status::Subject;
 use api::{FieldErrors, Json, Status};
 use model::{Attributes, Catalog, HookFailure, HookResult, ParentResources, RequestContext, Resource, Served};
@@ -19,7 +20,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 /// A refusal's message is cut to this.
-const MESSAGE_BYTES: usize = 4 << 10;
+pub(super) const MESSAGE_BYTES: usize = 4 << 10;
 
 /// The reason of a field error about a value that the plugin's type cannot hold.
 const UNREADABLE: &str = "Unreadable";
@@ -36,7 +37,7 @@ struct Blame {
 
 pub struct Hooks {
     pub name: String,
-    pub manifest: Manifest,
+    pub manifest: Arc<Manifest>,
     pub grants: Grants,
     pub plugin: Arc<runtime::Plugin>,
     pub metrics: Arc<PluginMetrics>,
@@ -184,11 +185,49 @@ impl Hooks {
     /// An object that a hook has changed, pruned, and still the same object.
     pub fn accept_change(&self, hook: &str, served: &Served, before: &Value, reply: &str) -> HookResult<Value> {
         let mut after = self.parse(hook, reply)?;
+        let strategy = served.resource.definition.strategy;
+        let generation =
+            (strategy.own_generation && hook == "prepare").then(|| after.at("metadata").unset("generation"));
         keep_identity(before, &mut after).map_err(|problem| self.broken(hook, problem))?;
-        if after["kind"] == served.kind() {
+        if let Some(generation) = generation {
+            after.set_meta("generation", generation.as_i64().filter(|generation| *generation > 0));
+        }
+        let is_own_type = strategy.typed && self.manifest.serves(served.group(), served.plural());
+        if after["kind"] == served.kind() && !is_own_type {
             served.prune(&mut after).map_err(|problem| self.broken(hook, problem))?;
         }
         Ok(after)
+    }
+
+    /// The writes that a hook has asked for, each to a version that the plugin has.
+    pub fn accept_follow_ups(&self, hook: &str, asked: &[String]) -> HookResult<Vec<FollowUp>> {
+        if asked.len() > MAX_FOLLOW_UPS {
+            return Err(self.broken(hook, format_args!("it asks for more than {MAX_FOLLOW_UPS} follow-ups")));
+        }
+        let accept = |text: &String| {
+            let write = FollowUp::read(&self.parse(hook, text)?)
+                .map_err(|problem| self.broken(hook, format_args!("a follow-up is malformed: {problem}")))?;
+            let mut resources = self.manifest.resources.iter();
+            let own = resources.find(|own| own.group == write.group && own.names.plural == write.resource);
+            if own.and_then(|own| own.version(&write.version)).is_none() {
+                let name = api::status::qualified(&write.resource, &write.group);
+                return Err(self.broken(hook, format_args!("it does not serve {name} in {:?}", write.version)));
+            }
+            if write.update.as_ref().is_some_and(|object| object.meta("resourceVersion").text().is_empty()) {
+                return Err(self.broken(hook, "a follow-up's update has no resourceVersion"));
+            }
+            Ok(write)
+        };
+        asked.iter().map(accept).collect()
+    }
+
+    /// A typed resource's own plugin may word the whole of a refusal, as a `Status`.
+    fn whole_status(&self, served: &Served, message: &str) -> Option<Status> {
+        let is_own = served.resource.definition.strategy.typed && self.manifest.serves(served.group(), served.plural());
+        let mut status: Status = serde_json::from_str(message).ok().filter(|_| is_own)?;
+        status.message.truncate(status.message.floor_char_boundary(api::limits::MIB));
+        status.details.iter_mut().for_each(|details| details.causes.truncate(api::limits::FIELD_ERRORS));
+        (400..600).contains(&status.code).then_some(status)
     }
 }
 
@@ -197,6 +236,9 @@ impl HookCall<'_> {
     pub fn end<T>(mut self, outcome: Result<T, Fault>, result: &'static str) -> HookResult<T> {
         self.instance.take_warnings().iter().for_each(|warning| self.context.warn(warning));
         let reply = outcome.map_err(|fault| self.hooks.faulted(self.hook, &fault, self.began))?;
+        if !self.instance.take_follow_ups().is_empty() {
+            return Err(self.hooks.broken(self.hook, "only a subresource or a deletion may have follow-ups"));
+        }
         self.hooks.metrics.call(self.hook, result, self.began.elapsed());
         self.context.hold(self.instance);
         Ok(reply)
@@ -239,6 +281,9 @@ impl HookCall<'_> {
                 Ok(None)
             }
             Err(Failure::Denied(denial)) => {
+                if let Some(status) = hooks.whole_status(&write.target.served, &denial.message) {
+                    return Err(HookFailure::Denied(status));
+                }
                 let refusal = write.target.subject().forbidden(format!(
                     "denied by plugin {:?}: {}",
                     hooks.name,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use admission::matching::Selectors;
@@ -12,16 +12,16 @@ use api::plugin::{PLURAL, Plugin, PluginSpec, PluginStatus};
 use config::{AdmissionOptions, SetupError};
 use model::{Absence, CatalogSource, Lifecycle, Origin, ParentResources, Resource, Storage, StoreBackend};
 use parking_lot::Mutex;
-use runtime::{Compiler, Component, Runtime};
+use runtime::{Compiler, Runtime};
 use store::cache::Collection;
 use tokio::sync::watch;
 
+use super::compiled::CompiledComponents;
 use super::grants::Grants;
 use super::indexes::Indexes;
 use super::metrics::MetricsByPlugin;
 use super::slot::{Attempt, DISABLED, LoadKey, Slot};
 use super::{Account, Hooks, LoadedPlugin, LocalServer, PluginAdmission};
-use crate::plugins::components::chunks;
 
 const FIRST_RETRY: Duration = Duration::from_secs(10);
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
@@ -33,6 +33,10 @@ pub struct LoaderSettings {
     /// Where compiled code is kept.
     pub cache_dir: PathBuf,
     pub compile_quickly: bool,
+    /// Components that are in no store, by digest.
+    pub prepared_files: BTreeMap<String, PathBuf>,
+    /// What `config.server` answers.
+    pub server: serde_json::Value,
     /// `--disable-plugins`.
     pub is_disabled: bool,
     pub admission: AdmissionOptions,
@@ -48,12 +52,11 @@ pub struct Loader {
     settings: LoaderSettings,
     storage: Arc<Storage>,
     lifecycle: Arc<Lifecycle>,
-    runtime: Arc<Runtime>,
+    pub(crate) compiled: CompiledComponents,
     metrics: MetricsByPlugin,
     slots: Mutex<BTreeMap<String, Slot>>,
     /// Plugins that the controller has checked and loaded, so that its write of the status swaps them in at once.
     staged: Mutex<HashMap<String, (LoadKey, Arc<LoadedPlugin>)>>,
-    components: Mutex<HashMap<String, Weak<Component>>>,
     /// Counts the loads that have finished, well or badly.
     generation: watch::Sender<i64>,
 }
@@ -61,17 +64,18 @@ pub struct Loader {
 impl Loader {
     pub fn new(settings: LoaderSettings, storage: Arc<Storage>, lifecycle: Arc<Lifecycle>) -> Result<Self, SetupError> {
         let compiler = if settings.compile_quickly { Compiler::Quick } else { Compiler::Optimizing };
+        let runtime =
+            Runtime::new(settings.cache_dir.clone(), compiler).map_err(|error| SetupError(error.to_string()))?;
+        runtime.server_settings.get_or_init(|| settings.server.to_string());
         Ok(Self {
             plugins: storage.cache.resource(HOST_GROUP, PLURAL),
-            runtime: Runtime::new(settings.cache_dir.clone(), compiler)
-                .map_err(|error| SetupError(error.to_string()))?,
+            compiled: CompiledComponents::new(runtime, storage.clone(), settings.prepared_files.clone()),
             settings,
             storage,
             lifecycle,
             metrics: MetricsByPlugin::default(),
             slots: Mutex::default(),
             staged: Mutex::default(),
-            components: Mutex::default(),
             generation: watch::Sender::new(0),
         })
     }
@@ -206,20 +210,8 @@ impl Loader {
         if self.is_disabled() { Err(DISABLED.into()) } else { Ok(()) }
     }
 
-    /// The compiled component, from memory, from the disk, or from its bytes in the store.
-    async fn component(&self, digest: &str) -> Result<Arc<Component>, String> {
-        let known = self.components.lock().get(digest).and_then(Weak::upgrade);
-        let component = match known.or_else(|| self.runtime.cached(digest)) {
-            Some(component) => component,
-            None => {
-                let bytes = chunks::read_component(&self.storage, digest).await?;
-                self.runtime.compile(digest, &bytes).await.map_err(|error| error.to_string())?
-            }
-        };
-        let mut components = self.components.lock();
-        components.retain(|_, component| component.strong_count() > 0);
-        components.insert(digest.into(), Arc::downgrade(&component));
-        Ok(component)
+    pub(crate) fn keep_compiling(&self) -> bool {
+        self.compiled.keep_compiling(&self.lifecycle)
     }
 
     /// Loads a stored component, and serves nothing yet. With no name, the plugin takes the one in its manifest.
@@ -231,8 +223,8 @@ impl Loader {
         spec: PluginSpec,
         stored_in: impl Fn(&str) -> Option<String>,
     ) -> Result<Arc<LoadedPlugin>, String> {
-        let plugin = runtime::Plugin::new(name, self.component(digest).await?, &spec.config, (&spec.limits).into());
-        let manifest = fairness::off_executor(plugin.manifest()).await?;
+        let plugin = runtime::Plugin::new(name, self.compiled.get(digest).await?, &spec.config, (&spec.limits).into());
+        let manifest = self.compiled.manifest(&plugin, digest, &spec.config).await?;
         let name = if name.is_empty() { manifest.name.clone() } else { name.into() };
         let account = (!manifest.controllers.is_empty()).then(|| Arc::new(self.account(&name)));
         let hooks = Arc::new_cyclic(|this| Hooks {
@@ -292,7 +284,7 @@ impl Loader {
             if trimmed.elapsed() > TRIM_INTERVAL
                 && let Some(wanted) = self.wanted_digests()
             {
-                self.runtime.trim_cache(&wanted, TRIM_INTERVAL);
+                self.compiled.runtime.trim_cache(&wanted, TRIM_INTERVAL);
                 trimmed = Instant::now();
             }
             // The parent may come to serve a resource, or cease to, with no change here.

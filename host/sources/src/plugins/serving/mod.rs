@@ -2,6 +2,7 @@
 
 mod account;
 mod admission;
+mod compiled;
 mod grants;
 mod hooks;
 mod indexes;

@@ -2,20 +2,22 @@
 
 use std::time::Instant;
 
-use super::hooks::{Hooks, encode, request};
+use super::hooks::{Hooks, MESSAGE_BYTES, encode, request};
 use super::rules::{shown, versions_with};
 use api::definition::Hook;
 use api::manifest::Interface;
-use api::{FieldErrors, Verb};
+use api::options::DeleteOptions;
+use api::plugin::follow_up::DeletionTerms;
+use api::{FieldErrors, Json, Verb};
 use async_trait::async_trait;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use model::{
-    Attributes, Fields, HookResult, RequestContext, Served, Strategy, SubresourceResult, accept_conversion,
-    set_api_version,
+    Attributes, Fields, HookFailure, HookResult, RequestContext, Served, Strategy, SubresourceResult,
+    accept_conversion, set_api_version,
 };
 use runtime::{Fault, Instance};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 type Batch<T> = Result<Vec<Result<T, String>>, Fault>;
 
@@ -38,7 +40,7 @@ impl Hooks {
         let mut waiting = vec![texts.as_slice()];
         while let Some(batch) = waiting.pop().filter(|batch| !batch.is_empty()) {
             let began = Instant::now();
-            let outcome = match self.plugin.pure(objects.first().map_or("", api::Json::namespace)).await {
+            let outcome = match self.plugin.pure(objects.first().map_or("", Json::namespace)).await {
                 Ok(mut instance) => run(&mut instance, batch).await,
                 Err(fault) => Err(fault),
             };
@@ -72,6 +74,15 @@ impl Strategy for Hooks {
 
     fn may_guard(&self) -> bool {
         self.plugin.component().imports_guards
+    }
+
+    async fn decode(&self, context: &RequestContext, body: &[u8]) -> HookResult<Result<Value, String>> {
+        let mut call = self.begin(context, "decode").await?;
+        let outcome = call.instance.decode(body).await;
+        match call.end(outcome, "ok")? {
+            Ok(reply) => self.parse("decode", &reply).map(Ok),
+            Err(problem) => Ok(Err(api::shorten(&problem, MESSAGE_BYTES).into())),
+        }
     }
 
     async fn default(&self, context: &RequestContext, served: &Served, object: &mut Value) -> HookResult<()> {
@@ -130,6 +141,27 @@ impl Strategy for Hooks {
         Ok(())
     }
 
+    async fn deletion_terms(&self, write: &Attributes<'_>, options: &DeleteOptions) -> HookResult<DeletionTerms> {
+        let served = &write.target.served;
+        if !served.resource.definition.strategy.deletion_terms {
+            return Ok(DeletionTerms::default());
+        }
+        let object = write.old.and_then(encode).unwrap_or_default();
+        let mut asked = json!({});
+        asked.set("gracePeriodSeconds", options.grace_period_seconds);
+        asked.set("propagationPolicy", json!(options.propagation));
+        let mut call = self.begin(write.context, "deletion").await?;
+        let verdict = call.instance.deletion_terms(request(write, served), &object, &asked.to_string()).await;
+        let follow_ups = call.instance.take_follow_ups();
+        let reply = match call.decide(write, verdict) {
+            // An object that the plugin cannot read must still be deletable.
+            Err(HookFailure::Unreadable(_)) => return Ok(DeletionTerms::default()),
+            reply => self.parse("deletion", &reply?)?,
+        };
+        let terms = api::encoding::typed(&reply).map_err(|problem| self.broken("deletion", problem))?;
+        Ok(DeletionTerms { follow_ups: self.accept_follow_ups("deletion", &follow_ups)?, ..terms })
+    }
+
     async fn convert(&self, objects: Vec<Value>, api_version: &str) -> Vec<HookResult<Value>> {
         if !self.plugin.component().exports(Interface::Conversion) {
             return set_api_version(objects, api_version);
@@ -154,7 +186,7 @@ impl Strategy for Hooks {
         api_version: &str,
     ) -> HookResult<Value> {
         if !self.plugin.component().exports(Interface::Conversion) {
-            api::Json::set(&mut object, "apiVersion", api_version);
+            object.set("apiVersion", api_version);
             return Ok(object);
         }
         let mut call = self.begin(context, "convert").await?;
@@ -192,11 +224,16 @@ impl Strategy for Hooks {
                 body.map(Value::to_string).as_ref(),
             )
             .await;
+        let follow_ups = call.instance.take_follow_ups();
         let outcome = call.decide(write, verdict)?;
-        if outcome.object.is_some() && write.context.verb == Verb::Get {
+        if (outcome.object.is_some() || !follow_ups.is_empty()) && write.context.verb == Verb::Get {
             return Err(self.broken("subresource", "a get may not change the object"));
         }
+        if outcome.object.is_some() && !follow_ups.is_empty() {
+            return Err(self.broken("subresource", "it may change the object or have follow-ups, but not both"));
+        }
         Ok(SubresourceResult {
+            follow_ups: self.accept_follow_ups("subresource", &follow_ups)?,
             reply: outcome.reply.map(|reply| self.parse("subresource", &reply)).transpose()?,
             object: outcome
                 .object
