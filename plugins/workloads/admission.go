@@ -46,7 +46,7 @@ var steps = []step{
 // The writes that some step changes.
 var mutationRules = []contract.Rule{
 	mutationRule("", "CREATE", "pods", "nodes", "persistentvolumes", "persistentvolumeclaims"),
-	mutationRule("", "UPDATE", "pods"),
+	mutationRule("", "UPDATE", "pods", "pods/resize"),
 	mutationRule("networking.k8s.io", "CREATE", "ingresses"),
 	mutationRule("storage.k8s.io", "CREATE", "volumeattributesclasses"),
 }

@@ -121,6 +121,11 @@ func (budgetClient) PodDisruptionBudgets(namespace string) policyclient.PodDisru
 
 func (c budgetClient) List(context.Context, metav1.ListOptions) (*policyv1.PodDisruptionBudgetList, error) {
 	items, err := list[policyv1.PodDisruptionBudget](budgets, c.namespace, "")
+	// The hook runs again if the Pod has changed meanwhile, and the budget has then been charged already.
+	items = slices.DeleteFunc(items, func(budget policyv1.PodDisruptionBudget) bool {
+		charged, isCharged := budget.Status.DisruptedPods[current.Name]
+		return isCharged && !charged.Time.Before(current.Time)
+	})
 	return &policyv1.PodDisruptionBudgetList{Items: items}, err
 }
 

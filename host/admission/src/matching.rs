@@ -61,7 +61,9 @@ pub fn names_write(rule: &AdmissionRule, write: &Attributes<'_>, group: &str) ->
     // A plugin's subresource can change any part of the object, so the rules about the object itself hold for it too.
     let is_custom =
         matches!(served.resource.origin, Origin::Plugin(_)) && subresource.is_custom() && !write.is_subresource_body();
-    names(subresource) || (is_custom && names(&Subresource::None))
+    // Rules for Kubernetes' own kinds are written for kube-apiserver, where that is not so.
+    let is_kubernetes_own = served.resource.is_typed() && api::definition::is_reserved_group(served.group());
+    names(subresource) || (is_custom && !is_kubernetes_own && names(&Subresource::None))
 }
 
 /// The request's own version if a rule names it. Failing that, and if `equivalent`, another that one does.

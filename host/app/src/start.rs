@@ -218,7 +218,14 @@ async fn load_plugins(
     let (installed, running) = (resources.loader.plugins.snapshot(), resources.loader.all_running());
     let mut steps: Vec<&str> = installed.all().map(|plugin| plugin.name()).chain(wiring::ADMISSION_STEPS).collect();
     steps.extend(running.iter().flat_map(|plugin| &plugin.hooks.manifest.admission_steps).map(String::as_str));
-    options.admission.check_names(&steps)
+    match options.admission.check_names(&steps) {
+        // The name may be a step of the plugin that is not running, and the server is needed to repair that.
+        Err(error) if running.len() < installed.len() => {
+            tracing::warn!(%error, "going on, since a plugin is not running")
+        }
+        outcome => outcome?,
+    }
+    Ok(())
 }
 
 fn bind_both_families(port: u16) -> std::io::Result<TcpListener> {

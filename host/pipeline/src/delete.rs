@@ -50,12 +50,25 @@ impl Pipeline {
         };
         if deleted.is_gone && !follow_ups.is_empty() {
             let write = Attributes { dry_run: options.dry_run, ..Attributes::new(context, target, Operation::Delete) };
-            // The delete has happened, so its reply must not invite a retry.
-            if let Err(status) = Box::pin(self.follow_up(&write, follow_ups)).await {
-                context.warn(&format!("{} was deleted, but not all that goes with it: {status}", target.subject()));
-            }
+            Box::pin(self.after_removal(&write, Ok(follow_ups))).await;
         }
         Ok(Some(deleted))
+    }
+
+    /// For an object that has gone with its last finalizer.
+    pub(crate) async fn after_finalizing(&self, update: &Attributes<'_>) {
+        let write = Attributes { operation: Operation::Delete, guards: None, ..*update };
+        let terms = write.target.served.strategy().deletion_terms(&write, &DeleteOptions::default()).await;
+        self.after_removal(&write, terms.map(|terms| terms.follow_ups).map_err(Into::into)).await;
+    }
+
+    /// The object has gone, so the reply must not invite a retry.
+    async fn after_removal(&self, write: &Attributes<'_>, follow_ups: Result<Vec<FollowUp>>) {
+        if let Err(status) = async { self.follow_up(write, follow_ups?).await }.await {
+            write
+                .context
+                .warn(&format!("{} was deleted, but not all that goes with it: {status}", write.target.subject()));
+        }
     }
 
     async fn retry_delete(
@@ -193,22 +206,12 @@ async fn mark_or_remove(
         let unless_graceful = (!served.strategy().has_own_finalizers(&object)).then_some(0);
         grace_period::begin(&mut object, now, terms.grace_period_seconds.or(unless_graceful));
     }
-    let is_free = !is_held(served, &object);
-    // Watchers of a kind with graceful deletion see each object marked before it goes.
-    let is_graceful = is_in_grace || (!old.is_deleting() && terms.grace_period_seconds.is_some());
-    if is_free && !is_graceful {
-        return Ok(remove(write, stored).await?.then(|| deleted(View::of(old), true)));
+    if is_held(served, &object) {
+        return Ok(commit(write, object, Some(stored)).await?.map(|view| deleted(view, false)));
     }
-    let Some(view) = commit(write, object, Some(stored)).await? else { return Ok(None) };
-    let marked = write.target.stored().filter(|latest| is_free && latest.is_deleting);
-    if let Some(marked) = marked.filter(|latest| latest.value().uid() == old.uid()) {
-        // Its guards were checked as it was marked.
-        let is_removed = remove(&Attributes { guards: None, ..*write }, &marked).await?;
-        if !is_removed && write.target.stored().is_some_and(|latest| latest.value().uid() == old.uid()) {
-            return Ok(None);
-        }
-    }
-    Ok(Some(deleted(view, is_free)))
+    // kube-apiserver stores the mark first. One write leaves nothing half done in a crash.
+    let is_graceful = is_in_grace || terms.grace_period_seconds.is_some();
+    Ok(remove(write, stored).await?.then(|| deleted(View::of(if is_graceful { &object } else { old }), true)))
 }
 
 /// Whether an object that is being deleted has yet to wait.

@@ -20,8 +20,9 @@ impl Pipeline {
         let mut last_update = None;
         for follow_up in follow_ups.into_iter().filter(|_| !write.dry_run) {
             let FollowUp { group, version, resource, name, update, delete } = follow_up;
-            let served = context.catalog.resource(&group, &resource).and_then(|own| own.version(&version));
-            let served = served.ok_or_else(Status::no_route)?;
+            let origin = &write.target.served.resource.origin;
+            let own = context.catalog.resource(&group, &resource).filter(|own| own.origin == *origin);
+            let served = own.and_then(|own| own.version(&version)).ok_or_else(Status::no_route)?;
             let namespace = if served.is_namespaced() { write.target.namespace.as_str() } else { "" };
             let target = Target::new(served, namespace, &name);
             let place = (group, resource, name);

@@ -113,7 +113,11 @@ impl Pipeline {
         mutate(&self.admission, &write, &mut object).await?;
         admit(&self.admission, &write, &mut object).await?;
         if old.is_deleting() && !delete::is_held(&target.served, &object) {
-            return Ok(delete::remove(&write, stored).await?.then(|| answer(View::of(&object))));
+            let is_removed = delete::remove(&write, stored).await?;
+            if is_removed && target.served.resource.definition.strategy.deletion_terms {
+                Box::pin(self.after_finalizing(&write)).await;
+            }
+            return Ok(is_removed.then(|| answer(View::of(&object))));
         }
         Ok(commit(&write, object, Some(stored)).await?.map(answer))
     }

@@ -176,7 +176,8 @@ impl config::Host for State {
     }
 
     fn server(&mut self) -> String {
-        self.sandbox.server_settings.clone()
+        // What a pure hook gives must be the same on every replica.
+        self.reader().map_or_else(|_| "{}".into(), |_| self.sandbox.server_settings.clone())
     }
 }
 

@@ -57,7 +57,7 @@ func TestGosRuntimeWorksFromASnapshot(t *testing.T) {
 		says(t, seen, part)
 	}
 	s.logs(`text="printed xxx`)
-	s.shows("get probe p1", "slept-true-in-1970")
+	s.shows("get probe p1", "slept-true-knows-date-true")
 
 	for index := range 3 {
 		large := fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: c%d, labels: {large: x}}, data: {text: %s}}`, index, strings.Repeat("é", 200_000))

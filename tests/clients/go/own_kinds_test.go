@@ -77,6 +77,12 @@ func TestAPluginsKindCanHaveTheMannersOfKubernetesOwn(t *testing.T) {
 	do("GET", "/other", "", "", 200)
 	do("DELETE", "/one", "", "", 200)
 	do("GET", "/other", "", "", 404)
+	create("held", "followUps", "["+deletes("applied")+"]", 201)
+	do("PATCH", "/held", asMerge, `{"metadata":{"finalizers":["example.com/hold"]}}`, 200)
+	do("DELETE", "/held", "", "", 200)
+	do("GET", "/applied", "", "", 200)
+	do("PATCH", "/held", asMerge, `{"metadata":{"finalizers":null}}`, 200)
+	do("GET", "/applied", "", "", 404)
 	poke := func(followUps string, code int, parts ...string) {
 		t.Helper()
 		do("POST", "/echo/poke", inJSON, `{"followUps":[`+followUps+`]}`, code, parts...)

@@ -212,6 +212,15 @@ func TestLongWorkloadsServeAnOperatorsBundleAChartAndWebapp(t *testing.T) {
 	if _, err := s.as(bound).ServerGroups(); !errors.IsUnauthorized(err) {
 		t.Errorf("the token outlives its Pod: %v", err)
 	}
+	// The collector goes on through a Job, though a client's delete would orphan its Pods.
+	kubectl("create cronjob nightly -n system --image a --schedule @daily")
+	kubectl("create job tonight -n system --from cronjob/nightly")
+	kubectl("run worker -n system --image a")
+	references := "[{apiVersion: batch/v1, kind: Job, name: tonight, uid: " + kubectl("get job tonight -n system -o jsonpath={.metadata.uid}") + "}]"
+	says(t, s.kubectl("patch pod worker -n system --patch-file /dev/stdin", "metadata: {ownerReferences: "+references+"}"), "patched")
+	kubectl("delete cronjob nightly -n system")
+	s.shows("get pod worker -n system", "NotFound")
+
 	kubectl("run left --image a -n system")
 	kubectl("delete namespace system --timeout 2m")
 	says(t, kubectl("get pods,deployments -A"), "No resources found")

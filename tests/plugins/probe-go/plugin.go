@@ -86,11 +86,11 @@ func prepare(probe, old *Probe, request *plugin.Request) error {
 	return nil
 }
 
-// It is a pure hook when it runs on a stored object.
+// A column is a pure hook, but it has the date.
 func sleep(*Probe) any {
 	began := time.Now()
 	time.Sleep(time.Millisecond)
-	return fmt.Sprint("slept-", time.Since(began) >= time.Millisecond, "-in-", began.Year())
+	return fmt.Sprint("slept-", time.Since(began) >= time.Millisecond, "-knows-date-", began.Year() > 1970)
 }
 
 func echo(probe *Probe, body json.RawMessage, request *plugin.Request) (any, error) {

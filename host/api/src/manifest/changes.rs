@@ -60,8 +60,20 @@ fn offers(name: &str, (definition, version): &Version<'_>) -> BTreeSet<String> {
         format!("/scale ({})", paths.join(", "))
     }));
     for custom in &subresources.custom {
-        facts.extend(custom.verbs.iter().map(|verb| format!("/{} ({verb})", custom.name)));
+        let verbs = subresources.verbs(&custom.name.as_str().into()).unwrap_or_default();
+        facts.extend(verbs.iter().map(|verb| format!("/{} ({verb})", custom.name)));
     }
+    let strategy = definition.strategy;
+    let manners = [
+        (strategy.protobuf, "takes protobuf"),
+        (strategy.patch_strategies, "offers strategic merge patches"),
+        (strategy.own_names, "has its own rules for names"),
+        (strategy.deletion_terms, "has its own terms of deletion"),
+        (strategy.allow_create_on_update, "can be created by a PUT"),
+        (strategy.allow_unconditional_update, "can be updated with no resourceVersion"),
+        (strategy.return_deleted_object, "answers a delete with the object"),
+    ];
+    facts.extend(manners.into_iter().filter(|(is_so, _)| *is_so).map(|(_, fact)| fact.to_owned()));
     facts.into_iter().map(|fact| format!("{name} {fact}")).collect()
 }
 

@@ -129,7 +129,9 @@ impl TestServer {
             Some(resource) => resource
                 .version(version)
                 .ok_or_else(|| Status::bad_request(format!("{kind} has no version {version}")))?,
-            None if catalog.in_group(group).any(|other| matches!(other.origin, Origin::Plugin(_))) => {
+            None if !api::definition::is_reserved_group(group)
+                && catalog.in_group(group).any(|other| matches!(other.origin, Origin::Plugin(_))) =>
+            {
                 return Err(Status::bad_request(format!("the group {group} has no kind {kind}")));
             }
             None => {

@@ -1,6 +1,6 @@
 //! `plugin inspect --crds`: a plugin's resources as CustomResourceDefinitions.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use api::Json;
 use api::definition::{Definition, VersionDefinition};
 use api::manifest::Manifest;
@@ -11,6 +11,10 @@ use crate::terminal::{complain, say};
 
 pub fn print(manifest: &Manifest) -> Result<()> {
     ensure!(!manifest.resources.is_empty(), "{} serves no resources", manifest.name);
+    let mut names = manifest.resources.iter().filter(|own| !own.group.contains('.') || own.strategy.typed);
+    if let Some(name) = names.next().map(Definition::full_name) {
+        bail!("{name} cannot be a CRD: it is typed, or its group has no dot");
+    }
     for definition in &manifest.resources {
         let text = api::encoding::yaml::encode(&crd(definition)).map_err(anyhow::Error::msg)?;
         say(format!("---\n{}", text.trim_end_matches('\n')));

@@ -165,6 +165,10 @@ impl Collector {
             };
             return self.pipeline.edit(context, &found.target, unblock).await;
         }
+        // A kind may orphan its dependents by default, as a Job does. Only a finalizer can ask the collector for that.
+        let is_chosen =
+            [ORPHAN_FINALIZER, FOREGROUND_FINALIZER].iter().any(|name| found.object.meta("finalizers").has_text(name));
+        let propagation = propagation.or((!is_chosen).then_some(Propagation::Background));
         let options = DeleteOptions { propagation, ..DeleteOptions::default() };
         self.pipeline.delete(context, &found.target, &options).await.map(drop)
     }

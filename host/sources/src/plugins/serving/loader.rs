@@ -61,6 +61,15 @@ pub struct Loader {
     generation: watch::Sender<i64>,
 }
 
+/// A plugin's own resources need no grant, so it may not claim others than those that were checked at its install.
+fn require_checked_resources(plugin: Arc<LoadedPlugin>, status: &PluginStatus) -> Result<Arc<LoadedPlugin>, String> {
+    let mut names = plugin.hooks.manifest.resources.iter().map(Definition::full_name);
+    match names.find(|name| !status.resources.iter().any(|checked| checked.full_name() == *name)) {
+        Some(name) => Err(format!("its manifest now has {name}, which it did not have when it was checked")),
+        None => Ok(plugin),
+    }
+}
+
 impl Loader {
     pub fn new(settings: LoaderSettings, storage: Arc<Storage>, lifecycle: Arc<Lifecycle>) -> Result<Self, SetupError> {
         let compiler = if settings.compile_quickly { Compiler::Quick } else { Compiler::Optimizing };
@@ -183,6 +192,7 @@ impl Loader {
         loop {
             let outcome =
                 self.load(&name, &active.digest, active.spec.clone(), |resource| versions.get(resource).cloned()).await;
+            let outcome = outcome.and_then(|plugin| require_checked_resources(plugin, &status));
             let is_done = match (self.slots.lock().get_mut(&name).filter(|slot| slot.wanted == key), outcome) {
                 (None, _) => true,
                 (Some(slot), Ok(plugin)) => {
