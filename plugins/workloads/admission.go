@@ -19,6 +19,7 @@ import (
 	"k8s.io/kubernetes/plugin/pkg/admission/storage/persistentvolume/resize"
 
 	"wasm-apiserver.io/sdk/internal/contract"
+	"wasm-apiserver.io/sdk/internal/host"
 )
 
 // step is one of the admission plugins that kube-apiserver has on by default.
@@ -50,6 +51,8 @@ var mutationRules = []contract.Rule{
 	mutationRule("networking.k8s.io", "CREATE", "ingresses"),
 	mutationRule("storage.k8s.io", "CREATE", "volumeattributesclasses"),
 }
+
+var mutatingWebhooks = contract.Resource{Group: "admissionregistration.k8s.io", Version: "v1", Plural: "mutatingwebhookconfigurations"}
 
 var objectInterfaces = admission.NewObjectInterfacesFromScheme(scheme)
 
@@ -105,14 +108,6 @@ func (r *request) mutate(object, old runtime.Object) error {
 	})
 }
 
-// mutateAgain is for what a webhook has added since, such as a sidecar that needs its token mounted.
-func (r *request) mutateAgain(object, old runtime.Object) error {
-	if r.Plural != "pods" || old != nil {
-		return nil
-	}
-	return r.mutate(object, old)
-}
-
 func (r *request) admit(object, old runtime.Object) error {
 	return r.eachStep(object, old, func(plugin admission.Interface, attributes admission.Attributes) error {
 		if validator, validates := plugin.(admission.ValidationInterface); validates {
@@ -123,6 +118,10 @@ func (r *request) admit(object, old runtime.Object) error {
 }
 
 func mutate(facts *contract.Request, text, oldText []byte) ([]byte, error) {
+	// With no webhook to show the result to, prepare does this too, and the object is decoded once less.
+	if hooks, err := reads.List(mutatingWebhooks, host.Query{Limit: 1}); len(hooks) == 0 {
+		return nil, err
+	}
 	r := begin(facts)
 	object, old, err := decodeBoth(text, oldText)
 	if err == nil {

@@ -26,7 +26,7 @@ var clusterController = contract.Controller{
 }
 
 func reconcile(call *contract.Call, text []byte, _ bool) (*contract.Outcome, error) {
-	applySettings()
+	loadSettings()
 	var namespace corev1.Namespace
 	if text == nil || json.Unmarshal(text, &namespace) != nil || namespace.DeletionTimestamp != nil {
 		return &contract.Outcome{}, nil

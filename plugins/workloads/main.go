@@ -5,7 +5,7 @@ package main
 import (
 	"flag"
 	"io"
-	"reflect"
+	"runtime/debug"
 
 	"k8s.io/klog/v2"
 
@@ -14,6 +14,8 @@ import (
 )
 
 func main() {
+	// The heap never shrinks, so garbage would stay in the snapshot. warmUp ends this.
+	debug.SetGCPercent(5)
 	silenceKlog()
 	registerKinds()
 	registerAdmission()
@@ -40,22 +42,6 @@ func silenceKlog() {
 	klog.InitFlags(flags)
 	check(flags.Parse([]string{"-logtostderr=false", "-stderrthreshold=FATAL"}))
 	klog.SetOutput(io.Discard)
-}
-
-// warmUp fills the caches of reflection ahead of the snapshot.
-func warmUp() {
-	manifest()
-	guest.WarmUp(reflect.TypeFor[serverSettings](), reflect.TypeFor[contract.FollowUp](), reflect.TypeFor[map[string]any]())
-	for _, own := range kinds {
-		for _, version := range own.versions {
-			guest.Quietly(func() {
-				sample := guest.Sample(reflect.TypeOf(must(scheme.New(own.in(version)))).Elem())
-				text := must(encodeAs(sample, own.in(version)))
-				_, _ = applyDefaults(text)
-				_, _ = cells(text)
-			})
-		}
-	}
 }
 
 func check(err error) {

@@ -34,6 +34,7 @@ var manifest = sync.OnceValue(func() *contract.Manifest {
 		Indexes:     []contract.Index{{Name: allocationIndex, Resource: services}},
 		Grants: []contract.Grant{
 			{Resource: "namespaces"},
+			{Group: mutatingWebhooks.Group, Resource: mutatingWebhooks.Plural},
 			{Resource: "serviceaccounts", Verbs: []string{"get", "list", "watch", "create"}},
 			{Group: leases.Group, Resource: leases.Plural, Namespaces: []string{leaseNamespace}},
 		},

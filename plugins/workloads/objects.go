@@ -36,8 +36,14 @@ var (
 	serviceAccounts = contract.Resource{Version: "v1", Plural: "serviceaccounts"}
 )
 
+// The warm-up has no host to read from.
+var reads = struct {
+	Get  func(source contract.Resource, namespace, name string) ([]byte, error)
+	List func(source contract.Resource, query host.Query) ([][]byte, error)
+}{host.Get, host.List}
+
 func get[T any](source contract.Resource, namespace, name string) (*T, error) {
-	text, err := host.Get(source, namespace, name)
+	text, err := reads.Get(source, namespace, name)
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +55,7 @@ func get[T any](source contract.Resource, namespace, name string) (*T, error) {
 }
 
 func list[T any](source contract.Resource, namespace, labels string) ([]T, error) {
-	texts, err := host.List(source, host.Query{Namespace: namespace, Labels: labels})
+	texts, err := reads.List(source, host.Query{Namespace: namespace, Labels: labels})
 	objects := make([]T, len(texts))
 	for index := 0; index < len(texts) && err == nil; index++ {
 		err = json.Unmarshal(texts[index], &objects[index])
@@ -110,14 +116,20 @@ func (i indexer) decode(text []byte) any {
 }
 
 func (i indexer) GetByKey(key string) (any, bool, error) {
+	// Several steps read the same object.
+	known := [2]string{i.source.Plural, key}
+	if object := current.read[known]; object != nil {
+		return object, true, nil
+	}
 	namespace, name, isNamespaced := strings.Cut(key, "/")
 	if !isNamespaced {
 		namespace, name = "", key
 	}
-	text, err := host.Get(i.source, namespace, name)
+	text, err := reads.Get(i.source, namespace, name)
 	switch {
 	case text != nil:
-		return i.decode(text), true, nil
+		current.read[known] = i.decode(text)
+		return current.read[known], true, nil
 	case err == nil && i.source == serviceAccounts && name == defaultAccount:
 		// The controller is about to make it, and Kubernetes' code would sleep until then.
 		return &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}, true, nil
@@ -128,7 +140,7 @@ func (i indexer) GetByKey(key string) (any, bool, error) {
 func (i indexer) List() []any { return must(i.Index(cache.NamespaceIndex, &metav1.ObjectMeta{})) }
 
 func (i indexer) Index(_ string, in any) (objects []any, _ error) {
-	for _, text := range must(host.List(i.source, host.Query{Namespace: in.(*metav1.ObjectMeta).Namespace})) {
+	for _, text := range must(reads.List(i.source, host.Query{Namespace: in.(*metav1.ObjectMeta).Namespace})) {
 		objects = append(objects, i.decode(text))
 	}
 	return objects, nil

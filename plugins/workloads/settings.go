@@ -3,7 +3,6 @@ package main
 import (
 	"encoding/json"
 	"net/netip"
-	"sync"
 
 	"k8s.io/kubernetes/pkg/capabilities"
 
@@ -20,11 +19,17 @@ type serverSettings struct {
 	DisabledAdmissionSteps []string       `json:"disabledAdmissionSteps"`
 }
 
-var settings serverSettings
+// They differ between servers, so this is nil in the snapshot.
+var settings *serverSettings
 
-// They differ between servers, so nothing may call this ahead of the snapshot.
-var applySettings = sync.OnceFunc(func() {
-	check(json.Unmarshal(host.Server(), &settings))
+func loadSettings() {
+	if settings == nil {
+		applySettings(host.Server())
+	}
+}
+
+func applySettings(text []byte) {
+	check(json.Unmarshal(text, &settings))
 	capabilities.Setup(settings.AllowsPrivileged, 0)
 	chooseServiceFamilies()
-})
+}

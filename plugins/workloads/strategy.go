@@ -27,15 +27,17 @@ type request struct {
 	ctx  context.Context
 	// The addresses and ports that it has been given.
 	claimed map[string]bool
+	// By plural and key.
+	read map[[2]string]any
 }
 
 // The request that the instance is serving, for the clients that Kubernetes' code calls.
 var current *request
 
 func begin(facts *contract.Request) *request {
-	applySettings()
+	loadSettings()
 	r := &request{
-		Request: facts, kind: findKind(facts.Group, facts.Kind), claimed: map[string]bool{},
+		Request: facts, kind: findKind(facts.Group, facts.Kind), claimed: map[string]bool{}, read: map[[2]string]any{},
 		user: &user.DefaultInfo{Name: facts.User, UID: facts.UserUID, Groups: facts.Groups, Extra: facts.Extra},
 	}
 	r.ctx = endpoints.WithRequestInfo(endpoints.WithNamespace(context.Background(), facts.Namespace), &endpoints.RequestInfo{
@@ -67,7 +69,8 @@ func prepare(facts *contract.Request, text, oldText []byte) ([]byte, error) {
 	r := begin(facts)
 	object, old, err := decodeBoth(text, oldText)
 	if err == nil {
-		err = r.mutateAgain(object, old)
+		// As on kube-apiserver, the steps run again after webhooks: a sidecar needs its token mounted too.
+		err = r.mutate(object, old)
 	}
 	if err == nil && old == nil {
 		err = r.create(object)

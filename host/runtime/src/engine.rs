@@ -76,8 +76,11 @@ fn pooled_config(compiler: Compiler) -> Config {
     pool.total_core_instances(32 * instances).total_tables(4 * instances).table_elements(TABLE_ELEMENTS);
     pool.max_core_instance_size(INSTANCE_BYTES).max_component_instance_size(INSTANCE_BYTES);
     pool.max_core_instances_per_component(32).max_memories_per_component(2).max_tables_per_component(4);
-    // Wiping a few dirty pages by hand is quicker than unmapping them and faulting them back in.
-    pool.linear_memory_keep_resident(512 << 10).table_keep_resident(64 << 10).pagemap_scan(Enabled::Auto);
+    // Wiping dirty pages by hand is quicker than unmapping them and faulting them back in. Where the kernel says which
+    // are dirty, a large allowance costs a small plugin nothing.
+    let (memory, table) =
+        if PoolingAllocationConfig::is_pagemap_scan_available() { (4 * MIB, MIB) } else { (512 << 10, 64 << 10) };
+    pool.linear_memory_keep_resident(memory).table_keep_resident(table).pagemap_scan(Enabled::Auto);
     pool.max_unused_warm_slots(16);
     let mut config = base_config(compiler);
     config.allocation_strategy(pool);

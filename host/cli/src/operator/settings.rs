@@ -71,7 +71,9 @@ mod tests {
         let schema = json!({"properties": {"name": text, "env": {"additionalProperties": text}}});
         let set = ["name=1", "env.PORT=80", "other.size=2"].map(String::from).into();
         let mut spec = json!({});
-        Settings { allow_reserved_groups: false, set, config: None, monitor: None, allow_host: Vec::new() }.apply(&mut spec, &schema).unwrap();
+        Settings { allow_reserved_groups: false, set, config: None, monitor: None, allow_host: Vec::new() }
+            .apply(&mut spec, &schema)
+            .unwrap();
         assert_eq!(spec["config"], json!({"name": "1", "env": {"PORT": "80"}, "other": {"size": 2}}));
     }
 }
