@@ -63,6 +63,6 @@ func workloads() {
 	measurePods(&r, peer, tool("etcd-3.6"), tool("kube-apiserver"), "--advertise-address=127.0.0.1 --endpoint-reconciler-type=none")
 	measurePods(&r, ours, assets+"/etcd", assets+"/kube-apiserver", "")
 	r.print("As envtest runs them", peer, ours)
-	fmt.Printf("\nThe plugin has %d MiB. `envtest` took %s s, in which it compiles a file that is new to it.\n",
+	fmt.Printf("\nThe plugin has %d MiB. `envtest` took %s s, which is the time to compile it if the file is new.\n",
 		must(os.Stat(component("workloads"))).Size()/mib, brief(seconds))
 }

@@ -56,6 +56,8 @@ func start(input []byte) error {
 	// A call then has the longest way to go before its first collection. The second round frees what pools held.
 	runtime.GC()
 	runtime.GC()
+	plugHoles()
+	runtime.GC()
 	WarmUp(warmed...)
 	growStack(stackKiB)
 	isAsleep = true

@@ -6,7 +6,7 @@ pub const SDK: [Files; 2] = [
     files!("/../../sdk/go/";
         "go.mod", "internal/abi/abi.go", "internal/contract/hooks.go", "internal/contract/manifest.go",
         "internal/contract/markers.go", "internal/guest/exports.go", "internal/guest/goroutines.go",
-        "internal/guest/guest.go", "internal/guest/http.go", "internal/guest/lifecycle.go",
+        "internal/guest/guest.go", "internal/guest/heap.go", "internal/guest/http.go", "internal/guest/lifecycle.go",
         "internal/guest/random.go", "internal/guest/random_apimachinery.go", "internal/guest/replies.go",
         "internal/guest/warm_up.go", "internal/host/host.go", "internal/host/imports.go",
         "internal/host/native.go", "internal/roundtrip/roundtrip.go", "kubebuilder/before_v0.19.go",
