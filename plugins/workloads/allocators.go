@@ -28,6 +28,8 @@ func claim(value string) bool {
 	}
 	holders := must(host.List(services, host.Query{Fields: allocationIndex + "=" + value, Limit: 1}))
 	if len(holders) > 0 {
+		// Whatever comes of this write, it has not forgotten its guards. No other names this one.
+		host.Guard(current.Namespace + "/" + current.Name)
 		return false
 	}
 	host.Guard(strconv.Itoa(int(crc32.ChecksumIEEE([]byte(value)) % guardCount)))

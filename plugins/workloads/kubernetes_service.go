@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -58,7 +57,11 @@ func kubernetesService(now time.Time) (*contract.Outcome, error) {
 		// A server on the embedded store has no Lease.
 		replicas = []netip.AddrPort{settings.Address}
 	}
-	outcome.Children = append(outcome.Children, endpointsOf(replicas)...)
+	family := discoveryv1.AddressTypeIPv4
+	if strings.Contains(address, ":") {
+		family = discoveryv1.AddressTypeIPv6
+	}
+	outcome.Children = append(outcome.Children, endpointsOf(replicas, family)...)
 	return outcome, err
 }
 
@@ -79,37 +82,30 @@ func child(apiVersion, kind, name string, labels object) object {
 	return object{"apiVersion": apiVersion, "kind": kind, "metadata": object{"namespace": kubernetesNamespace, "name": name, "labels": labels}}
 }
 
-// endpointsOf is the Endpoints, and an EndpointSlice for each port and IP family. Replicas seldom differ in those.
-func endpointsOf(replicas []netip.AddrPort) []any {
-	type group struct {
-		port   uint16
-		family discoveryv1.AddressType
-	}
-	groups := map[group][]string{}
+// endpointsOf is the Endpoints, and an EndpointSlice for each port. Replicas seldom differ in that.
+func endpointsOf(replicas []netip.AddrPort, family discoveryv1.AddressType) []any {
+	byPort := map[uint16][]string{}
 	for _, replica := range replicas {
-		key := group{replica.Port(), discoveryv1.AddressTypeIPv6}
-		if replica.Addr().Is4() {
-			key.family = discoveryv1.AddressTypeIPv4
+		if replica.Addr().Is4() == (family == discoveryv1.AddressTypeIPv4) {
+			byPort[replica.Port()] = append(byPort[replica.Port()], replica.Addr().String())
 		}
-		groups[key] = append(groups[key], replica.Addr().String())
 	}
 	endpoints := child("v1", "Endpoints", kubernetesName, object{discoveryv1.LabelSkipMirror: "true"})
 	children, subsets := []any{endpoints}, []any{}
-	inOrder := func(a, b group) int { return cmp.Or(cmp.Compare(a.family, b.family), cmp.Compare(a.port, b.port)) }
-	for index, key := range slices.SortedFunc(maps.Keys(groups), inOrder) {
+	for index, port := range slices.Sorted(maps.Keys(byPort)) {
 		var addresses, members []any
-		for _, address := range groups[key] {
+		for _, address := range byPort[port] {
 			addresses = append(addresses, object{"ip": address})
 			members = append(members, object{"addresses": []string{address}, "conditions": object{"ready": true}})
 		}
-		ports := []any{object{"name": "https", "protocol": "TCP", "port": key.port}}
+		ports := []any{object{"name": "https", "protocol": "TCP", "port": port}}
 		subsets = append(subsets, object{"addresses": addresses, "ports": ports})
 		name := kubernetesName
 		if index > 0 {
-			name = strings.ToLower(fmt.Sprintf("%s-%s-%d", name, key.family, key.port))
+			name = fmt.Sprint(name, "-", port)
 		}
 		slice := child("discovery.k8s.io/v1", "EndpointSlice", name, object{discoveryv1.LabelServiceName: kubernetesName})
-		slice["addressType"], slice["endpoints"], slice["ports"] = key.family, members, ports
+		slice["addressType"], slice["endpoints"], slice["ports"] = family, members, ports
 		children = append(children, slice)
 	}
 	endpoints["subsets"] = subsets

@@ -44,7 +44,7 @@ func subresource(facts *contract.Request, text, body []byte) (reply, _ []byte, e
 	r := begin(facts)
 	own := r.kind.actions[slices.IndexFunc(r.kind.actions, func(own action) bool { return own.Name == r.Subresource })]
 	if own.creater == nil {
-		return nil, nil, refusal(apierrors.NewBadRequest(fmt.Sprintf("this server runs no containers, so pod %q has no %s", r.Name, own.Name)))
+		return nil, nil, refusal(apierrors.NewBadRequest(fmt.Sprintf("this server runs no containers, so /%s cannot be used on pod %q", own.Name, r.Name)))
 	}
 	if err := r.perform(own, text, body); err != nil {
 		r.FollowUps = nil

@@ -19,6 +19,14 @@ pub struct Endpoint {
     client: OnceLock<Result<reqwest::Client, String>>,
 }
 
+/// envtest writes `https://host//path`, and relies on kube-apiserver to clean that.
+fn with_single_slashes(url: String) -> String {
+    let Some((scheme, rest)) = url.split_once("://") else { return url };
+    let mut rest: Vec<char> = rest.chars().collect();
+    rest.dedup_by(|next, last| *next == '/' && *last == '/');
+    format!("{scheme}://{}", String::from_iter(rest))
+}
+
 impl Endpoint {
     pub fn new(config: &Value, versions: &Value) -> Self {
         let service = &config["service"];
@@ -32,7 +40,7 @@ impl Endpoint {
             )
         };
         Self {
-            url: config["url"].as_str().map_or_else(in_cluster, String::from),
+            url: with_single_slashes(config["url"].as_str().map_or_else(in_cluster, String::from)),
             ca: config["caBundle"].as_str().and_then(|bundle| BASE64_STANDARD.decode(bundle).ok()),
             version: versions.texts().find(|version| ["v1", "v1beta1"].contains(version)).unwrap_or("v1").into(),
             client: OnceLock::new(),

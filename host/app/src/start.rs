@@ -61,6 +61,7 @@ struct Inputs {
 impl Inputs {
     async fn read(options: &Options, address: SocketAddr) -> Result<Self, SetupError> {
         options.admission.check()?;
+        options.workloads.check()?;
         let encryption = options.encryption_provider_config.as_deref();
         Ok(Self {
             components: read_plugin_flags(options)?,

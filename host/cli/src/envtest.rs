@@ -44,7 +44,11 @@ impl Envtest {
             digests.push(digest);
         }
         let prepared: String = digests.iter().map(|digest| format!(" --prepared-plugin {digest}")).collect();
-        write_program(&dir, "kube-apiserver", &format!(r#"--assets "$(dirname "$0")"{prepared} "$@""#))?;
+        write_program(
+            &dir,
+            "kube-apiserver",
+            &format!(r#"--assets "$(dirname "$(readlink -f "$0")")"{prepared} "$@""#),
+        )?;
         if is_replaceable(&dir.join("etcd")) {
             write_program(&dir, "etcd", r#""$@""#)?;
         }
@@ -56,6 +60,8 @@ impl Envtest {
             }
         }
         let word = quoted(&dir.to_string_lossy());
+        let names: Vec<_> = self.plugins.iter().map(|path| path.to_string_lossy()).collect();
+        say(format!("It serves {}.", if names.is_empty() { "no plugin".into() } else { names.join(", ") }));
         say(format!("Run your tests with:\n\n    KUBEBUILDER_ASSETS={word} go test ./...\n"));
         Ok(())
     }
@@ -130,7 +136,10 @@ impl KubeApiserver {
         options.compile_cache = Some(self.assets.join(COMPILED));
         let with_file = |digest: &String| (digest.clone(), plugin_file(&self.assets, digest));
         options.prepared_plugins = self.prepared_plugin.iter().map(with_file).collect();
-        if !options.admission.enable_admission_plugins.iter().any(|name| name == VOLUME_PROTECTION) {
+        if self.prepared_plugin.is_empty() {
+            // envtest always names it, and only the workloads plugin has it.
+            options.admission.disable_admission_plugins.retain(|name| name != "ServiceAccount");
+        } else if !options.admission.enable_admission_plugins.iter().any(|name| name == VOLUME_PROTECTION) {
             options.admission.disable_admission_plugins.push(VOLUME_PROTECTION.into());
         }
         say("--etcd-servers and the service account key files have no effect: the server has its own store and key.");

@@ -87,7 +87,7 @@ pub async fn conform(
     served.strategy().default(context, served, object).await.map_err(|failure| match failure {
         HookFailure::Unreadable(status) => {
             let causes = status.details.unwrap_or_default().causes;
-            undecodable(causes.into_iter().map(|cause| cause.message).collect())
+            undecodable(causes.iter().map(|cause| cause.message.trim_start_matches("Invalid value: ")).collect())
         }
         other => Status::from(other).into(),
     })

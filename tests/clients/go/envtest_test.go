@@ -1,6 +1,8 @@
 package clients
 
 import (
+	"context"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -11,6 +13,8 @@ import (
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	hookserver "sigs.k8s.io/controller-runtime/pkg/webhook"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 )
 
 func startEnvtest(t *testing.T, environment *envtest.Environment) *kubernetes.Clientset {
@@ -30,7 +34,18 @@ func TestEnvtestRunsUsWithOneVariableAndItsNamespacesGo(t *testing.T) {
 				t.Setenv("TEST_ASSET_ETCD", tool("etcd"))
 			}
 			environment := &envtest.Environment{CRDDirectoryPaths: []string{"../chart/crds"}}
+			environment.WebhookInstallOptions.Paths = []string{"testdata/webhook.yaml"}
 			client := startEnvtest(t, environment)
+			options := environment.WebhookInstallOptions
+			hooks := hookserver.NewServer(hookserver.Options{Host: options.LocalServingHost, Port: options.LocalServingPort, CertDir: options.LocalServingCertDir})
+			hooks.Register("/refuse", &admission.Webhook{Handler: admission.HandlerFunc(func(context.Context, admission.Request) admission.Response {
+				return admission.Denied("the webhook was reached")
+			})})
+			go func() { _ = hooks.Start(t.Context()) }()
+			eventually(t, "the webhook's refusal", func() bool {
+				_, err := client.CoreV1().Secrets("default").Create(t.Context(), &core.Secret{ObjectMeta: meta.ObjectMeta{GenerateName: "a"}}, meta.CreateOptions{})
+				return strings.Contains(fmt.Sprint(err), "the webhook was reached")
+			})
 			must(client.ServerResourcesForGroupVersion("wardle.k8s.io/v1beta1"))
 			stranger := must(environment.AddUser(envtest.User{Name: "stranger"}, nil))
 			if _, err := kubernetes.NewForConfigOrDie(stranger.Config()).CoreV1().Secrets("").List(t.Context(), meta.ListOptions{}); !errors.IsForbidden(err) {

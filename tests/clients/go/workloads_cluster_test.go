@@ -164,6 +164,8 @@ func TestLongWorkloadsListTheLiveReplicasAsTheKubernetesService(t *testing.T) {
 
 	advertised := startWorkloads(t, "--advertise-address=192.0.2.7")
 	advertised.shows("get endpointslice kubernetes -o jsonpath={..addresses}", `["192.0.2.7"]`)
+	refusal, _ := advertised.command(binary, "serve", "--secure-port=0", "--data-dir=other", "--advertise-address=fd00::5").CombinedOutput()
+	says(t, string(refusal), "must be of the same IP family")
 	none := startWorkloads(t, "--endpoint-reconciler-type=none")
 	none.shows("get service kubernetes", "10.0.0.1")
 	says(t, none.kubectl("get endpoints,endpointslices", ""), "No resources found")

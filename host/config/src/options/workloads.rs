@@ -6,6 +6,8 @@ use clap::{Args, ValueEnum};
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
+use crate::SetupError;
+
 #[derive(Debug, Clone, Args)]
 #[command(next_help_heading = "For the workloads plugin. Without it, these do nothing")]
 pub struct WorkloadOptions {
@@ -51,10 +53,13 @@ fn ip_ranges(text: &str) -> Result<IpRanges, String> {
 }
 
 fn port_range(text: &str) -> Result<[u16; 2], String> {
-    match text.split_once('-').map(|(first, last)| (first.trim().parse(), last.trim().parse())) {
-        Some((Ok(first @ 1..), Ok(last))) if first <= last => Ok([first, last]),
-        _ => Err("expected a range of ports such as 30000-32767".into()),
-    }
+    let read = || {
+        let (first, second) = text.split_once(['-', '+'])?;
+        let (first, second) = (first.trim().parse::<u16>().ok()?, second.trim().parse().ok()?);
+        let last = if text.contains('+') { first.checked_add(second)? } else { second };
+        (1..=last).contains(&first).then_some([first, last])
+    };
+    read().ok_or_else(|| "expected a range of ports such as 30000-32767 or 30000+2767".into())
 }
 
 fn host_address(text: &str) -> Result<IpAddr, String> {
@@ -63,6 +68,16 @@ fn host_address(text: &str) -> Result<IpAddr, String> {
 }
 
 impl WorkloadOptions {
+    pub fn check(&self) -> Result<(), SetupError> {
+        let range = self.service_cluster_ip_range.0[0];
+        match self.advertise_address.filter(|address| address.is_ipv4() != range.addr().is_ipv4()) {
+            Some(address) => Err(SetupError(format!(
+                "--advertise-address {address} must be of the same IP family as --service-cluster-ip-range {range}"
+            ))),
+            None => Ok(()),
+        }
+    }
+
     /// Where clients in the cluster reach a server that listens at `bound`.
     pub fn address(&self, bound: SocketAddr) -> SocketAddr {
         let is_ipv4 = self.service_cluster_ip_range.0[0].addr().is_ipv4();
@@ -104,7 +119,8 @@ mod tests {
     #[test]
     fn a_port_range_has_both_ends_in_order() {
         assert_eq!(port_range("30000 - 30000"), Ok([30000, 30000]));
-        for bad in ["", "30000", "0-10", "20-10", "1-65536"] {
+        assert_eq!(port_range("30000+100"), Ok([30000, 30100]));
+        for bad in ["", "65000+1000", "30000", "0-10", "20-10", "1-65536"] {
             assert!(port_range(bad).is_err(), "{bad}");
         }
     }

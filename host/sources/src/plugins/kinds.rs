@@ -15,6 +15,9 @@ use super::control::{Checker, audit};
 use super::serving::Loader;
 use crate::builtins::{AGE, Handler, Kind, with_status};
 
+/// In the column Serves. The status has them all.
+const SHOWN_RESOURCES: usize = 4;
+
 pub fn kinds(checker: &Checker, authorizer: &Arc<dyn Authorizer>) -> Vec<Kind> {
     let plugin = Kind {
         options: StrategyOptions { validate_name: names::dns_label, ..StrategyOptions::CUSTOM },
@@ -48,7 +51,10 @@ pub fn kinds(checker: &Checker, authorizer: &Arc<dyn Authorizer>) -> Vec<Kind> {
 
 fn cells(plugin: &Value) -> Value {
     let status = Plugin::read(plugin).unwrap_or_default().status;
-    let serves: Vec<String> = status.resources.iter().map(|resource| resource.full_name()).collect();
+    let mut serves: Vec<String> = status.resources.iter().take(SHOWN_RESOURCES).map(|own| own.full_name()).collect();
+    serves.extend(
+        status.resources.get(SHOWN_RESOURCES).map(|_| format!("+{}", status.resources.len() - SHOWN_RESOURCES)),
+    );
     let admission = match &status.active {
         _ if status.admission_rules().is_empty() => "-",
         Some(active) if active.spec.admission.monitor => "monitor",

@@ -44,7 +44,11 @@ impl Installer {
         let storage = &self.checker.storage;
         for (path, bytes) in components.into_iter().filter(|_| !self.checker.loader.is_disabled()) {
             let hash = api::sha256(&bytes);
-            if storage.record(APPLIED, &hash).is_null() {
+            let applied = storage.record(APPLIED, &hash);
+            if applied["plugin"].as_str().is_some_and(|name| self.checker.loader.plugins.get(name).is_none()) {
+                tracing::warn!(file = ?path, "this plugin has been removed; `plugin install` brings it back");
+            }
+            if applied.is_null() {
                 let name =
                     self.install(&bytes, |_| {}).await.map_err(|error| SetupError::about(path.display(), error))?;
                 retry_while_unavailable(|| {

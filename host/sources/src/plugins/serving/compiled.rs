@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use api::limits::MIB;
 use api::manifest::Manifest;
 use futures::FutureExt;
 use futures::future::{BoxFuture, WeakShared};
@@ -17,6 +18,9 @@ use crate::plugins::components::chunks;
 
 /// How long a compilation goes on with no request waiting for it.
 const LINGER: Duration = Duration::from_secs(300);
+
+/// A larger component takes some seconds to compile.
+const SLOW_BYTES: usize = 4 * MIB;
 
 /// It stops when the last that waits for it is dropped.
 type Compilation = WeakShared<BoxFuture<'static, Result<Arc<Component>, String>>>;
@@ -65,9 +69,17 @@ impl CompiledComponents {
         let (name, file) = (digest.to_owned(), self.prepared_files.get(digest).cloned());
         let work = async move {
             let bytes = match file {
-                Some(path) => config::files::read(&path).map_err(|error| error.0)?,
+                Some(path) => {
+                    tracing::warn!(
+                        "a plugin has no compiled code for this release: run `wasm-apiserver envtest` again"
+                    );
+                    std::fs::read(&path).map_err(|error| error.to_string())?
+                }
                 None => chunks::read_component(&storage, &name).await?,
             };
+            if bytes.len() > SLOW_BYTES {
+                tracing::info!(digest = name, mib = bytes.len() / MIB, "compiling a plugin; a large one takes minutes");
+            }
             runtime.compile(&name, &bytes).await.map_err(|error| error.to_string())
         };
         let shared = work.boxed().shared();
