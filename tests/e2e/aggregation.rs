@@ -223,6 +223,8 @@ fn no_plugin_captures_the_clusters_groups_and_no_other_api_service_is_touched() 
         );
     }
     cluster.plugin("install @wardle --set group=apps").unwrap_err();
+    let allowed = cluster.plugin("install @wardle --set group=apps --allow-reserved-groups");
+    says(allowed.unwrap_err(), "the cluster already serves these groups: apps");
 
     cluster.plugin("install @wardle").unwrap();
     let ours = format!("{API_SERVICES}/v1beta1.wardle.k8s.io");

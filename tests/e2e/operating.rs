@@ -150,7 +150,8 @@ fn a_bad_source_or_config_says_what_to_do_and_changes_nothing() {
         ("install @wardle --name again", "already in use"),
         (&down, "cannot download"),
         (&wrong_digest, "digest is"),
-        ("install @wardle --set group=events.k8s.io --name x", "belongs to the server"),
+        ("install @wardle --set group=events.k8s.io --name x", "allow that with --allow-reserved-groups"),
+        ("install @wardle --set group=wasm-apiserver.io --name x --allow-reserved-groups", "belongs to the server"),
     ];
     commands.iter().for_each(|(words, message)| says(server.plugin(words).unwrap_err(), message));
     server.plugin("install @wardle --name again --set group=wardle.example.com").unwrap();
