@@ -34,6 +34,7 @@ const statefulSet = `{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: d
   template: {metadata: {labels: {app: db}}, spec: {containers: [{name: db, image: postgres}]}}}}`
 
 func TestLongWorkloadsRunUnderTheRealControllerManagerAndScheduler(t *testing.T) {
+	compileWorkloads(t)
 	c, address := behindNginx(t, "proxy.conf", workloadFlags)
 	client, kubectl := c.reach(address), func(words string) string { t.Helper(); return c.run(tool("kubectl"), words) }
 	for number := range 2 {
@@ -80,6 +81,7 @@ func TestLongWorkloadsRunUnderTheRealControllerManagerAndScheduler(t *testing.T)
 func TestLongWorkloadsGiveNoAddressOrPortTwiceThroughAKill(t *testing.T) {
 	// Both ranges have only a few values to spare, so that writes want the same ones. One address is the server's.
 	const services, addresses, ports = 1000, 1021, 1021
+	compileWorkloads(t)
 	c := newCluster(t)
 	c.start(1, workloadFlags+" --service-cluster-ip-range=10.0.0.0/22 --service-node-port-range=30000-31020")
 	var clients []*kubernetes.Clientset
@@ -138,6 +140,7 @@ func TestLongWorkloadsGiveNoAddressOrPortTwiceThroughAKill(t *testing.T) {
 }
 
 func TestLongWorkloadsListTheLiveReplicasAsTheKubernetesService(t *testing.T) {
+	compileWorkloads(t)
 	c := newCluster(t)
 	c.start(1, workloadFlags+" --service-cluster-ip-range=10.96.0.0/16")
 	c.reach(c.replicas[0].address)

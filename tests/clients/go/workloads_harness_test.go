@@ -29,6 +29,11 @@ func startWorkloads(t *testing.T, flags string) *server {
 	return s
 }
 
+// compileWorkloads fills the cache, so that replicas that start together do not each compile the plugin.
+func compileWorkloads(t *testing.T) {
+	t.Run("compile", func(t *testing.T) { startWorkloads(t, "") })
+}
+
 func startKubeApiserver(t *testing.T, flags string) *server {
 	s, address, etcd, peer := &server{t: t, dir: t.TempDir()}, freeAddress(), "http://"+freeAddress(), "http://"+freeAddress()
 	must(0, os.WriteFile(s.dir+"/tokens", []byte("admin,admin,1,system:masters\n"), 0o600))
