@@ -12,7 +12,7 @@ import (
 func TestAPluginsKindCanHaveTheMannersOfKubernetesOwn(t *testing.T) {
 	component := t.TempDir() + "/gadgets.wasm"
 	mustAuthor(t, "build", root+"/tests/plugins/gadgets", "--output", component)
-	s := start(t, "--service-cluster-ip-range=fd00::/112,10.96.0.0/16", "--advertise-address=192.0.2.7", "--disable-admission-plugins=Polish")
+	s := start(t, "--service-cluster-ip-range=fd00::/112,10.96.0.0/16", "--advertise-address=2001:db8::7", "--disable-admission-plugins=Polish")
 	refusal, _ := s.command(binary, "plugin", "install", component).CombinedOutput()
 	says(t, string(refusal), "groups that Kubernetes has for itself (core): allow that with --allow-reserved-groups")
 	s.run(binary, "plugin install --allow-reserved-groups "+component)
@@ -45,7 +45,7 @@ func TestAPluginsKindCanHaveTheMannersOfKubernetesOwn(t *testing.T) {
 	do("POST", "", inProtobuf, "nonsense", 400, "not valid protobuf: it has no prefix")
 	create("a", "refuse", `{"code":429,"reason":"Busy","message":"later"}`, 429, `"message":"later"`, `"reason":"Busy"`)
 	create("a", "refuse", `{"code":200}`, 403, "denied by plugin")
-	create("echo", "echo", "yes", 201, `fd00::/112\",\"10.96.0.0/16`, `192.0.2.7:`, `[\"Polish\"]`)
+	create("echo", "echo", "yes", 201, `fd00::/112\",\"10.96.0.0/16`, `[2001:db8::7]:`, `[\"Polish\"]`)
 	do("PATCH", "/echo/note", asMerge, `{}`, 200, `"note":"note{`)
 	says(t, s.kubectl("get gadgets --field-selector note=none -o name", ""), "gadget/A:b\ngadget/packed\n")
 
