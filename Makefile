@@ -4,7 +4,7 @@ SHELL := bash
 .PHONY: help run run-aggregated build server served-plugins check e2e test lint test-clients test-oracles long-oracles test-long long-etcd long-faults long-wit long-authoring long-kubebuilder long-workloads long-install workloads fuzz bench dist debug-plugins
 
 SERVED_PLUGINS := plugins/wardle plugins/ban-flunder
-PLUGINS := $(SERVED_PLUGINS) plugins/liens plugins/certificates plugins/databases plugins/webapp
+PLUGINS := $(SERVED_PLUGINS) plugins/liens plugins/certificates plugins/databases plugins/webapp plugins/projects plugins/prometheus-metrics
 # The etcd client's build needs protoc. Where that cannot be had, `make run` does without etcd.
 WITH_PROTOC := PROTOC=$$(scripts/tool protoc) && export PROTOC
 EVERYTHING := --locked --workspace --all-features
@@ -54,7 +54,7 @@ debug-plugins:
 	@$(call components,target/debug/wasm-apiserver,$(PLUGINS) tests/plugins/probe)
 
 e2e: debug-plugins ## Test with real kubectl, etcd and kube-apiserver (or only TEST=name)
-	@for tool in kubectl etcd kube-apiserver kube-controller-manager openssl; do scripts/tool $$tool >/dev/null; done
+	@for tool in kubectl etcd kube-apiserver kube-controller-manager openssl prometheus; do scripts/tool $$tool >/dev/null; done
 	$(WITH_PROTOC) && cargo test $(EVERYTHING) --test e2e -- $(TEST)
 
 test: check e2e ## Both of the above

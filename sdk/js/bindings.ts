@@ -1,5 +1,6 @@
 // The real host. Only a component can import this.
 
+import * as access from "wasm-apiserver:plugin/access@1.1.0";
 import * as client from "wasm-apiserver:plugin/client@1.1.0";
 import * as config from "wasm-apiserver:plugin/config@1.1.0";
 import * as guards from "wasm-apiserver:plugin/guards@1.1.0";
@@ -7,7 +8,7 @@ import * as http from "wasm-apiserver:plugin/http@1.1.0";
 import * as log from "wasm-apiserver:plugin/log@1.1.0";
 import * as objects from "wasm-apiserver:plugin/objects@1.1.0";
 import { HttpError, ReadError } from "./errors.ts";
-import { connect } from "./host.ts";
+import { type Action, connect } from "./host.ts";
 
 /** Turns a WIT error into an exception of this class. */
 function throwing<T>(Failure: new (problem: never, message: string) => Error, call: () => T): T {
@@ -21,7 +22,21 @@ function throwing<T>(Failure: new (problem: never, message: string) => Error, ca
 
 const read = <T>(call: () => T): T => throwing(ReadError, call);
 
+function checkAccess(actions: Action[]): boolean[] {
+  const told = actions.map(({ verb, group, resource, namespace = "", name = "" }) => {
+    const [plural = "", subresource = ""] = resource.split("/");
+    return { verb, group, plural, subresource, namespace, name };
+  });
+  try {
+    return Array.from(access.check(told), Boolean);
+  } catch (error) {
+    const { payload } = error as { payload?: string };
+    throw payload ? new ReadError("unavailable", payload) : error;
+  }
+}
+
 connect({
+  checkAccess,
   config: () => config.get(),
   log: (level, message) => log.write(level, message),
   guard: (name) => guards.guard(name),

@@ -1,7 +1,7 @@
 // The host as it is outside a component. `testing.ts` fills it.
 
 import { ReadError } from "./errors.ts";
-import type { Host, Query, Source } from "./host.ts";
+import type { Action, Host, Query, Source } from "./host.ts";
 import { decode, encode, parse, stringify } from "./json.ts";
 import { parseSelector, selectorMatches } from "./k8s/selector.ts";
 import type { KubeObject } from "./resource.ts";
@@ -12,7 +12,7 @@ export interface Stored {
   fields: Record<string, string[]>;
 }
 
-/** A call that a controller has made, with the client or over HTTP. */
+/** A call that a controller or a backend has made, with the client or over HTTP. */
 export interface Call {
   method: string;
   /** A path, or a URL. */
@@ -26,6 +26,7 @@ export type Answer = (call: Call) => [code: number, body: unknown];
 export const state = {
   calls: [] as Call[],
   answer: undefined as Answer | undefined,
+  isAllowed: undefined as ((action: Action) => boolean) | undefined,
   config: "{}",
   guards: [] as string[],
   resources: [] as (Source & { objects: Stored[] })[],
@@ -63,6 +64,7 @@ export const fake: Host = {
   config: () => state.config,
   log: (level, message) => console.error(`${level}: ${message}`),
   guard: (name) => void state.guards.push(name),
+  checkAccess: (actions) => actions.map((action) => state.isAllowed?.(action) ?? false),
   namespaced: () =>
     state.resources.filter(({ objects }) => objects.some(({ text }) => parse<KubeObject>(text).metadata.namespace)),
   get: (source, namespace, name) => find(source, { namespace, fields: { "metadata.name": name } })[0],

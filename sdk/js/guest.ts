@@ -1,6 +1,7 @@
 // The SDK's side of the WIT contract.
 
 import "./bindings.ts";
+import type { Backend } from "./backend.ts";
 import { checked, contextOf } from "./controller.ts";
 import { ApiError, Denied, Errors, HttpError, Invalid, ReadError } from "./errors.ts";
 import { log } from "./host.ts";
@@ -39,6 +40,9 @@ function silent(result: unknown): void {
   if (finished(result) !== undefined) throw new TypeError("a hook returns nothing: it changes its object, or throws");
 }
 
+/** An object that a backend has given. The host says what is wrong with anything else. */
+const returned = (object: unknown): string => stringify(finished(object) ?? null);
+
 function converted(convert: ((object: never) => object) | undefined, object: object): object {
   const result = convert ? finished(convert(object as never)) : object;
   if (!result) throw new TypeError("a conversion must return the object");
@@ -65,7 +69,8 @@ function edit<T>(owner: Owner, text: string, hook: (object: KubeObject) => T): {
 function failure(error: unknown): unknown {
   if (error instanceof Invalid) return { tag: "invalid", val: error.errors.found };
   if (error instanceof Denied) return { tag: "denied", val: { code: error.code, message: error.message } };
-  return { tag: "broken", val: explain(error) };
+  const isPlain = error instanceof ApiError || error instanceof HttpError;
+  return { tag: "broken", val: isPlain ? error.message : explain(error) };
 }
 
 /** `run` is also told which policy is being asked. */
@@ -121,6 +126,13 @@ export function exportsOf(unconfigured: Plugin<unknown>) {
     return serve(context, (request, index) => run(plugin().policies[index]!.policy, request));
   }
 
+  function compute<T>(context: Context, run: (hooks: Required<Backend<object>>, hub: Owner, request: Request) => T): T {
+    return serve(context, (request) => {
+      const api = plugin().apis.find(({ names }) => names.group === request.group && names.plural === request.plural)!;
+      return run(api.backend as Required<Backend<object>>, api.names, request);
+    });
+  }
+
   function each<T>(texts: string[], run: (version: Version, object: KubeObject, text: string) => T): Result<T>[] {
     return texts.map((text) => {
       try {
@@ -174,6 +186,18 @@ export function exportsOf(unconfigured: Plugin<unknown>) {
   }
 
   return {
+    backend: {
+      get: (context: Context) =>
+        compute(context, (hooks, _, request) => stringify(finished(hooks.get(request)) ?? undefined)),
+      list: (context: Context, selection: string) =>
+        compute(context, (hooks, _, request) => [...finished(hooks.list(request, parse(selection)))].map(returned)),
+      create: (context: Context, text: string) =>
+        compute(context, (hooks, hub, request) => returned(hooks.create(read(hub, text), request))),
+      update: (context: Context, text: string, old: string) =>
+        compute(context, (hooks, hub, request) => returned(hooks.update(read(hub, text), read(hub, old), request))),
+      delete: (context: Context, text: string) =>
+        compute(context, (hooks, hub, request) => silent(hooks.delete(read(hub, text), request))),
+    },
     controller: {
       reconcile: (call: string, text?: string) => control("reconcile", call, text),
       finalize: (call: string, text: string) => control("finalize", call, text),

@@ -21,6 +21,17 @@ export interface Source {
   plural: string;
 }
 
+/** Something that a user may or may not do, in RBAC's words. With no namespace or name, it is on all. */
+export interface Action {
+  verb: string;
+  group: string;
+  /** A plural name, or `plural/subresource`. */
+  resource: string;
+  /** For RBAC, a Namespace lies in itself. */
+  namespace?: string;
+  name?: string;
+}
+
 type Message = { headers: [string, string][]; body: Uint8Array };
 
 /** The real host, or outside a component, the fake. Objects are JSON. */
@@ -28,6 +39,7 @@ export interface Host {
   config(): string;
   log(level: string, message: string): void;
   guard(name: string): void;
+  checkAccess(actions: Action[]): boolean[];
   callApi(method: string, path: string, type: string, body: Uint8Array): Message & { code: number };
   callHost(
     request: Message & { method: string; url: string; timeoutMilliseconds?: number },
@@ -49,7 +61,7 @@ export function log(message: string, level: "debug" | "info" | "warn" | "error" 
   host.log(level, message);
 }
 
-/** Kubernetes' REST API, for a controller. The usual writes are methods of {@link Objects}. */
+/** Kubernetes' REST API, for a controller or a backend. The usual writes are methods of {@link Objects}. */
 export const client = {
   /** Any call, within the plugin's grants. `path` may have a query. A refusal throws an {@link ApiError}. */
   send<T = KubeObject>(method: string, path: string, body?: unknown, contentType = "application/json"): T {
@@ -81,7 +93,7 @@ export function typed<T>(object: KubeObject, schema?: Schema<T>): T {
 
 /**
  * A resource to read other objects from. The core group is `""`. With a schema, quantities and times are read.
- * A controller can write to it too, at once. What lies in its object's own namespace is better returned as a child.
+ * A controller or a backend can write to it too, at once. A controller had better return a child, where it can.
  */
 export class Objects<T = KubeObject> {
   constructor(

@@ -1,4 +1,4 @@
-// Requests from a controller to the hosts that the operator has allowed. Redirects are not followed.
+// Requests from a controller or a backend to the hosts that the operator has allowed. Redirects are not followed.
 
 import { HttpError } from "./errors.ts";
 import { host } from "./host.ts";

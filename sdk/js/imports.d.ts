@@ -20,6 +20,11 @@ declare module "wasm-apiserver:plugin/guards@1.1.0" {
   export function guard(name: string): void;
 }
 
+declare module "wasm-apiserver:plugin/access@1.1.0" {
+  type Action = Record<"verb" | "group" | "plural" | "subresource" | "namespace" | "name", string>;
+  export function check(actions: Action[]): ArrayLike<boolean>;
+}
+
 declare module "wasm-apiserver:plugin/client@1.1.0" {
   type Reply = { code: number; headers: [string, string][]; body: Uint8Array };
   export function send(method: string, path: string, headers: [string, string][], body: Uint8Array): Reply;

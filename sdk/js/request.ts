@@ -1,4 +1,4 @@
-import { host, Objects, type Query, typed } from "./host.ts";
+import { type Action, host, Objects, type Query, typed } from "./host.ts";
 import { parseTime } from "./k8s/time.ts";
 import type { KubeObject } from "./resource.ts";
 import type { Schema } from "./schema.ts";
@@ -29,6 +29,10 @@ export interface Request extends Facts {
   warn(message: string): void;
   /** When the request arrived. */
   now(): Date;
+  /** Whether the request's user may do this. If there is no answer, it throws a `ReadError`. */
+  can(action: Action): boolean;
+  /** As {@link can}, for many actions at once, which is far quicker behind a cluster. */
+  canEach(actions: Action[]): boolean[];
   /**
    * Makes a rule over several objects hold. Of two writes that name the same guard, one is stored, and then the
    * other's hooks run again. {@link siblings} and {@link isTaken} name guards of their own.
@@ -60,6 +64,8 @@ export function requestOf(facts: Facts, warn: (message: string) => void): Reques
     ...facts,
     warn: (message) => warn(String(message)),
     now: () => parseTime(facts.time),
+    can: (action) => host.checkAccess([action])[0] === true,
+    canEach: (actions) => host.checkAccess(actions),
     guard: (own) => host.guard(String(own)),
     siblings: (schema) => others({ namespace }, schema),
     isTaken: (field, value) => others({ fields: { [field.replace(/^\./, "")]: String(value) } }).length > 0,

@@ -1,5 +1,6 @@
 // A kind's versions, and their hooks.
 
+import { type Backend, describeBackend } from "./backend.ts";
 import type { Errors } from "./errors.ts";
 import type { OwnerReference } from "./k8s/index.ts";
 import type { Request } from "./request.ts";
@@ -101,6 +102,8 @@ export type Version = VersionOptions<object> & Partial<Conversion<object, object
 export class Api<Hub extends object> {
   /** @internal */
   readonly versions: Version[];
+  /** @internal */
+  backend?: Backend<object>;
 
   constructor(readonly names: Names & VersionOptions<Hub>) {
     this.versions = [names as unknown as Version];
@@ -124,13 +127,20 @@ export class Api<Hub extends object> {
     return this;
   }
 
+  /** Stores nothing: the objects come, in the hub's version, from these hooks. */
+  computed(backend: Backend<Hub>): this {
+    this.backend = backend as unknown as Backend<object>;
+    return this;
+  }
+
   manifest(): unknown {
     const { group, kind, plural, singular, shortNames, categories, namespaced = true } = this.names;
-    const hasSpokeStored = this.versions.some((version) => version.stored);
+    const hasSpokeStored = !this.backend && this.versions.some((version) => version.stored);
     return {
       group,
       scope: namespaced ? "Namespaced" : "Cluster",
       names: { kind, plural, singular, shortNames, categories },
+      computed: this.backend && describeBackend(this.backend),
       versions: this.versions.map((version, index) =>
         describe(version, hasSpokeStored ? !!version.stored : index === 0),
       ),

@@ -2,14 +2,14 @@
 
 import { type Context, type ContextFacts, contextOf } from "./controller.ts";
 import { type Answer, type Call, state } from "./fake.ts";
-import type { Source } from "./host.ts";
+import type { Action, Source } from "./host.ts";
 import { parse, stringify } from "./json.ts";
 import { type Facts, requestOf } from "./request.ts";
 import type { Api, KubeObject, Request } from "./resource.ts";
 
-/** Forgets the config, the objects, the guards and the calls. */
+/** Forgets the config, the objects, the guards, the calls and what is allowed. */
 export function reset(): void {
-  Object.assign(state, { config: "{}", guards: [], resources: [], calls: [], answer: undefined });
+  Object.assign(state, { config: "{}", guards: [], resources: [], calls: [], answer: undefined, isAllowed: undefined });
 }
 
 /** Sets what `plugin.config()` reads. */
@@ -48,6 +48,11 @@ export function request(facts: Partial<Facts> = {}): Request & { warnings: strin
   const rest = { groups: [], extra: {}, namespace: "", name: "", dryRun: false, time: "1970-01-01T00:00:00Z" };
   const all: Facts = { ...names, ...rest, operation: "CREATE", ...facts };
   return { ...requestOf(all, (message) => warnings.push(message)), warnings };
+}
+
+/** Says what the request's user may do. By default, they may do nothing. */
+export function allow(isAllowed: (action: Action) => boolean): void {
+  state.isAllowed = isAllowed;
 }
 
 /** The guards that have been named so far. */

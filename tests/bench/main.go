@@ -15,7 +15,7 @@ var parts = []struct {
 	run  func()
 }{
 	{"compare", compare}, {"objects", manyObjects}, {"fischers", manyFischers}, {"plugins", manyPlugins},
-	{"watchers", manyWatchers}, {"growth", growth}, {"bursts", bursts}, {"fairness", fairness}, {"languages", languages}, {"operators", operators},
+	{"watchers", manyWatchers}, {"growth", growth}, {"bursts", bursts}, {"fairness", fairness}, {"languages", languages}, {"operators", operators}, {"computed", computed},
 	{"go-builds", goBuilds}, {"go", goPlugins}, {"workloads", workloads}, {"soak", soak},
 }
 

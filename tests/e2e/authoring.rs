@@ -15,6 +15,8 @@ fn the_examples_pass_their_own_cases() {
         ("certificates", String::new()),
         ("databases", String::new()),
         ("webapp", String::new()),
+        ("projects", String::new()),
+        ("prometheus-metrics", String::new()),
         ("ban-flunder", format!("--with {}", component("wardle"))),
     ] {
         says(
@@ -41,6 +43,33 @@ fn a_failing_case_shows_a_diff_and_files_read_as_people_save_them() {
     }
     workshop.edit("tests/cases.yaml", "expect:", "expected:");
     says(workshop.run("test cases").unwrap_err(), "case 1 (a widget can grow): expected: unknown field");
+}
+
+#[test]
+fn the_computed_template_passes_and_a_recording_must_be_used() {
+    let workshop = Workshop::new("notes", "--template computed");
+    says(workshop.run("test notes").unwrap(), "All 6 passed.");
+    workshop.run("build notes").unwrap();
+    let server = Server::start(&format!("--plugin={}", workshop.0.path("notes/notes.wasm").display()));
+    for outcome in ["created", "unchanged"] {
+        says(
+            server.kubectl(&format!("apply -f {}", workshop.0.path("notes/example.yaml").display())).unwrap(),
+            outcome,
+        );
+    }
+    says(server.kubectl("get notes").unwrap(), "Hello, world");
+    says(workshop.run("inspect notes/notes.wasm").unwrap(), "computed: create, delete, deletecollection, get, list");
+
+    let metric = "{apiVersion: external.metrics.k8s.io/v1beta1, kind: ExternalMetricValue}";
+    let cases = format!(
+        "- {{name: a, config: &c {{url: 'http://p', metrics: {{m: m}}}}, http: [{{url: 'http://p/other', reply: down}}], request: {{verb: list, object: {metric}}}, expect: {{error: {{code: 502}}}}}}
+- {{name: b, config: *c, existing: [{metric}], request: {{object: {metric}}}}}"
+    );
+    workshop.0.write("notes/tests/cases.yaml", cases);
+    let report = workshop.run(&format!("test notes --component {}", component("prometheus-metrics"))).unwrap_err();
+    for part in ["-- GET http://p/other", "+- GET http://p/api/v1/query?query=m{}", "ExternalMetricValue is computed"] {
+        says(&report, part);
+    }
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod authoring;
 mod authorization;
 mod backup;
 mod certificates;
+mod computed;
 mod containment;
 mod controllers;
 mod differential;

@@ -60,7 +60,7 @@ impl<'a> Listing<'a> {
         let names = &self.definition.names;
         let namespaced = self.definition.is_namespaced();
         let mut main = json!({ "name": names.plural, "singularName": names.singular, "namespaced": namespaced, "kind": names.kind, "verbs": self.verbs });
-        if self.verbs.contains(&Verb::List) {
+        if self.verbs.contains(&Verb::List) && self.definition.computed.is_none() {
             let (group, version) = crate::object::split_api_version(self.stored_as);
             let digest =
                 ring::digest::digest(&ring::digest::SHA256, format!("{group}/{version}/{}", names.kind).as_bytes());

@@ -45,3 +45,9 @@ pub fn shorten(text: &str, bytes: usize) -> &str {
 pub fn sha256(bytes: &[u8]) -> String {
     ring::digest::digest(&ring::digest::SHA256, bytes).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }
+
+/// The start of the SHA-256, which is the same on every replica and in every release.
+pub fn short_digest(bytes: &[u8]) -> u64 {
+    let whole = ring::digest::digest(&ring::digest::SHA256, bytes);
+    whole.as_ref().first_chunk().map_or(0, |start| u64::from_be_bytes(*start))
+}

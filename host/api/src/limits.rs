@@ -45,7 +45,7 @@ pub const FIELD_ERRORS: usize = 1_000;
 /// In the outcome of one reconcile.
 pub const CHILDREN: usize = 1_000;
 pub const OUTCOME_EVENTS: usize = 20;
-/// What one reconcile may call through `client` and `http` together.
+/// What one reconcile, or one call of a backend, may call through `client` and `http` together.
 pub const RECONCILE_CALLS: usize = 10_000;
 /// The different gets and lists that are watched for one object.
 pub const RECONCILE_READS: usize = 10_000;
@@ -55,6 +55,13 @@ pub const REQUESTED_KEYS: usize = 100_000;
 pub const RECONCILE_TIME: Duration = Duration::from_secs(300);
 /// A reply through `client` or `http`.
 pub const CALL_REPLY_BYTES: usize = 8 * MIB;
+/// One call of a computed resource's hook, with all its waiting. It leaves time to answer within a request's minute.
+pub const BACKEND_TIME: Duration = Duration::from_secs(45);
+/// One list from such a hook.
+pub const COMPUTED_LIST_OBJECTS: usize = 50_000;
+pub const COMPUTED_LIST_BYTES: usize = 32 * MIB;
+/// What one instance may ask through `access`.
+pub const ACCESS_CHECKS: usize = 100_000;
 pub const COMPONENT_BYTES: usize = 128 * MIB;
 pub const CHUNK_BYTES: usize = MIB;
 

@@ -84,6 +84,7 @@ pub fn resources(
         admission: options.admission.clone(),
         namespaces: mode.namespaces().cached().clone(),
         parent: mode.parent_resources(),
+        authorizer: mode.authorizer(),
     };
     let loader = Arc::new(Loader::new(settings, storage.clone(), lifecycle.clone())?);
     let checker = Checker::new(loader.clone(), storage.clone(), mode.secrets(), mode.parent_resources());

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use access::{AuditEntry, AuditLog, Authenticator, PeerCertificates};
 use api::limits::BODY_BYTES;
 use api::options::Query;
-use api::request::User;
+use api::request::{Action, User};
 use api::{Result, Status, Verb};
 use axum::body::{Body, HttpBody};
 use axum::extract::Request;
@@ -19,7 +19,7 @@ use axum::response::Response;
 use cluster::parent::WEBHOOK_PATH_PREFIX;
 use fairness::{ConnectionShare, Tenant};
 use futures::FutureExt;
-use model::{Authorizer, Storage};
+use model::{Authorizer, Origin, Storage};
 
 use crate::admission_webhook::AdmissionWebhook;
 use crate::dispatch::{Dispatcher, RequestInfo};
@@ -63,7 +63,8 @@ impl Filters {
 
         let accept = head.headers.get("accept").cloned();
         let mut audit = None;
-        let outcome = self.within_timeout(pin!(self.run(&sender, &info, query, head, &mut body, &mut audit))).await;
+        let outcome =
+            self.within_timeout(&info.action, pin!(self.run(&sender, &info, query, head, &mut body, &mut audit))).await;
         if outcome.is_err() && !body.is_end_stream() {
             // A reply that overtakes its request's body resets the stream, and some clients then lose the refusal.
             let _ = tokio::time::timeout(UNREAD_BODY_WAIT, axum::body::to_bytes(body, UNREAD_BODY_BYTES)).await;
@@ -75,12 +76,25 @@ impl Filters {
         response
     }
 
-    pub(crate) async fn within_timeout(&self, work: impl Future<Output = Result<Response>>) -> Result<Response> {
+    pub(crate) async fn within_timeout(
+        &self,
+        action: &Action,
+        work: impl Future<Output = Result<Response>>,
+    ) -> Result<Response> {
         match tokio::time::timeout(self.timeout, AssertUnwindSafe(work).catch_unwind()).await {
             Ok(Ok(outcome)) => outcome,
             Ok(Err(_)) => Err(Status::internal("the request caused a panic; the server's log has more")),
-            Err(_) => Err(Status::new(504, format!("Timeout: the request exceeded the limit of {:?}", self.timeout))),
+            Err(_) => {
+                let culprit = self.computing_plugin(action).map(|plugin| format!(", waiting for {plugin}"));
+                let culprit = culprit.unwrap_or_default();
+                Err(Status::new(504, format!("Timeout: the request exceeded the limit of {:?}{culprit}", self.timeout)))
+            }
         }
+    }
+
+    /// The plugin that computes the action's resource, if one does.
+    pub(crate) fn computing_plugin(&self, action: &Action) -> Option<Origin> {
+        Some(self.dispatcher.catalogs.last_built().computed(&action.group, &action.resource)?.origin.clone())
     }
 
     /// Makes the reply, and records it in the metrics and the audit log.
@@ -153,8 +167,13 @@ impl Filters {
         let (body, _room) =
             if has_body { body::read(body, BODY_BYTES, &self.flow, tenant).await? } else { Default::default() };
         let is_limited = !info.is_probe && action.verb != Verb::Watch;
-        let _seat = if is_limited { Some(self.flow.enter(tenant, action.is_read()).await?) } else { None };
-        let _writing = (is_limited && !action.is_read()).then(|| self.flow.begin_write());
+        let is_computed = self.computing_plugin(action).is_some();
+        let _seat = match (is_limited, is_computed) {
+            (false, _) => None,
+            (true, false) => Some(self.flow.enter(tenant, action.is_read()).await?),
+            (true, true) => Some(self.flow.enter_computed(&user.name, &action.group).await?),
+        };
+        let _writing = (is_limited && !is_computed && !action.is_read()).then(|| self.flow.begin_write());
 
         if action.verb == Verb::Watch {
             // The watch takes this over, since it outlives its handler.

@@ -15,10 +15,12 @@ const HUGE_BODIES: usize = 3;
 /// Keeps a client that ignores `Retry-After` from spending the server's time on refusals.
 const REFUSAL_DELAY: Duration = Duration::from_millis(250);
 const WATCHES: usize = 100_000;
+const COMPUTED: usize = 1_000;
 
 pub struct FlowControl {
     reads: Gate,
     writes: Gate,
+    computed: Gate,
     large_bodies: Gate,
     huge_bodies: Gate,
     watches: Gate,
@@ -61,6 +63,7 @@ impl FlowControl {
         Self {
             reads: Gate::new("--max-requests-inflight", reads),
             writes: Gate::new("--max-mutating-requests-inflight", writes),
+            computed: Gate::new("the limit on requests for computed resources in progress", COMPUTED),
             large_bodies: Gate::new("the limit on large request bodies in progress", LARGE_BODIES),
             huge_bodies: Gate::new("the limit on request bodies of very many values in progress", HUGE_BODIES),
             watches: Gate::new("the limit on watches", WATCHES),
@@ -71,6 +74,12 @@ impl FlowControl {
     /// The right to be in progress. A request takes it once its client has sent it whole.
     pub async fn enter(&self, tenant: Tenant, is_read: bool) -> Result<Permit> {
         if is_read { &self.reads } else { &self.writes }.enter(tenant).await
+    }
+
+    /// As [`Self::enter`], for a computed resource, whose source may keep it waiting for long. Its group counts as its
+    /// namespace, so that one slow source leaves seats for the others.
+    pub async fn enter_computed(&self, user: &str, group: &str) -> Result<Permit> {
+        self.computed.enter(Tenant::new(user, group)).await
     }
 
     /// The right to hold a large body in memory.
@@ -88,9 +97,9 @@ impl FlowControl {
         self.watches.enter(tenant).await
     }
 
-    /// Reads, then writes.
-    pub fn in_progress(&self) -> [usize; 2] {
-        [&self.reads, &self.writes].map(|gate| gate.seats.in_use())
+    /// Reads, writes, and requests for computed resources.
+    pub fn in_progress(&self) -> [usize; 3] {
+        [&self.reads, &self.writes, &self.computed].map(|gate| gate.seats.in_use())
     }
 
     /// The count of clients' and plugins' writes in progress, as it changes.

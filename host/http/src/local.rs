@@ -38,11 +38,12 @@ impl RestServer for Filters {
             if body.len() > BODY_BYTES {
                 return Err(Status::too_large(format!("limit is {BODY_BYTES}")));
             }
-            let _writing = (!info.action.is_read()).then(|| self.flow.begin_write());
+            let is_stored_write = !info.action.is_read() && self.computing_plugin(&info.action).is_none();
+            let _writing = is_stored_write.then(|| self.flow.begin_write());
             let tenant = Tenant::new(&user.name, &info.action.namespace);
             self.dispatcher.dispatch(&info, user.clone(), tenant, query, head, body).await
         };
-        let outcome = self.within_timeout(handle).await;
+        let outcome = self.within_timeout(&info.action, handle).await;
         let (head, body) = self.conclude(&info, outcome, "", began, audit).await.into_parts();
         let too_large = |_| Status::too_large(format!("a reply may have {CALL_REPLY_BYTES} bytes: list in pages"));
         let body = axum::body::to_bytes(body, CALL_REPLY_BYTES).await.map_err(too_large)?;

@@ -103,7 +103,7 @@ impl RequestMetrics {
         let in_flight = Family::<Labels, Gauge>::default();
         let objects = Family::<Labels, Gauge>::default();
         let watches = Family::<Labels, Gauge>::default();
-        for (kind, count) in ["readOnly", "mutating"].into_iter().zip(flow.in_progress()) {
+        for (kind, count) in ["readOnly", "mutating", "computed"].into_iter().zip(flow.in_progress()) {
             in_flight.get_or_create(&labels([("request_kind", kind)])).set(count as i64);
         }
         for resource in catalog.resources().filter(|resource| resource.is_stored() && !resource.is_alias()) {

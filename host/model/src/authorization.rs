@@ -5,11 +5,17 @@ use std::sync::Arc;
 use api::Result;
 use api::request::{Action, User};
 use async_trait::async_trait;
+use store::cache::Collection;
 
 #[async_trait]
 pub trait Authorizer: Send + Sync {
     /// An error means that there is no answer, as when the parent cluster cannot be reached.
     async fn authorize(&self, user: &User, action: &Action) -> Result<Decision>;
+
+    /// The objects that its decisions follow from. None if they are not known here.
+    fn inputs(&self) -> Option<Vec<Arc<Collection>>> {
+        None
+    }
 }
 
 impl dyn Authorizer {

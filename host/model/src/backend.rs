@@ -1,44 +1,17 @@
-//! Where a resource's objects live.
+//! The backends whose objects are all in memory.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use api::{Result, Status};
 use async_trait::async_trait;
 use bytes::Bytes;
-use store::cache::Collection;
+use store::cache::{Collection, Object};
 use store::{Guards, Revision, Write};
 
+use crate::catalog::{Attributes, Backend};
 use crate::storage::{Storage, to_status};
 
-/// A `key` is an object's `namespace/name`. Each write is a compare-and-swap on `expected`, which is the object's
-/// present revision, or 0 if it must not exist.
-#[async_trait]
-pub trait Backend: Send + Sync {
-    /// The objects, in memory. Every get, list and watch is answered from here.
-    fn collection(&self) -> &Arc<Collection>;
-
-    /// Waits until the collection shows a revision that a client has named.
-    async fn wait_for(&self, revision: Revision) -> Result<()>;
-
-    /// Returns the object's new revision, or None if another write got in first.
-    async fn put(
-        &self,
-        key: &str,
-        object: Bytes,
-        expected: Revision,
-        ttl: Option<Duration>,
-        guards: Guards,
-    ) -> Result<Option<Revision>>;
-
-    /// Returns false if another write got in first.
-    async fn delete(&self, key: &str, expected: Revision, guards: Guards) -> Result<bool>;
-
-    /// Whether writing an object back unchanged would still change what is stored, as after a key rotation.
-    async fn needs_rewrite(&self, key: &str) -> Result<bool>;
-}
-
-/// The server's own store: SQLite or etcd.
+/// The server's own store: SQLite or etcd. Each write is a compare-and-swap on the object's revision.
 pub struct StoreBackend {
     storage: Arc<Storage>,
     collection: Arc<Collection>,
@@ -62,17 +35,24 @@ impl Backend for StoreBackend {
 
     async fn put(
         &self,
-        key: &str,
+        write: &Attributes<'_>,
         object: Bytes,
-        expected: Revision,
-        ttl: Option<Duration>,
+        stored: Option<&Arc<Object>>,
         guards: Guards,
-    ) -> Result<Option<Revision>> {
-        self.storage.commit(Write { ttl, guards, ..Write::put(self.collection.store_key(key), object, expected) }).await
+    ) -> Result<Option<Arc<Object>>> {
+        let key = write.target.key();
+        let put =
+            Write::put(self.collection.store_key(&key), object.clone(), stored.map_or(0, |stored| stored.revision));
+        let revision =
+            self.storage.commit(Write { ttl: write.target.served.resource.options.ttl, guards, ..put }).await?;
+        Ok(revision.map(|revision| {
+            let cached = self.collection.get(&key).filter(|cached| cached.revision == revision);
+            cached.unwrap_or_else(|| Arc::new(Object::new(&key, revision, &object)))
+        }))
     }
 
-    async fn delete(&self, key: &str, expected: Revision, guards: Guards) -> Result<bool> {
-        let write = Write { guards, ..Write::delete(self.collection.store_key(key), expected) };
+    async fn delete(&self, _: &Attributes<'_>, stored: &Object, guards: Guards) -> Result<bool> {
+        let write = Write { guards, ..Write::delete(self.collection.store_key(&stored.key), stored.revision) };
         Ok(self.storage.commit(write).await?.is_some())
     }
 
@@ -97,15 +77,17 @@ impl Backend for ReadOnlyBackend {
         Err(Status::wrong_method())
     }
 
-    async fn put(&self, _: &str, _: Bytes, _: Revision, _: Option<Duration>, _: Guards) -> Result<Option<Revision>> {
+    async fn put(
+        &self,
+        _: &Attributes<'_>,
+        _: Bytes,
+        _: Option<&Arc<Object>>,
+        _: Guards,
+    ) -> Result<Option<Arc<Object>>> {
         Err(Status::wrong_method())
     }
 
-    async fn delete(&self, _: &str, _: Revision, _: Guards) -> Result<bool> {
+    async fn delete(&self, _: &Attributes<'_>, _: &Object, _: Guards) -> Result<bool> {
         Err(Status::wrong_method())
-    }
-
-    async fn needs_rewrite(&self, _: &str) -> Result<bool> {
-        Ok(false)
     }
 }

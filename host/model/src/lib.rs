@@ -14,11 +14,11 @@ mod runtime_config;
 mod storage;
 
 pub use authorization::{Authorizer, Decision};
-pub use backend::{Backend, ReadOnlyBackend, StoreBackend};
+pub use backend::{ReadOnlyBackend, StoreBackend};
 pub use catalog::{
-    Absence, Admission, Anchor, Attributes, Catalog, CatalogSource, Document, Fields, FixedCatalog, Notes, Origin,
-    RequestContext, Resource, Selector, Served, Source, Strategy, StrategyOptions, SubresourceResult, Target, View,
-    accept_conversion, batches, set_api_version,
+    Absence, Admission, Anchor, Attributes, Backend, Catalog, CatalogSource, Contents, Document, Fields, FixedCatalog,
+    Notes, Origin, Refresher, RequestContext, Resource, Selector, Served, Source, Strategy, StrategyOptions,
+    SubresourceResult, Target, View, accept_conversion, batches, set_api_version,
 };
 pub use cluster::{
     ActivationHook, Discovered, Namespaces, ObjectKind, Objects, ParentAccount, ParentResources, Secrets,

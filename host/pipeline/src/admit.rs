@@ -1,7 +1,7 @@
 //! The order of admission and validation, which every create and update takes.
 
 use api::schema::Schema;
-use api::{FieldErrors, Json, Result, Subresource, metadata};
+use api::{FieldErrors, Json, Result, Subresource, metadata, names};
 use model::{Attributes, Origin};
 use serde_json::Value;
 
@@ -81,7 +81,17 @@ fn update_generation(write: &Attributes<'_>, object: &mut Value) {
 async fn validate(write: &Attributes<'_>, object: &Value) -> Result<()> {
     let served = &write.target.served;
     let mut errors = FieldErrors::default();
-    metadata::validate(object, served.resource.options.validate_name, served.is_namespaced(), &mut errors);
+    let check_name = served.resource.options.validate_name;
+    match &served.resource.definition.computed {
+        // A review needs no name, and a source may have names that no client could have given.
+        Some(computed) if !computed.is_readable() => {
+            metadata::validate_at("metadata", &object["metadata"], check_name, &mut errors)
+        }
+        Some(_) if write.old.is_some() => {
+            metadata::validate(object, names::path_segment, served.is_namespaced(), &mut errors)
+        }
+        _ => metadata::validate(object, check_name, served.is_namespaced(), &mut errors),
+    }
     if let Some(old) = write.old {
         metadata::validate_update(object, old, &mut errors);
     }

@@ -45,41 +45,35 @@ pub async fn commit(
             limits::OBJECT_BYTES
         )));
     }
+    // A computed resource's hook says what the object has come to.
+    let is_kept_as_sent = !write.dry_run && !resource.is_computed();
     // The reply is made now, while the request still holds its plugin instance.
-    let reply = if is_converted && served.strategy().has_costly_conversion() && !write.dry_run {
+    let reply = if is_converted && served.strategy().has_costly_conversion() && is_kept_as_sent {
         Box::pin(read_back(write, &object)).await.ok()
     } else {
         None
     };
-    let is_read_as_stored = !is_converted && !write.dry_run && is_fully_defaulted(write, &mut object, &bytes).await;
+    let is_read_as_stored = !is_converted && is_kept_as_sent && is_fully_defaulted(write, &mut object, &bytes).await;
     // Other requests may need this one's plugin instances while it waits for the disk.
     context.release_held();
-    let key = target.key();
-    let expected = stored.map_or(0, |stored| stored.revision);
 
     if let Some(stored) = stored.filter(|stored| stored.stored() == bytes)
-        && !resource.backend.needs_rewrite(&key).await?
+        && !resource.backend.needs_rewrite(&stored.key).await?
     {
         return Ok(Some(served.view(stored).await?));
     }
-    if write.dry_run {
+    if write.dry_run && !resource.is_computed() {
         object.set_meta("resourceVersion", stored.map(|stored| stored.revision.to_string()));
         let preview =
             Box::pin(served.default_and_convert(&resource.stored_as, vec![object])).await.pop().transpose()?;
         return Ok(preview.as_ref().map(View::of));
     }
-    let bytes = bytes::Bytes::from(bytes);
     let Some(guards) = write.guards_for_commit().await else { return Ok(None) };
-    let Some(revision) = resource.backend.put(&key, bytes.clone(), expected, resource.options.ttl, guards).await?
-    else {
-        return Ok(None);
-    };
+    let Some(written) = resource.backend.put(write, bytes.into(), stored, guards).await? else { return Ok(None) };
     if let Some(mut reply) = reply {
-        reply.set_meta("resourceVersion", revision.to_string());
+        reply.set_meta("resourceVersion", written.revision.to_string());
         return Ok(Some(View::of(&reply)));
     }
-    let written = resource.collection.get(&key).filter(|cached| cached.revision == revision);
-    let written = written.unwrap_or_else(|| Arc::new(Object::new(&key, revision, &bytes)));
     if is_read_as_stored {
         served.serve_as_stored(&written);
     }

@@ -40,7 +40,8 @@ impl Pipeline {
         .await?;
         ["deletionTimestamp", "deletionGracePeriodSeconds"].iter().for_each(|key| object.set_meta(key, Value::Null));
         ownership::record(target, options, None, &mut object).await;
-        if !target.served.resource.is_stored() {
+        let resource = &target.served.resource;
+        if !resource.is_stored() && !resource.is_computed() {
             let write = Attributes { dry_run: options.dry_run, ..Attributes::new(context, target, Operation::Create) };
             return Ok(Written {
                 view: View::of(&target.served.strategy().answer(&write, object).await?),
@@ -57,6 +58,7 @@ impl Pipeline {
             }
             target.name = object.name().into();
             let candidate = if attempt < attempts { object.clone() } else { object.take() };
+            let _turn = resource.backend.take_turn(context, &target).await;
             if let Some(written) = self.attempt_create(context, &target, candidate, options.dry_run).await? {
                 return Ok(written);
             }
@@ -133,14 +135,14 @@ impl Pipeline {
                 ..Status::default()
             });
         }
-        if target.stored().is_some() {
+        if target.current(write.context).await?.is_some() {
             // kube-apiserver reports a conversion that fails before a name that is taken.
             let resource = &target.served.resource;
             Box::pin(resource.convert_in_request(write.context, object, &resource.stored_as)).await?;
             return Ok(None);
         }
         let Some(view) = commit(&write, object, None).await? else { return Ok(None) };
-        if !dry_run {
+        if !dry_run && target.served.resource.is_stored() {
             self.confirm_create(&write, &view).await?;
         }
         Ok(Some(Written { view, created: true }))
@@ -156,7 +158,8 @@ impl Pipeline {
             Ok(()) => return Ok(()),
         };
         let revision = parse_revision(created.parse()?.meta("resourceVersion").text()).unwrap_or_default();
-        match target.served.resource.backend.delete(&target.key(), revision, store::Guards::default()).await {
+        let created = store::cache::Object::new(&target.key(), revision, &created.0);
+        match target.served.resource.backend.delete(write, &created, store::Guards::default()).await {
             Ok(true) => Err(refusal),
             // Someone has seen the object and acted on it, so the create has happened.
             Ok(false) => Ok(()),

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use api::metadata::{FOREGROUND_FINALIZER, ORPHAN_FINALIZER, set_finalizer};
-use api::options::{DeleteOptions, Propagation};
+use api::options::{DeleteOptions, Propagation, parse_revision};
 use api::plugin::follow_up::{DeletionTerms, FollowUp};
 use api::{Json, Operation, Result, grace_period};
 use serde_json::Value;
@@ -22,9 +22,16 @@ pub struct Deleted {
     pub is_gone: bool,
 }
 
+/// An object as a list gave it, and how to tell whether it is still the one that is meant.
+#[derive(Clone, Copy)]
+struct Listed<'a> {
+    seen: &'a Arc<Object>,
+    is_same: fn(&Object, &Object) -> bool,
+}
+
 impl Pipeline {
     pub async fn delete(&self, context: &RequestContext, target: &Target, options: &DeleteOptions) -> Result<Deleted> {
-        self.delete_if(context, target, options, |_| true).await?.ok_or_else(|| target.subject().not_found())
+        self.delete_if(context, target, options, None).await?.ok_or_else(|| target.subject().not_found())
     }
 
     /// Deletes the object if it is there, and makes no follow-ups: those could go on for ever.
@@ -34,18 +41,18 @@ impl Pipeline {
         target: &Target,
         options: &DeleteOptions,
     ) -> Result<()> {
-        self.retry_delete(context, target, options, |_| true).await.map(drop)
+        self.retry_delete(context, target, options, None).await.map(drop)
     }
 
-    /// None if there is no such object, or it is not one that `is_meant` accepts.
+    /// None if there is no such object, or it is no longer the one that was listed.
     async fn delete_if(
         &self,
         context: &RequestContext,
         target: &Target,
         options: &DeleteOptions,
-        is_meant: impl Fn(&Object) -> bool,
+        listed: Option<Listed<'_>>,
     ) -> Result<Option<Deleted>> {
-        let Some((deleted, follow_ups)) = self.retry_delete(context, target, options, is_meant).await? else {
+        let Some((deleted, follow_ups)) = self.retry_delete(context, target, options, listed).await? else {
             return Ok(None);
         };
         if deleted.is_gone && !follow_ups.is_empty() {
@@ -76,10 +83,18 @@ impl Pipeline {
         context: &RequestContext,
         target: &Target,
         options: &DeleteOptions,
-        is_meant: impl Fn(&Object) -> bool,
+        listed: Option<Listed<'_>>,
     ) -> Result<Option<(Deleted, Vec<FollowUp>)>> {
+        let resource = &target.served.resource;
+        let _turn = resource.backend.take_turn(context, target).await;
         let guards = Guards::new(&self.guard_queues);
-        while let Some(stored) = target.stored().filter(|stored| is_meant(stored)) {
+        let find = async || match listed {
+            // To compute each object again could take a list for each.
+            Some(Listed { seen, .. }) if resource.is_computed() => Ok(Some(seen.clone())),
+            Some(Listed { seen, is_same }) => Ok(target.stored().filter(|now| is_same(seen, now))),
+            None => target.current(context).await,
+        };
+        while let Some(stored) = find().await? {
             let (target, old) = readable(target, &stored).await?;
             if let Some(deleted) = self.attempt_delete(context, &target, &stored, &old, options, &guards).await? {
                 return Ok(Some(deleted));
@@ -99,11 +114,14 @@ impl Pipeline {
     ) -> Result<Option<(Deleted, Vec<FollowUp>)>> {
         let served = &target.served;
         guards.begin_attempt(served.resource.collection.cache_revision());
-        for (what, wanted, key, hint) in [
-            ("UID", &options.uid, "uid", "deleted and then recreated"),
-            ("ResourceVersion", &options.resource_version, "resourceVersion", "modified"),
+        let is_current =
+            |sent| parse_revision(sent).is_some_and(|sent| served.resource.backend.is_current(stored, sent));
+        let other_version = options.resource_version.as_deref().filter(|sent| !is_current(sent));
+        for (what, unmet, key, hint) in [
+            ("UID", options.uid.as_deref().filter(|uid| *uid != old.uid()), "uid", "deleted and then recreated"),
+            ("ResourceVersion", other_version, "resourceVersion", "modified"),
         ] {
-            if let Some(wanted) = wanted.as_ref().filter(|wanted| old.meta(key) != *wanted) {
+            if let Some(wanted) = unmet {
                 let why = format!(
                     "the {what} in the precondition ({wanted}) does not match the {what} in record ({}). The object might have been {hint}",
                     old.meta(key).text()
@@ -167,12 +185,15 @@ impl Pipeline {
             for seen in batch {
                 let target = Target::new(served.clone(), seen.namespace(), seen.name());
                 deletes.push(async move {
-                    self.delete_if(&context.fork(), &target, options, |now| is_same(seen, now)).await
+                    self.delete_if(&context.fork(), &target, options, Some(Listed { seen, is_same })).await
                 });
             }
             for outcome in futures::future::join_all(deletes).await {
                 match outcome {
                     Ok(deleted) => views.extend(deleted.map(|deleted| deleted.view)),
+                    Err(status) if status.is_not_found() && served.resource.is_computed() => {}
+                    // Each further batch would wait as long for the same source.
+                    Err(status) if status.code > 500 && served.resource.is_computed() => return Err(status),
                     Err(status) => refusal = refusal.or(Some(status)),
                 }
             }
@@ -192,6 +213,9 @@ async fn mark_or_remove(
     let (served, now) = (&write.target.served, write.context.time);
     let old = write.old.unwrap_or(&Value::Null);
     let deleted = |view, is_gone| Deleted { view, uid: old.uid().into(), is_gone };
+    if served.resource.is_computed() {
+        return Ok(remove(write, stored).await?.then(|| deleted(View::of(old), true)));
+    }
     let mut object = old.clone();
     let is_in_grace = grace_period::of(old) > 0;
     if is_in_grace && !grace_period::shorten(&mut object, now, options.grace_period_seconds) {
@@ -221,14 +245,14 @@ pub(super) fn is_held(served: &Served, object: &Value) -> bool {
         || served.strategy().has_own_finalizers(object)
 }
 
-/// Removes the object from the store. False if another write got in first.
+/// Removes the object from its backend. False if another write got in first.
 pub(super) async fn remove(write: &Attributes<'_>, stored: &Object) -> Result<bool> {
     write.context.release_held();
-    if write.dry_run {
+    if write.dry_run && !write.target.served.resource.is_computed() {
         return Ok(true);
     }
     let Some(guards) = write.guards_for_commit().await else { return Ok(false) };
-    write.target.served.resource.backend.delete(&stored.key, stored.revision, guards).await
+    write.target.served.resource.backend.delete(write, stored, guards).await
 }
 
 /// An object that its plugin cannot convert or default must still be deletable, so it is then taken as it is stored.

@@ -1,4 +1,4 @@
-//! Keeps `managedFields` in step with each write.
+//! Keeps `managedFields` in step with each write. A computed resource has nowhere to keep them, so it has none.
 
 use api::apply::{Ownership, Writer};
 use api::options::WriteOptions;
@@ -39,6 +39,9 @@ fn split(target: &Target, object: Option<&Value>) -> (Value, Value) {
 
 /// Gives the manager every field that `object` changes.
 pub async fn record(target: &Target, options: &WriteOptions, old: Option<&Value>, object: &mut Value) {
+    if target.served.resource.is_computed() {
+        return object.set_meta(FIELD, Value::Null);
+    }
     let (bare, stored) = split(target, old);
     let sent = object.at("metadata").unset(FIELD);
     let mut ownership = Ownership::for_update(if target.subresource.is_none() { &sent } else { &Value::Null }, &stored);
@@ -71,7 +74,7 @@ pub async fn apply(target: &Target, options: &WriteOptions, old: Option<&Value>,
     }
     let (live, stored) = split(target, old);
     let mut ownership = Ownership::decode(&stored).unwrap_or_default();
-    if old.is_some() && ownership.is_empty() {
+    if old.is_some() && ownership.is_empty() && !resource.is_computed() {
         ownership
             .record_update(
                 &blank(target),
@@ -82,7 +85,7 @@ pub async fn apply(target: &Target, options: &WriteOptions, old: Option<&Value>,
             .await?;
     }
     let mut merged = ownership.apply(&live, config, writer(target, &options.manager), options.force, resource).await?;
-    merged.at("metadata").set_list(FIELD, ownership.encode());
+    merged.at("metadata").set_list(FIELD, if resource.is_computed() { Vec::new() } else { ownership.encode() });
     Ok(merged)
 }
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use store::Revision;
 
-use model::{Attributes, RequestContext, Selector, Target, View};
+use model::{Attributes, Contents, RequestContext, Selector, Target, View};
 
 use crate::scale;
 
@@ -49,7 +49,7 @@ pub async fn get(context: &RequestContext, target: &Target, revision: Option<Rev
     if let Some(revision) = revision {
         served.resource.backend.wait_for(revision).await?;
     }
-    let view = served.view(&target.stored().ok_or_else(|| target.subject().not_found())?).await?;
+    let view = served.view(&target.current(context).await?.ok_or_else(|| target.subject().not_found())?).await?;
     match target.subresource {
         Subresource::None | Subresource::Status => Ok(view),
         Subresource::Scale => Ok(View::of(&scale::read(served, &view.parse()?)?)),
@@ -62,23 +62,24 @@ pub async fn get(context: &RequestContext, target: &Target, revision: Option<Rev
     }
 }
 
-pub async fn list(target: &Target, options: ListOptions) -> Result<Listed> {
+pub async fn list(context: &RequestContext, target: &Target, options: ListOptions) -> Result<Listed> {
     let served = &target.served;
-    let selector = Selector::new(served, &target.namespace, options.labels, options.fields)?;
+    let selector = Selector::new(served, &target.namespace, options.labels.clone(), options.fields.clone())?;
     let token = match options.continue_token.as_str() {
         "" => Token { revision: options.revision.filter(|_| options.exact).unwrap_or_default(), ..Token::default() },
         text => Token::decode(text)?,
     };
     served.resource.backend.wait_for(options.revision.unwrap_or_default().max(token.revision)).await?;
     let limit = options.limit.unwrap_or(usize::MAX);
-    let collection = &served.resource.collection;
+    let Contents { collection, at, .. } =
+        served.resource.backend.list(context, target, &options, token.revision).await?;
     let (revision, mut objects) = if token.revision > 0 {
-        let Ok(snapshot) = collection.snapshot_at(&selector.scope.namespace, token.revision) else {
+        let Some(snapshot) = at.and_then(|at| collection.snapshot_at(&selector.scope.namespace, at).ok()) else {
             return expired(token);
         };
         (token.revision, served.select(&selector, &snapshot, &token.after, limit.saturating_add(1)).await?)
     } else {
-        served.select_latest(&selector, &token.after, limit.saturating_add(1)).await?
+        served.select_in(&collection, &selector, &token.after, limit.saturating_add(1)).await?
     };
     let mut metadata = json!({ "resourceVersion": revision.to_string() });
     if objects.len() > limit {

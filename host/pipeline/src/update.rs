@@ -22,9 +22,10 @@ impl Pipeline {
         change: &Change<'_>,
         options: &WriteOptions,
     ) -> Result<Written> {
+        let _turn = target.served.resource.backend.take_turn(context, target).await;
         let mut guards = Guards::new(&self.guard_queues);
         loop {
-            let written = match target.stored() {
+            let written = match target.current(context).await? {
                 Some(stored) => self.attempt_update(context, target, &stored, change, options, &guards).await?,
                 None => {
                     // The create has guards of its own, and would queue behind these.
@@ -61,7 +62,7 @@ impl Pipeline {
         let served = &target.served;
         let may_create = matches!(change, Change::Apply(_))
             || (matches!(change, Change::Replace(_)) && served.resource.options.allow_create_on_update);
-        if !may_create || !target.subresource.is_none() {
+        if !may_create || !target.subresource.is_none() || !served.resource.verbs.contains(&Verb::Create) {
             return Err(target.subject().not_found());
         }
         let action = Action::on(Verb::Create, served.group(), served.plural(), &target.namespace, &target.name);
@@ -112,7 +113,7 @@ impl Pipeline {
         check_preconditions(target, &object, &old, stored, matches!(change, Change::Replace(_)))?;
         mutate(&self.admission, &write, &mut object).await?;
         admit(&self.admission, &write, &mut object).await?;
-        if old.is_deleting() && !delete::is_held(&target.served, &object) {
+        if old.is_deleting() && !target.served.resource.is_computed() && !delete::is_held(&target.served, &object) {
             let is_removed = delete::remove(&write, stored).await?;
             if is_removed && target.served.resource.definition.strategy.deletion_terms {
                 Box::pin(self.after_finalizing(&write)).await;
@@ -148,7 +149,7 @@ fn check_preconditions(
     match parse_revision(sent) {
         Some(0) if target.served.resource.options.allow_unconditional_update => {}
         Some(0) => errors.invalid("metadata.resourceVersion", 0, "must be specified for an update"),
-        Some(revision) if revision == stored.revision => {}
+        Some(revision) if target.served.resource.backend.is_current(stored, revision) => {}
         Some(_) => return Err(target.subject().modified()),
         None => errors.invalid("metadata.resourceVersion", sent, "must be a number"),
     }

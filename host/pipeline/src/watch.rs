@@ -8,9 +8,9 @@ use std::time::Duration;
 use api::options::ListOptions;
 use api::selector::FieldTerm;
 use api::{Result, Status};
-use model::{CatalogSource, Lifecycle, Selector, Served, Target, View, batches};
+use model::{CatalogSource, Contents, Lifecycle, Refresher, RequestContext, Selector, Served, Target, View, batches};
 use store::Revision;
-use store::cache::{Delivery, Event, Object, Watcher};
+use store::cache::{Collection, Delivery, Event, Object, Watcher};
 use tokio::time::{Instant, Sleep};
 
 use crate::Pipeline;
@@ -46,6 +46,8 @@ pub struct Watch {
     catalogs: Arc<dyn CatalogSource>,
     lifecycle: Arc<Lifecycle>,
     served: Served,
+    collection: Arc<Collection>,
+    refresher: Option<Arc<dyn Refresher>>,
     selector: Selector,
     /// The client is shown a table, so the watch must end if the columns change.
     shows_columns: bool,
@@ -59,9 +61,10 @@ pub struct Watch {
 }
 
 impl Pipeline {
-    /// It fails on a bad selector. As in Kubernetes, a bad `resourceVersion` is the watch's first event.
+    /// It fails on a bad selector, or if a computed resource cannot be listed. As in Kubernetes, a bad `resourceVersion` is the watch's first event.
     pub async fn watch(
         &self,
+        context: &RequestContext,
         target: &Target,
         mut options: ListOptions,
         shows_columns: bool,
@@ -74,11 +77,20 @@ impl Pipeline {
             .timeout_seconds
             .unwrap_or_else(|| fastrand::u64(DEFAULT_TIMEOUT_SECONDS..2 * DEFAULT_TIMEOUT_SECONDS));
         let deadline = Instant::now() + Duration::from_secs(seconds.min(LONGEST_TIMEOUT_SECONDS));
+        let selector =
+            Selector::new(&target.served, &target.namespace, options.labels.clone(), options.fields.clone())?;
+        let named = options.revision.unwrap_or_default();
+        let wants_state = options.send_initial_events.unwrap_or(named == 0);
+        let resumed = if wants_state { 0 } else { named };
+        let Contents { collection, at, refresher } =
+            target.served.resource.backend.watch(context, target, &options, resumed, &self.catalogs).await?;
         let mut watch = Watch {
             catalogs: self.catalogs.clone(),
             lifecycle,
             served: target.served.clone(),
-            selector: Selector::new(&target.served, &target.namespace, options.labels.clone(), options.fields.clone())?,
+            collection,
+            refresher,
+            selector,
             shows_columns,
             bookmarks: options.bookmarks,
             watcher: None,
@@ -87,7 +99,7 @@ impl Pipeline {
             deadline,
             timer: Box::pin(tokio::time::sleep_until(deadline.min(Instant::now() + BOOKMARK_INTERVAL))),
         };
-        if let Err(status) = watch.start(&options).await {
+        if let Err(status) = watch.start(&options, at, wants_state).await {
             watch.pending = [Pending::Error(status)].into();
         }
         Ok(watch)
@@ -147,17 +159,19 @@ impl Watch {
         }
     }
 
-    async fn start(&mut self, options: &ListOptions) -> Result<()> {
-        let collection = self.served.resource.collection.clone();
+    /// It goes on from the revision `at`, or if that is 0, from now.
+    async fn start(&mut self, options: &ListOptions, at: Option<Revision>, wants_state: bool) -> Result<()> {
+        let collection = self.collection.clone();
         let named = options.revision.unwrap_or_default();
         self.served.resource.backend.wait_for(named).await?;
-        let wants_state = options.send_initial_events.unwrap_or(named == 0);
         let snapshot = collection.snapshot();
-        let from = if wants_state || named == 0 { snapshot.revision } else { named };
-        let expired = |expired: store::cache::Expired| {
-            Status::new(410, format!("too old resource version: {from} ({})", expired.oldest))
+        let too_old = |from, oldest| Status::new(410, format!("too old resource version: {from} ({oldest})"));
+        let from = match at.ok_or_else(|| too_old(named, snapshot.revision))? {
+            0 => snapshot.revision,
+            at => at,
         };
-        let watcher = collection.watch(self.selector.scope.clone(), from).map_err(expired)?;
+        let watcher =
+            collection.watch(self.selector.scope.clone(), from).map_err(|expired| too_old(from, expired.oldest))?;
         if wants_state {
             let objects = self.served.select(&self.selector, &snapshot, "", usize::MAX).await?;
             self.pending.extend(batches(&objects).into_iter().map(|batch| Pending::Initial(batch.to_vec())));
@@ -186,10 +200,16 @@ impl Watch {
         };
         self.last_taken = Instant::now();
         // Read before the events are taken, so that a bookmark never passes one that is still to come.
-        let revision = self.served.resource.collection.revision();
+        let revision = self.collection.revision();
+        let stopped = self.refresher.as_ref().and_then(|refresher| refresher.outcome());
         let Delivery::Events(events) = watcher.take() else { return None };
         let revision = events.last().map_or(revision, |last| last.revision.max(revision));
         self.pending.extend(events.into_iter().map(Pending::Change));
+        if let Some(outcome) = stopped {
+            self.pending.extend(outcome.err().map(Pending::Error));
+            self.watcher = None;
+            return Some(());
+        }
         if !self.follow_upgrade()
             || self.lifecycle.stopping.is_cancelled()
             || (is_due && Instant::now() >= self.deadline)
@@ -218,7 +238,8 @@ impl Watch {
         let after = new.declared();
         // kube-apiserver ends every watch of a CRD whose spec changes.
         let is_plugin = matches!(new.resource.origin, model::Origin::Plugin(_));
-        let is_same = (is_plugin || old.resource.fingerprint() == new.resource.fingerprint())
+        let is_same = Arc::ptr_eq(&new.resource.collection, &self.collection)
+            && (is_plugin || old.resource.fingerprint() == new.resource.fingerprint())
             && before.schema == after.schema
             && old.kind() == new.kind()
             && before.selectable_fields.iter().all(|field| after.selectable_fields.contains(field))

@@ -5,6 +5,7 @@ wasmtime::component::bindgen!({
     world: "full-plugin",
     imports: {
         "wasm-apiserver:plugin/objects": async,
+        "wasm-apiserver:plugin/access": async,
         "wasm-apiserver:plugin/client": async,
         "wasm-apiserver:plugin/http": async,
     },

@@ -6,7 +6,8 @@ use api::manifest::Interface;
 use wasmtime::component::InstancePre;
 
 use crate::bindings::exports::wasm_apiserver::plugin::{
-    admission, codec, columns, controller, conversion, defaults, deletion, manifest, strategy, subresources, watches,
+    admission, backend, codec, columns, controller, conversion, defaults, deletion, manifest, strategy, subresources,
+    watches,
 };
 use crate::imports::State;
 use crate::{LoadError, Runtime};
@@ -28,6 +29,7 @@ pub struct Component {
     pub(crate) watches: Option<watches::GuestIndices>,
     pub(crate) codec: Option<codec::GuestIndices>,
     pub(crate) deletion: Option<deletion::GuestIndices>,
+    pub(crate) backend: Option<backend::GuestIndices>,
     /// The bytes of memory that an instance starts with.
     pub(crate) initial_memory: usize,
     pub imports_guards: bool,
@@ -73,6 +75,7 @@ impl Component {
             watches: optional!(watches),
             codec: optional!(codec),
             deletion: optional!(deletion),
+            backend: optional!(backend),
             pre,
             runtime,
         })
@@ -90,6 +93,7 @@ impl Component {
             Interface::Watches => self.watches.is_some(),
             Interface::Codec => self.codec.is_some(),
             Interface::Deletion => self.deletion.is_some(),
+            Interface::Backend => self.backend.is_some(),
         }
     }
 }

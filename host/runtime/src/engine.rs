@@ -22,6 +22,9 @@ const TOTAL_MEMORY: usize = 4096 * MIB;
 /// Controllers have instances and memory of their own, so that no request waits for theirs.
 const CONTROLLER_INSTANCES: usize = 128;
 const CONTROLLER_MEMORY: usize = 2048 * MIB;
+/// So have the hooks of computed resources, which may all be waiting for a source that has stalled.
+const BACKEND_INSTANCES: usize = 192;
+const BACKEND_MEMORY: usize = 2048 * MIB;
 
 /// An instance's first memory is mapped from the compiled file, and so shared until it is written, up to this size.
 const SHARED_IMAGE: usize = 128 * MIB;
@@ -47,8 +50,9 @@ pub struct Runtime {
     pub(crate) request_permits: Arc<FairSemaphore>,
     pub(crate) pure_permits: Arc<FairSemaphore>,
     pub(crate) controller_permits: Arc<FairSemaphore>,
-    pub(crate) memory: Arc<Pool>,
-    pub(crate) controller_memory: Arc<Pool>,
+    pub(crate) backend_permits: Arc<FairSemaphore>,
+    /// By [`crate::sandbox::Purpose`].
+    pub(crate) memory: [Arc<Pool>; 3],
     /// Reconciles that compute for long take turns at these.
     pub(crate) long_turns: Semaphore,
     /// One compilation at a time: each takes every core, and may take gigabytes.
@@ -70,7 +74,7 @@ pub(crate) fn base_config(compiler: Compiler) -> Config {
 }
 
 fn pooled_config(compiler: Compiler) -> Config {
-    let instances = (REQUEST_INSTANCES + PURE_INSTANCES + CONTROLLER_INSTANCES) as u32;
+    let instances = (REQUEST_INSTANCES + PURE_INSTANCES + CONTROLLER_INSTANCES + BACKEND_INSTANCES) as u32;
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(instances).total_stacks(instances).total_memories(2 * instances);
     pool.total_core_instances(32 * instances).total_tables(4 * instances).table_elements(TABLE_ELEMENTS);
@@ -111,8 +115,8 @@ impl Runtime {
             request_permits: FairSemaphore::new(REQUEST_INSTANCES, usize::MAX),
             pure_permits: FairSemaphore::new(PURE_INSTANCES, usize::MAX),
             controller_permits: FairSemaphore::new(CONTROLLER_INSTANCES, usize::MAX),
-            memory: Pool::new(TOTAL_MEMORY),
-            controller_memory: Pool::new(CONTROLLER_MEMORY),
+            backend_permits: FairSemaphore::new(BACKEND_INSTANCES, usize::MAX),
+            memory: [TOTAL_MEMORY, CONTROLLER_MEMORY, BACKEND_MEMORY].map(Pool::new),
             long_turns: Semaphore::new(fairness::background_threads()),
             compiling: Semaphore::new(1),
         }))

@@ -37,8 +37,8 @@ pub enum Fault {
     StackOverflow,
     #[error("trapped: {0}")]
     Trap(String),
-    #[error("gave a reply that exceeds the limit of {} bytes", api::limits::BODY_BYTES)]
-    ReplyTooLarge,
+    #[error("gave a reply that exceeds the limit of {0} bytes")]
+    ReplyTooLarge(usize),
     #[error("gave a malformed reply: {0}")]
     Malformed(String),
     #[error("has too many calls in progress")]

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use api::limits::{ACCESS_CHECKS, BODY_BYTES};
 use api::plugin::follow_up::MAX_FOLLOW_UPS;
-use api::request::User;
+use api::request::{Action, User};
 use api::{Operation, Subresource, Verb};
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -13,9 +14,9 @@ use wasmtime::component::Resource;
 use wasmtime_wasi::{WasiCtxView, WasiView};
 
 use crate::bindings::wasm_apiserver::plugin::request::Context;
-use crate::bindings::wasm_apiserver::plugin::{client, config, guards, http, log, objects, request, types};
+use crate::bindings::wasm_apiserver::plugin::{access, client, config, guards, http, log, objects, request, types};
 use crate::memory::Meter;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Purpose, Sandbox};
 use crate::wasi::Wasi;
 use crate::{
     ApiReply, Headers, HttpError, HttpRequest, HttpResponse, Page, Query, ReadError, ResourceName, ServedResource,
@@ -32,9 +33,11 @@ pub trait ObjectReader: Send + Sync {
     /// `own_key` is the `[namespace/]name` of the request's object, if that is of this resource.
     async fn list(&self, source: ResourceName, query: Query, own_key: Option<String>) -> Result<Page, ReadError>;
     async fn readable(&self) -> Result<Vec<ServedResource>, ReadError>;
+    /// Whether the user may do each of these.
+    async fn check_access(&self, user: &User, actions: Vec<Action>) -> Result<Vec<bool>, String>;
 }
 
-/// Makes a controller's calls, within its grants and its allowed hosts. Time in these methods is the plugin's, so
+/// Makes a controller's or a backend's calls, within its grants and its allowed hosts. Time in these methods is the plugin's, so
 /// they must do their work in a task of its own.
 #[async_trait]
 pub trait Caller: Send + Sync {
@@ -111,7 +114,7 @@ pub(crate) struct State {
     pub sandbox: Arc<Sandbox>,
     /// None in a pure instance.
     pub objects: Option<Arc<dyn ObjectReader>>,
-    /// Only a controller has one.
+    /// Only a controller or a backend has one.
     pub caller: Option<Arc<dyn Caller>>,
     /// None during a pure hook or a reconcile.
     pub request: Option<Request>,
@@ -123,6 +126,9 @@ pub(crate) struct State {
     pub guards: BTreeSet<String>,
     /// Whether a hook has listed the resource that its request writes.
     pub has_listed_siblings: bool,
+    access_checks: usize,
+    /// The bytes that the hook's reply may have.
+    pub reply_limit: usize,
     pub last_error: Arc<Mutex<Option<String>>>,
     pub memory: Meter,
     /// Made when it is first used. Most plugins never do.
@@ -130,9 +136,14 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub fn new(sandbox: Arc<Sandbox>, objects: Option<Arc<dyn ObjectReader>>, caller: Option<Arc<dyn Caller>>) -> Self {
+    pub fn new(
+        sandbox: Arc<Sandbox>,
+        objects: Option<Arc<dyn ObjectReader>>,
+        caller: Option<(Purpose, Arc<dyn Caller>)>,
+    ) -> Self {
+        let (purpose, caller) = caller.unzip();
         Self {
-            memory: sandbox.meter(caller.is_some()),
+            memory: sandbox.meter(purpose.unwrap_or(Purpose::Hooks)),
             sandbox,
             objects,
             caller,
@@ -142,6 +153,8 @@ impl State {
             knows_date: false,
             guards: BTreeSet::new(),
             has_listed_siblings: false,
+            access_checks: 0,
+            reply_limit: BODY_BYTES,
             last_error: Arc::default(),
             wasi: None,
         }
@@ -214,18 +227,43 @@ impl objects::Host for State {
     }
 }
 
+impl access::Host for State {
+    async fn check(&mut self, actions: Vec<access::Action>) -> Result<Vec<bool>, String> {
+        let user = self.request.as_ref().map(|request| request.user.clone()).filter(|user| !user.name.is_empty());
+        let nobody = "there is no user to ask about in a pure hook, a controller, or an answer that all users share";
+        let (user, reader) = user.zip(self.objects.clone()).ok_or(nobody)?;
+        self.access_checks += actions.len();
+        if self.access_checks > ACCESS_CHECKS {
+            return Err(format!("a hook may ask about at most {ACCESS_CHECKS} actions"));
+        }
+        let read = |access::Action { verb, group, plural, subresource, namespace, name }| Action {
+            verb: verb.as_str().into(),
+            subresource: subresource.as_str().into(),
+            resource: plural,
+            group,
+            namespace,
+            name,
+            ..Action::default()
+        };
+        if actions.iter().any(|action| action.verb.is_empty() || action.plural.is_empty()) {
+            return Err("an action needs a verb and a resource".into());
+        }
+        reader.check_access(&user, actions.into_iter().map(read).collect()).await
+    }
+}
+
 impl client::Host for State {
     async fn send(&mut self, method: String, path: String, headers: Headers, body: Vec<u8>) -> ApiReply {
         match self.caller.clone() {
             Some(caller) => caller.call_api(method, path, headers, body).await,
-            None => api::Status::new(403, "only a controller may use the client").into(),
+            None => api::Status::new(403, "only a controller or a backend may use the client").into(),
         }
     }
 }
 
 impl http::Host for State {
     async fn send(&mut self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let refusal = || HttpError::Forbidden("only a controller may make HTTP requests".into());
+        let refusal = || HttpError::Forbidden("only a controller or a backend may make HTTP requests".into());
         self.caller.clone().ok_or_else(refusal)?.call_host(request).await
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use api::limits::{BODY_BYTES, RECONCILE_TIME};
+use api::limits::{BACKEND_TIME, BODY_BYTES, COMPUTED_LIST_BYTES, RECONCILE_TIME};
 use fairness::Permit;
 use wasmtime::component::Resource;
 use wasmtime::{Store, Trap, UpdateDeadline};
@@ -18,6 +18,15 @@ pub type Verdict<T> = Result<Result<T, Failure>, Fault>;
 pub type Reconciled = Result<Result<String, String>, Fault>;
 /// A result for each object of a batch, unless the hook faulted.
 type Batch<T> = Result<Vec<Result<T, String>>, Fault>;
+
+/// A hook of a computed resource, with its arguments.
+pub enum BackendCall {
+    Get,
+    List { selection: String },
+    Create { object: String },
+    Update { object: String, old: String },
+    Delete { object: String },
+}
 
 /// An instance counts against its plugin's limit, and against the limit for all plugins.
 pub(crate) type Permits = [Permit; 2];
@@ -66,9 +75,7 @@ macro_rules! in_background {
         let work = async { indices.load(&mut *store, instance)?.$function(&mut *store, $($argument),*).await };
         let metered = crate::time_limit::in_background(limit, &component.runtime.long_turns, work);
         let ended = tokio::time::timeout(RECONCILE_TIME, metered).await.map_err(|_| Fault::Deadline(RECONCILE_TIME))?;
-        let reply = ended.ok_or(Fault::Timeout(limit))?.map_err(|error| explain(&error, store.data()))?;
-        let bytes = reply.as_ref().map_or_else(String::len, String::len);
-        bounded(reply, bytes)
+        bounded_text(ended.ok_or(Fault::Timeout(limit))?.map_err(|error| explain(&error, store.data()))?)
     }};
 }
 
@@ -80,14 +87,19 @@ fn explain(error: &wasmtime::Error, state: &State) -> Fault {
     match (error.downcast_ref::<Trap>(), state.last_error.lock().take()) {
         (Some(Trap::StackOverflow), _) => Fault::StackOverflow,
         // Wasmtime keeps the type of this error private, so only its text tells it from the others.
-        (None, _) if format!("{error:#}").contains("fuel") => Fault::ReplyTooLarge,
+        (None, _) if format!("{error:#}").contains("fuel") => Fault::ReplyTooLarge(state.reply_limit),
         (_, Some(last_words)) => Fault::Trap(last_words),
         _ => Fault::Trap(error.root_cause().to_string()),
     }
 }
 
 fn bounded<T>(reply: T, bytes: usize) -> Result<T, Fault> {
-    if bytes > BODY_BYTES { Err(Fault::ReplyTooLarge) } else { Ok(reply) }
+    if bytes > BODY_BYTES { Err(Fault::ReplyTooLarge(BODY_BYTES)) } else { Ok(reply) }
+}
+
+fn bounded_text(reply: Result<String, String>) -> Result<Result<String, String>, Fault> {
+    let bytes = reply.as_ref().map_or_else(String::len, String::len);
+    bounded(reply, bytes)
 }
 
 fn bounded_object(reply: Result<Option<String>, Failure>) -> Verdict<Option<String>> {
@@ -144,7 +156,19 @@ impl Instance {
                 self.component.$interface.as_ref().map(|indices| indices.load(&mut self.store, &self.instance)).transpose()?;
             )*};
         }
-        check!(defaults, strategy, conversion, admission, subresources, columns, controller, watches, codec, deletion);
+        check!(
+            defaults,
+            strategy,
+            conversion,
+            admission,
+            subresources,
+            columns,
+            controller,
+            watches,
+            codec,
+            deletion,
+            backend
+        );
         self.component.manifest.load(&mut self.store, &self.instance).map(drop)
     }
 
@@ -155,8 +179,7 @@ impl Instance {
             self.store,
             indices.load(&mut self.store, &self.instance)?.call_describe(&mut self.store).await
         )?;
-        let bytes = reply.as_ref().map_or_else(String::len, String::len);
-        bounded(reply, bytes)
+        bounded_text(reply)
     }
 
     /// Calls a function that is in no interface, as a component that is being built has.
@@ -209,9 +232,7 @@ impl Instance {
     }
 
     pub async fn decode(&mut self, body: &[u8]) -> Result<Result<String, String>, Fault> {
-        let reply = hook!(self, None, codec.call_decode(body))?;
-        let bytes = reply.as_ref().map_or_else(String::len, String::len);
-        bounded(reply, bytes)
+        bounded_text(hook!(self, None, codec.call_decode(body))?)
     }
 
     pub async fn deletion_terms(&mut self, request: Request, object: &String, options: &String) -> Verdict<String> {
@@ -238,6 +259,37 @@ impl Instance {
 
     pub async fn requests(&mut self, call: &String, changes: &[Change]) -> Reconciled {
         in_background!(self, watches.call_requests(call, changes))
+    }
+
+    /// The objects that the hook gives. Its waiting is not held against its time limit.
+    pub async fn backend(&mut self, request: Request, call: &BackendCall) -> Verdict<Vec<String>> {
+        let Self { store, instance, component, .. } = self;
+        let indices =
+            component.backend.as_ref().ok_or_else(|| Fault::Malformed("it does not export backend".into()))?;
+        let most_bytes = if matches!(call, BackendCall::List { .. }) { COMPUTED_LIST_BYTES } else { BODY_BYTES };
+        let state = store.data_mut();
+        (state.request, state.reply_limit) = (Some(request), most_bytes);
+        let limit = state.sandbox.time_limit;
+        store.set_hostcall_fuel(2 * most_bytes);
+        store.set_epoch_deadline(SLICE_TICKS);
+        let _running = component.runtime.clock.run();
+        let work = async {
+            let (guest, store, context) = (indices.load(&mut *store, instance)?, &mut *store, Resource::new_borrow(0));
+            Ok(match call {
+                BackendCall::Get => guest.call_get(store, context).await?.map(Vec::from_iter),
+                BackendCall::List { selection } => guest.call_list(store, context, selection).await?,
+                BackendCall::Create { object } => guest.call_create(store, context, object).await?.map(|own| vec![own]),
+                BackendCall::Update { object, old } => {
+                    guest.call_update(store, context, object, old).await?.map(|own| vec![own])
+                }
+                BackendCall::Delete { object } => guest.call_delete(store, context, object).await?.map(|()| Vec::new()),
+            })
+        };
+        let ended = tokio::time::timeout(BACKEND_TIME, crate::time_limit::metered(limit, work)).await;
+        let ended = ended.map_err(|_| Fault::Deadline(BACKEND_TIME))?.ok_or(Fault::Timeout(limit))?;
+        let reply = ended.map_err(|error| explain(&error, store.data()))?;
+        let bytes: usize = reply.iter().flatten().map(String::len).sum();
+        if bytes > most_bytes { Err(Fault::ReplyTooLarge(most_bytes)) } else { Ok(reply) }
     }
 
     pub async fn subresource(&mut self, request: Request, object: &String, body: Option<&String>) -> Verdict<Outcome> {

@@ -10,14 +10,14 @@ use serde_json::Value;
 use crate::imports::State;
 use crate::instance::Permits;
 use crate::log::Log;
-use crate::sandbox::{MEMORY, Sandbox, Surroundings};
+use crate::sandbox::{MEMORY, Purpose, Sandbox, Surroundings};
 use crate::{Caller, Component, Fault, Instance, Limits, ObjectReader};
 
 /// Instances of one plugin alive at once, for requests and again for pure hooks. One tenant's share is 16.
 const INSTANCES: usize = 20;
 
-/// Instances of one plugin's controllers. They are many, since each may be waiting for a peer.
-const CONTROLLER_INSTANCES: usize = 40;
+/// Instances of one plugin's controllers, and again of its backend. They are many, since each may be waiting for a peer.
+const CALLING_INSTANCES: usize = 40;
 
 const FEWEST_INSTANCES: usize = 4;
 
@@ -32,6 +32,7 @@ pub struct Plugin {
     request_permits: Arc<FairSemaphore>,
     pure_permits: Arc<FairSemaphore>,
     controller_permits: Arc<FairSemaphore>,
+    backend_permits: Arc<FairSemaphore>,
 }
 
 /// The right to one of the controllers' instances.
@@ -56,7 +57,7 @@ impl Plugin {
         };
         let surroundings = Surroundings {
             initial_memory: component.initial_memory,
-            shared_memory: [component.runtime.memory.clone(), component.runtime.controller_memory.clone()],
+            shared_memory: component.runtime.memory.clone(),
             server_settings: component.runtime.server_settings.get().map_or("{}", String::as_str).into(),
         };
         Arc::new(Self {
@@ -64,7 +65,8 @@ impl Plugin {
             tenant: Tenant::new(name, name),
             request_permits: instances(INSTANCES, MEMORY / 2),
             pure_permits: instances(INSTANCES, MEMORY / 2),
-            controller_permits: instances(CONTROLLER_INSTANCES, MEMORY),
+            controller_permits: instances(CALLING_INSTANCES, MEMORY),
+            backend_permits: instances(CALLING_INSTANCES, MEMORY),
             component,
         })
     }
@@ -117,8 +119,21 @@ impl Plugin {
         objects: Arc<dyn ObjectReader>,
         caller: Arc<dyn Caller>,
     ) -> Result<Instance, Fault> {
-        let state = State::new(self.sandbox.clone(), Some(objects), Some(caller));
+        let state = State::new(self.sandbox.clone(), Some(objects), Some((Purpose::Controller, caller)));
         Instance::new(self.component.clone(), state, turn.0).await
+    }
+
+    /// An instance for one hook of a computed resource.
+    pub async fn for_backend(
+        &self,
+        tenant: Tenant,
+        objects: Arc<dyn ObjectReader>,
+        caller: Arc<dyn Caller>,
+    ) -> Result<Instance, Fault> {
+        let permits =
+            acquire([(&self.backend_permits, tenant), (&self.component.runtime.backend_permits, self.tenant)]).await?;
+        let state = State::new(self.sandbox.clone(), Some(objects), Some((Purpose::Backend, caller)));
+        Instance::new(self.component.clone(), state, permits).await
     }
 
     /// An instance for one pure hook. It reads no objects, and its date and random source are fixed.

@@ -39,11 +39,19 @@ impl From<&plugin::Limits> for Limits {
     }
 }
 
+/// What an instance is for. Each purpose has memory of its own.
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose {
+    /// A request's hooks, or a pure one.
+    Hooks,
+    Controller,
+    Backend,
+}
+
 /// What a sandbox takes from its component, and from the runtime.
 pub(crate) struct Surroundings {
     pub initial_memory: usize,
-    /// For requests, and for controllers.
-    pub shared_memory: [Arc<Pool>; 2],
+    pub shared_memory: [Arc<Pool>; 3],
     pub server_settings: String,
 }
 
@@ -53,8 +61,8 @@ pub(crate) struct Sandbox {
     pub time_limit: Duration,
     memory_limit: usize,
     pub log: Arc<Log>,
-    pools: [Arc<Pool>; 2],
-    controller_pools: [Arc<Pool>; 2],
+    /// For each purpose, the plugin's own and that of all plugins.
+    pools: [[Arc<Pool>; 2]; 3],
     race_warning: Once,
 }
 
@@ -62,8 +70,7 @@ impl Sandbox {
     pub fn new(surroundings: Surroundings, config: &Value, limits: Limits, log: Log) -> Self {
         let roomy = surroundings.initial_memory.div_ceil(MIB).saturating_mul(DEFAULT_GROWTH * MIB);
         let memory_limit = limits.memory.unwrap_or(roomy.clamp(*DEFAULT_MEMORY.start(), *DEFAULT_MEMORY.end()));
-        let [pools, controller_pools] =
-            surroundings.shared_memory.map(|shared| [Pool::new(MEMORY.max(memory_limit)), shared]);
+        let pools = surroundings.shared_memory.map(|shared| [Pool::new(MEMORY.max(memory_limit)), shared]);
         Self {
             config: if config.is_null() { "{}".into() } else { config.to_string() },
             server_settings: surroundings.server_settings,
@@ -71,7 +78,6 @@ impl Sandbox {
             memory_limit,
             log: Arc::new(log),
             pools,
-            controller_pools,
             race_warning: Once::new(),
         }
     }
@@ -82,7 +88,7 @@ impl Sandbox {
         self.race_warning.call_once(|| self.log.write(Level::Warn, warning));
     }
 
-    pub fn meter(&self, is_controller: bool) -> Meter {
-        Meter::new(self.memory_limit, if is_controller { &self.controller_pools } else { &self.pools }.clone())
+    pub fn meter(&self, purpose: Purpose) -> Meter {
+        Meter::new(self.memory_limit, self.pools[purpose as usize].clone())
     }
 }

@@ -18,9 +18,14 @@ const LONG_RECONCILE: Duration = Duration::from_millis(20);
 
 /// None if the call exceeds `limit`. It must yield every few milliseconds.
 pub async fn within<F: Future>(limit: Duration, call: F) -> Option<F::Output> {
+    tokio::time::timeout(limit * WAITING_FACTOR, metered(limit, call)).await.ok().flatten()
+}
+
+/// As [`within`], and waiting costs nothing.
+pub async fn metered<F: Future>(limit: Duration, call: F) -> Option<F::Output> {
     let mut call = std::pin::pin!(call);
     let mut used = None;
-    let metered = std::future::poll_fn(|context| {
+    std::future::poll_fn(|context| {
         // Nearly every call ends within its first slice, which is not worth reading the clock for.
         let Some(used) = &mut used else {
             used = Some(Duration::ZERO);
@@ -33,8 +38,8 @@ pub async fn within<F: Future>(limit: Duration, call: F) -> Option<F::Output> {
             step
         });
         if step.is_pending() && *used > limit { Poll::Ready(None) } else { step.map(Some) }
-    });
-    tokio::time::timeout(limit * WAITING_FACTOR, metered).await.ok().flatten()
+    })
+    .await
 }
 
 /// As [`within`], for a controller. Waiting costs it nothing, and it stays on its executor. However many reconciles

@@ -2,16 +2,26 @@
 
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use api::plugin::HostPort;
+use parking_lot::Mutex;
 use reqwest::Url;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 
 use crate::ClientTls;
 
-/// Each host has a client of its own, which is made when it is first called.
-pub struct AllowedHosts(HashMap<HostPort, OnceLock<Result<reqwest::Client, String>>>);
+/// Each host has a client of its own, which is made when it is first called, and again when its certificates change.
+pub struct AllowedHosts(HashMap<HostPort, Mutex<Option<(HostCertificates, reqwest::Client)>>>);
+
+/// In PEM.
+#[derive(Clone, Default, PartialEq)]
+pub struct HostCertificates {
+    /// Without one, the system's CAs are trusted.
+    pub ca: Option<Vec<u8>>,
+    /// A client certificate, and its key.
+    pub identity: Option<(Vec<u8>, Vec<u8>)>,
+}
 
 /// A name's owner decides what it resolves to, and could lead a request to this machine or to a metadata service.
 #[derive(Debug)]
@@ -66,7 +76,7 @@ impl Resolve for CheckedResolver {
 
 impl AllowedHosts {
     pub fn new(entries: &[String]) -> Self {
-        Self(entries.iter().filter_map(|entry| Some((HostPort::parse(entry)?, OnceLock::new()))).collect())
+        Self(entries.iter().filter_map(|entry| Some((HostPort::parse(entry)?, Mutex::default()))).collect())
     }
 
     /// `HOST:PORT`, as the operator would list it.
@@ -74,15 +84,23 @@ impl AllowedHosts {
         format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default())
     }
 
-    /// None unless the URL's host is allowed. The client uses no proxy, and follows no redirect.
-    pub fn client(&self, url: &Url) -> Option<Result<reqwest::Client, String>> {
-        let (host, client) = self.0.get_key_value(&HostPort::parse(&Self::entry_for(url))?)?;
-        let build = || {
-            let resolver = CheckedResolver { port: host.port(), listed: self.0.keys().cloned().collect() };
-            let builder = ClientTls::default().builder()?.no_proxy().dns_resolver(resolver);
-            builder.build().map_err(|error| crate::causes(&error))
-        };
-        Some(client.get_or_init(build).clone())
+    /// The URL's host, if that is allowed.
+    pub fn find(&self, url: &Url) -> Option<&HostPort> {
+        self.0.get_key_value(&HostPort::parse(&Self::entry_for(url))?).map(|(host, _)| host)
+    }
+
+    /// The client uses no proxy, and follows no redirect.
+    pub fn client(&self, host: &HostPort, certificates: HostCertificates) -> Result<reqwest::Client, String> {
+        let mut made = self.0.get(host).ok_or("the host is not allowed")?.lock();
+        if let Some((_, client)) = made.as_ref().filter(|(own, _)| *own == certificates) {
+            return Ok(client.clone());
+        }
+        let identity =
+            certificates.identity.as_ref().map(|(chain, key)| ClientTls::identity(chain, key)).transpose()?;
+        let tls = ClientTls { identity, ..ClientTls::trusting(certificates.ca.as_deref())? };
+        let resolver = CheckedResolver { port: host.port(), listed: self.0.keys().cloned().collect() };
+        let client = tls.builder()?.no_proxy().dns_resolver(resolver).build().map_err(|error| crate::causes(&error))?;
+        Ok(made.insert((certificates, client)).1.clone())
     }
 }
 

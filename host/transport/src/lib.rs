@@ -11,7 +11,7 @@ mod reply;
 mod serving;
 mod trust;
 
-pub use allowed_hosts::{AllowedHosts, LocalAddress};
+pub use allowed_hosts::{AllowedHosts, HostCertificates, LocalAddress};
 pub use client::ClientTls;
 pub use pem::{parse_certificates, parse_identity};
 pub use provider::install_tls_provider;

@@ -23,7 +23,7 @@ type APIError struct {
 func (e *APIError) Error() string { return e.Message }
 
 // Send makes any call to Kubernetes' REST API, within the plugin's grants, and returns the reply's body. The path may have
-// a query. Only a controller may call it, or the methods of [Objects] that write.
+// a query. Only a controller or a backend may call it, or the methods of [Objects] that write.
 func Send(method, path, contentType string, body []byte) ([]byte, error) {
 	reply := host.CallAPI(host.Message{Method: method, Target: path, Headers: [][2]string{{"content-type", contentType}}, Body: body})
 	if reply.Code < 300 {

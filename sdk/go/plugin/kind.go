@@ -33,6 +33,8 @@ type Kind[T any] struct {
 	Fields map[string]func(object *T) []string
 	// Spokes are the other versions, each a [Spoke]. T is then the hub.
 	Spokes []SpokeOf[T]
+	// Backend makes the resource computed: nothing is stored, and the objects come from these hooks.
+	Backend *Backend[T]
 }
 
 // Subresource is a custom subresource. RBAC knows it as "plural/name".
@@ -61,6 +63,8 @@ type AnyKind interface {
 	group() string
 	// The hub comes first.
 	versions() []version
+	// It is nil for a stored kind.
+	backend() anyBackend
 }
 
 // version is one version of a kind, on JSON.
@@ -85,6 +89,13 @@ type typedHooks interface {
 
 func (k Kind[T]) group() string        { return k.Group }
 func (k Kind[T]) goType() reflect.Type { return reflect.TypeFor[T]() }
+
+func (k Kind[T]) backend() anyBackend {
+	if k.Backend == nil {
+		return nil
+	}
+	return k.Backend
+}
 
 func (k Kind[T]) versions() []version {
 	all := []version{{

@@ -27,6 +27,7 @@ type server struct {
 type servedKind struct {
 	definition contract.Definition
 	versions   []version
+	backend    anyBackend
 }
 
 func typeName(of reflect.Type) string { return of.PkgPath() + "." + of.Name() }
@@ -66,6 +67,9 @@ func (s *server) resolve(kind AnyKind) (served servedKind, err error) {
 		definition.Group = cmp.Or(kind.group(), definition.Group)
 		served.definition = definition
 	}
+	if served.backend = kind.backend(); served.backend != nil {
+		served.backend.declare(&served.definition)
+	}
 	return served, nil
 }
 
@@ -91,7 +95,7 @@ func (s *server) start(markers *contract.Markers) error {
 	for _, controller := range s.plugin.Controllers {
 		guest.WarmUp(controller.objectType())
 	}
-	guest.WarmUp(reflect.TypeFor[rawFields](), reflect.TypeFor[map[string]any](), reflect.TypeFor[[]any]())
+	guest.WarmUp(reflect.TypeFor[rawFields](), reflect.TypeFor[map[string]any](), reflect.TypeFor[[]any](), reflect.TypeFor[contract.Selection]())
 	_, _, _, _ = contract.TypeOf([]byte(`{}`))
 	return nil
 }
@@ -161,9 +165,17 @@ func (s *server) own(facts *contract.Request, run func(version, *Request) error)
 	return withRequest(facts, func(request *Request) error { return run(s.find(facts.Group, facts.Version, facts.Kind), request) })
 }
 
+func (s *server) compute(hook string, facts *contract.Request, first, second []byte) (objects [][]byte, err error) {
+	index := slices.IndexFunc(s.kinds, func(own servedKind) bool {
+		return own.definition.Group == facts.Group && own.definition.Names.Plural == facts.Plural
+	})
+	err = withRequest(facts, func(r *Request) error { objects, err = s.kinds[index].backend.call(hook, r, first, second); return err })
+	return objects, err
+}
+
 func (s *server) hooks() *contract.Hooks {
 	return &contract.Hooks{
-		Start: s.start, Wake: s.wake, Describe: s.describe,
+		Start: s.start, Wake: s.wake, Describe: s.describe, Backend: s.compute,
 		Check:   func() ([]string, error) { return nil, nil },
 		Default: func(object []byte) ([]byte, error) { return s.versionOf(object).applyDefaults(object) },
 		Cells:   func(object []byte) ([]byte, error) { return s.versionOf(object).cells(object) },

@@ -20,10 +20,12 @@ import (
 type Host struct {
 	// Guards are those that hooks have named.
 	Guards []string
-	// Calls are the writes that controllers have made with the client. They change no served object.
+	// Calls are the writes that controllers and backends have made with the client. They change no served object.
 	Calls []Call
 	// Answer gives each call its code and its body. By default, it gets 200 and its own body.
 	Answer func(call Call) (code int, body any)
+	// Allows says what the request's user may do. By default, they may do nothing.
+	Allows func(action plugin.Action) bool
 
 	t         testing.TB
 	resources []resource
@@ -89,6 +91,13 @@ func (h *Host) Serve(name plugin.Resource, objects ...any) {
 type fake struct{ *Host }
 
 func (f fake) Guard(name string) { f.Guards = append(f.Guards, name) }
+
+func (f fake) CheckAccess(actions []host.Action) (answers []bool) {
+	for _, action := range actions {
+		answers = append(answers, f.Allows != nil && f.Allows(plugin.Action(action)))
+	}
+	return answers
+}
 
 func (f fake) Readable() (all []host.Served) {
 	for _, own := range f.resources {

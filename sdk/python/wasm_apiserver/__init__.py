@@ -4,18 +4,22 @@ A plugin is a module `plugin.py` with a `Plugin` named `plugin`. Objects are pla
 `TypedDict`s, so a hook never drops a field that its type does not know.
 """
 
+from .backend import Backend, Cache, Selection
 from .controller import Context, Controller, Event, Outcome
 from .errors import ApiError, Denied, Errors, Invalid, ReadError
 from .field import Field
 from .host import Objects, log
 from .plugin import Plugin
 from .policy import Policy, Rule
-from .request import Request
+from .request import Action, Request
 from .resource import Column, Version
 from .schema import Metadata, Object
 
 __all__ = [
+    "Action",
     "ApiError",
+    "Backend",
+    "Cache",
     "Column",
     "Context",
     "Controller",
@@ -33,6 +37,7 @@ __all__ = [
     "ReadError",
     "Request",
     "Rule",
+    "Selection",
     "Version",
     "log",
 ]

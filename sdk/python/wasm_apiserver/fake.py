@@ -24,13 +24,26 @@ class Served:
 
 @dataclass
 class Call:
-    """A call that a controller has made, with the client or over HTTP."""
+    """A call that a controller or a backend has made, with the client or over HTTP."""
 
     method: str
     target: str
     """A path, or a URL."""
     body: Any = None
     """`None` unless it is JSON."""
+
+
+@dataclass(frozen=True)
+class Action:
+    """Something that a user may or may not do, in RBAC's words. An empty namespace or name stands for all."""
+
+    verb: str
+    group: str
+    resource: str
+    """A plural name, or `plural/subresource`."""
+    namespace: str = ""
+    """For RBAC, a Namespace lies in itself."""
+    name: str = ""
 
 
 Answer = Callable[[Call], tuple[int, Any]]
@@ -43,6 +56,7 @@ class Fake:
     resources: dict[tuple[str, str], Served] = field(default_factory=dict)
     calls: list[Call] = field(default_factory=list)
     answer: Answer | None = None
+    is_allowed: Callable[[Action], bool] | None = None
 
     def call(self, method: str, target: str, body: bytes) -> tuple[int, Any]:
         call = Call(method, target)

@@ -16,6 +16,7 @@ from wit_world.imports import log, types
 from wit_world.imports.request import Context
 
 from . import controller, values
+from .backend import Selection
 from .errors import ApiError, Denied, Errors, FieldError, Invalid, ReadError
 from .http import HttpError
 from .plugin import Plugin
@@ -26,7 +27,7 @@ from .resource import Version
 T = TypeVar("T")
 
 # A component has no files, so only what has been imported by the end of the build can be used.
-for _module in ("config", "objects", "guards", "client", "http"):
+for _module in ("config", "objects", "guards", "access", "client", "http"):
     importlib.import_module(f"wit_world.imports.{_module}")
 
 _plugin: Plugin = importlib.import_module("plugin").plugin
@@ -117,6 +118,8 @@ def _serve(context: Context, run: Callable[[Request, int], T]) -> T:
         failure = types.Failure_Invalid([types.FieldError(**vars(found)) for found in _blame(error)])
     except Denied as denied:
         failure = types.Failure_Denied(types.Denial(denied.code, str(denied)))
+    except (ApiError, HttpError) as error:
+        failure = types.Failure_Broken(str(error))
     except Exception as error:  # noqa: BLE001 - the host is told, with the place
         failure = types.Failure_Broken(_explain(error))
     finally:
@@ -247,3 +250,36 @@ class Controller(exports.Controller):
 
     def finalize(self, call: str, object: str) -> str:
         return _control(call, "finalize", object)
+
+
+def _compute(context: Context, name: str, run: Callable[[Callable[..., Any], Any, Request], T]) -> T:
+    """`run` gets the hook, the shape of its objects, and the request."""
+
+    def find(facts: Request, _: int) -> T:
+        kind = next(own for own in _defined().kinds if (own.group, own.names["plural"]) == (facts.group, facts.plural))
+        assert kind.backend
+        return run(kind.backend.hooks[name], kind.versions[facts.version].shape, facts)
+
+    return _serve(context, find)
+
+
+class Backend(exports.Backend):
+    def get(self, request: Context) -> str | None:
+        return _compute(request, "get", lambda hook, _, facts: None if (own := hook(facts)) is None else values.dumps(own))
+
+    def create(self, request: Context, object: str) -> str:
+        return _compute(request, "create", lambda hook, shape, facts: values.dumps(hook(_read(shape, object), facts)))
+
+    def update(self, request: Context, object: str, old: str) -> str:
+        def run(hook: Callable[..., Any], shape: Any, facts: Request) -> str:
+            return values.dumps(hook(_read(shape, object), _read(shape, old), facts))
+
+        return _compute(request, "update", run)
+
+    def delete(self, request: Context, object: str) -> None:
+        _compute(request, "delete", lambda hook, shape, facts: _edit(shape, object, [hook], facts))
+
+    def list(self, request: Context, selection: str) -> list[str]:
+        told = json.loads(selection)
+        wanted = Selection(told["labels"], told["labelSelector"], told["fields"])
+        return _compute(request, "list", lambda hook, _, facts: [*map(values.dumps, hook(facts, wanted))])

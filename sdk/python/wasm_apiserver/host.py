@@ -10,7 +10,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from . import client, values
 from .errors import ApiError, ReadError, ReadProblem
-from .fake import IN_COMPONENT, fake
+from .fake import IN_COMPONENT, Action, fake
 
 T = TypeVar("T")
 
@@ -48,6 +48,22 @@ def guard(name: str) -> None:
     host.guard(name)
 
 
+def check_access(actions: list[Action]) -> list[bool]:
+    if not IN_COMPONENT:
+        return [bool(fake.is_allowed and fake.is_allowed(action)) for action in actions]
+    from componentize_py_types import Err
+    from wit_world.imports import access as host
+
+    def for_host(action: Action) -> host.Action:
+        plural, _, subresource = action.resource.partition("/")
+        return host.Action(action.verb, action.group, plural, subresource, action.namespace, action.name)
+
+    try:
+        return host.check([*map(for_host, actions)])
+    except Err as error:
+        raise ReadError("unavailable", error.value) from None
+
+
 def _read(call: Callable[[], T]) -> T:
     from componentize_py_types import Err
 
@@ -74,7 +90,7 @@ def typed(shape: Any, own: Any) -> Any:
 class Objects(Generic[T]):
     """A resource to read other objects from, such as `Objects[Object]("", "v1", "configmaps")`.
 
-    A controller can write to it too, at once. What lies in its object's own namespace is better returned as a child.
+    A controller or a backend can write to it too, at once. A controller had better return a child, where it can.
     """
 
     group: str

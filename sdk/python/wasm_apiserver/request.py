@@ -1,9 +1,10 @@
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from . import host
+from .fake import Action as Action
 from .k8s import Time, parse_time
 
 T = TypeVar("T")
@@ -64,6 +65,14 @@ class Request:
         itself = (self.namespace, self.name)
         others = (own for own in found if (own["metadata"].get("namespace", ""), own["metadata"]["name"]) != itself)
         return [host.typed(shape, own) for own in others]
+
+    def can(self, verb: str, group: str, resource: str, namespace: str = "", name: str = "") -> bool:
+        """Whether the request's user may do this. If there is no answer, it raises `ReadError`."""
+        return self.can_each([Action(verb, group, resource, namespace, name)])[0]
+
+    def can_each(self, actions: Iterable[Action]) -> list[bool]:
+        """As `can`, for many actions at once, which is far quicker behind a cluster."""
+        return host.check_access([*actions])
 
     def warn(self, message: str) -> None:
         """Sends the client a warning, whether or not the request succeeds."""

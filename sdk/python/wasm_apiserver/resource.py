@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, TypedDict, TypeVar, Unpack
 
 from . import schema, values
+from .backend import Backend, Cache
 from .errors import Errors
 from .field import Schema
 from .request import Request
@@ -56,10 +57,12 @@ class Kind:
     names: dict[str, Any]
     stored: str
     versions: "dict[str, Version[Any]]" = field(default_factory=dict)
+    backend: Backend[Any] | None = None
 
     def manifest(self) -> dict[str, Any]:
         versions = [version.manifest() for version in self.versions.values()]
-        return {"group": self.group, "scope": self.scope, "names": self.names, "versions": versions}
+        computed = {"computed": self.backend.manifest()} if self.backend else {}
+        return {"group": self.group, "scope": self.scope, "names": self.names, "versions": versions, **computed}
 
 
 class Version(Generic[T]):
@@ -117,6 +120,23 @@ class Version(Generic[T]):
         if stored:
             self.kind.stored = name
         return other
+
+    def computed(
+        self,
+        *,
+        verbs: Sequence[str] | None = None,
+        cache: Cache | None = None,
+        watch_interval_seconds: float | None = None,
+        selects_labels: bool = False,
+    ) -> Backend[T]:
+        """Stores nothing: the objects come, in this version, from the hooks of what this returns.
+
+        By default it has every verb that its hooks can serve. With `selects_labels`, `list` applies the label selector
+        in a way of its own, and the host drops nothing for its labels.
+        """
+        self.kind.stored = self.name
+        self.kind.backend = Backend[T](verbs, cache, watch_interval_seconds, selects_labels)
+        return self.kind.backend
 
     def defaults(self, hook: Callable[[T], None]) -> Callable[[T], None]:
         """Fills in defaults, in requests and in stored objects as they are read. It cannot read other objects."""

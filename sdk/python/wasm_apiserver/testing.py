@@ -1,19 +1,20 @@
 """A fake host, so that hooks run under pytest. Call `reset` before each test."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from . import values
-from .fake import Answer, Call, Fields, Served, fake
+from .fake import Action, Answer, Call, Fields, Served, fake
 from .host import Objects
 from .request import Request
 from .resource import Version
 
 
 def reset() -> None:
-    """Forgets the config, the objects, the guards and the calls."""
+    """Forgets the config, the objects, the guards, the calls and what is allowed."""
     fake.config, fake.guards, fake.resources, fake.calls, fake.answer = {}, [], {}, [], None
+    fake.is_allowed = None
 
 
 def set_config(config: Mapping[str, Any]) -> None:
@@ -44,6 +45,11 @@ def request(version: Version[Any], namespace: str, name: str) -> Request:
     return Request(
         group=group, version=version.name, plural=names["plural"], kind=names["kind"], namespace=namespace, name=name
     )
+
+
+def allow(is_allowed: Callable[[Action], bool]) -> None:
+    """Says what the request's user may do. By default, they may do nothing."""
+    fake.is_allowed = is_allowed
 
 
 def guards() -> list[str]:

@@ -1,10 +1,12 @@
+use std::borrow::Cow;
 use std::marker::PhantomData;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::{Error, Errors, Request, Resource, Result, Selectable, edit, read, schema};
+use crate::backend::BackendHooks;
+use crate::{Backend, Computed, Error, Errors, Request, Resource, Result, Selectable, edit, read, schema};
 
 /// A kind in all its versions. `Hub` is the version that the others convert to and from, and is stored unless
 /// [`Self::stored_in`] names another.
@@ -12,6 +14,8 @@ pub struct Api<Hub> {
     group: String,
     versions: Vec<Version<Hub>>,
     stored: &'static str,
+    plural: Cow<'static, str>,
+    backend: Option<BackendHooks>,
 }
 
 struct Version<Hub> {
@@ -25,7 +29,27 @@ struct Version<Hub> {
 impl<Hub: Resource> Api<Hub> {
     /// Serves `Hub` in this group.
     pub fn new(group: &str) -> Self {
-        Self { group: group.into(), versions: Vec::new(), stored: Hub::VERSION }.version::<Hub>()
+        Self {
+            group: group.into(),
+            versions: Vec::new(),
+            stored: Hub::VERSION,
+            plural: Hub::PLURAL.into(),
+            backend: None,
+        }
+        .version::<Hub>()
+    }
+
+    /// Stores nothing: the objects come from the hub's [`Backend`].
+    pub fn computed(self, settings: Computed) -> Self
+    where
+        Hub: Backend,
+    {
+        Self { backend: Some(settings.of::<Hub>()), ..self }
+    }
+
+    /// Serves it under another plural name. Computed resources may share a kind, as the metrics of one API do.
+    pub fn named(self, plural: &str) -> Self {
+        Self { plural: plural.to_owned().into(), ..self }
     }
 
     /// Serves another version. It converts through `From` or `TryFrom` in both directions, and a write through it must
@@ -81,23 +105,34 @@ pub(crate) trait Kind {
     fn manifest(&self) -> Value;
     fn hooks(&self, group: &str, version: &str, kind: &str) -> Option<&'static dyn Hooks>;
     fn convert(&self, object: &str, outline: &Outline<'_>, api_version: &str) -> Result<String>;
+    fn backend(&self, group: &str, plural: &str) -> Option<&BackendHooks>;
 }
 
 impl<Hub: Resource> Kind for Api<Hub> {
     fn manifest(&self) -> Value {
+        // A backend's hooks take the hub.
+        let stored = if self.backend.is_some() { Hub::VERSION } else { self.stored };
         let describe = |version: &Version<Hub>| {
-            let mut described = version.hooks.manifest(self.stored, self.versions.len() > 1);
+            let mut described = version.hooks.manifest(stored, self.versions.len() > 1);
             described["hooksFrom"] = version.hooks_from.into();
             described
         };
-        json!({
+        let mut resource = json!({
             "group": self.group, "scope": if Hub::NAMESPACED { "Namespaced" } else { "Cluster" },
             "names": {
-                "kind": Hub::KIND, "plural": Hub::PLURAL, "singular": Hub::SINGULAR,
+                "kind": Hub::KIND, "plural": self.plural, "singular": Hub::SINGULAR,
                 "shortNames": Hub::SHORT_NAMES, "categories": Hub::CATEGORIES,
             },
             "versions": self.versions.iter().map(describe).collect::<Value>(),
-        })
+        });
+        if let Some(backend) = &self.backend {
+            resource["computed"] = backend.manifest();
+        }
+        resource
+    }
+
+    fn backend(&self, group: &str, plural: &str) -> Option<&BackendHooks> {
+        self.backend.as_ref().filter(|_| group == self.group && plural == self.plural)
     }
 
     fn hooks(&self, group: &str, version: &str, kind: &str) -> Option<&'static dyn Hooks> {

@@ -1,4 +1,4 @@
-//! Kubernetes' REST API, for a controller. The usual writes are methods of [`Objects`].
+//! Kubernetes' REST API, for a controller or a backend. The usual writes are methods of [`Objects`].
 
 use std::fmt;
 
@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 use crate::{Objects, host};
 
 const JSON: &str = "application/json";
-const RESERVED: &percent_encoding::AsciiSet = &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
 /// The server's refusal.
 #[derive(Debug, Clone, PartialEq)]
@@ -44,14 +43,14 @@ fn step(text: &str) -> Result<String, ApiError> {
     if text.is_empty() || text.contains('/') {
         return Err(ApiError { code: 400, reason: "BadRequest".into(), message: format!("{text:?} is not a name") });
     }
-    Ok(format!("/{}", percent_encoding::utf8_percent_encode(text, RESERVED)))
+    Ok(format!("/{}", crate::http::escape(text)))
 }
 
 fn meta<'a>(object: &'a Value, key: &str) -> &'a str {
     object["metadata"][key].as_str().unwrap_or_default()
 }
 
-/// These write at once, and only a controller may call them. Each returns the object as it then stands.
+/// These write at once, and only a controller or a backend may call them. Each returns the object as it then stands.
 /// What lies in the object's own namespace is better returned as a child.
 impl Objects {
     fn path(&self, namespace: &str, name: Option<&str>) -> Result<String, ApiError> {

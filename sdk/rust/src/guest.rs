@@ -4,14 +4,15 @@ use std::cell::OnceCell;
 use std::marker::PhantomData;
 
 use self::bindings::exports::wasm_apiserver::plugin::{
-    admission, columns, controller, conversion, defaults, manifest, strategy, subresources,
+    admission, backend, columns, controller, conversion, defaults, manifest, strategy, subresources,
 };
 use self::bindings::wasm_apiserver::plugin::request::Context;
 use self::bindings::wasm_apiserver::plugin::types::{Denial, Failure, FieldError};
-use self::bindings::wasm_apiserver::plugin::{client, config, guards, http, log, objects};
+use self::bindings::wasm_apiserver::plugin::{access, client, config, guards, http, log, objects};
 use crate::api::{Hooks, Kind, Outline};
+use crate::backend::BackendHooks;
 use crate::http::{HttpError, Response};
-use crate::{Error, Level, Objects, Plugin, Query, ReadError, Request, Result};
+use crate::{Action, Error, Level, Objects, Plugin, Query, ReadError, Request, Result};
 
 #[allow(missing_docs)]
 pub mod bindings {
@@ -28,6 +29,14 @@ pub(crate) fn log(level: Level, message: &str) {
 
 pub(crate) fn guard(name: &str) {
     guards::guard(name);
+}
+
+pub(crate) fn check_access(actions: Vec<Action>) -> Result<Vec<bool>, String> {
+    let for_host = |Action { verb, group, resource: mut plural, namespace, name }| {
+        let subresource = plural.split_off(plural.find('/').unwrap_or(plural.len())).trim_start_matches('/').into();
+        access::Action { verb, group, plural, subresource, namespace, name }
+    };
+    access::check(&actions.into_iter().map(for_host).collect::<Vec<_>>())
 }
 
 pub(crate) fn call_api(method: &str, path: &str, content_type: &str, body: &[u8]) -> (u16, Vec<u8>) {
@@ -153,6 +162,13 @@ impl<D: Define> Guest<D> {
         })
     }
 
+    fn compute<T>(context: &Context, run: impl FnOnce(&BackendHooks, &Request) -> Result<T>) -> Result<T, Failure> {
+        Self::serve(context, |plugin, request| {
+            let found = plugin.kinds.iter().find_map(|kind| kind.backend(&request.group, &request.plural));
+            run(found.ok_or_else(|| Error::Broken(format!("the plugin does not compute {}", request.plural)))?, request)
+        })
+    }
+
     fn own<T>(context: &Context, run: impl FnOnce(&dyn Hooks, &Request) -> Result<T>) -> Result<T, Failure> {
         Self::serve(context, |plugin, request| {
             run(find(plugin, &request.group, &request.version, &request.kind)?.1, request)
@@ -234,5 +250,27 @@ impl<D: Define> controller::Guest for Guest<D> {
 
     fn finalize(call: String, object: String) -> Result<String, String> {
         Self::control(&call, Some(&object), true)
+    }
+}
+
+impl<D: Define> backend::Guest for Guest<D> {
+    fn get(context: &Context) -> Result<Option<String>, Failure> {
+        Self::compute(context, |hooks, request| (hooks.get)(request))
+    }
+
+    fn list(context: &Context, selection: String) -> Result<Vec<String>, Failure> {
+        Self::compute(context, |hooks, request| (hooks.list)(request, &selection))
+    }
+
+    fn create(context: &Context, object: String) -> Result<String, Failure> {
+        Self::compute(context, |hooks, request| (hooks.create)(request, &object))
+    }
+
+    fn update(context: &Context, object: String, old: String) -> Result<String, Failure> {
+        Self::compute(context, |hooks, request| (hooks.update)(request, &object, &old))
+    }
+
+    fn delete(context: &Context, object: String) -> Result<(), Failure> {
+        Self::compute(context, |hooks, request| (hooks.delete)(request, &object))
     }
 }

@@ -1,4 +1,4 @@
-//! Requests from a controller to the hosts that the operator has allowed. Redirects are not followed.
+//! Requests from a controller or a backend to the hosts that the operator has allowed. Redirects are not followed.
 
 use std::fmt;
 use std::time::Duration;
@@ -7,6 +7,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::host;
+
+const RESERVED: &percent_encoding::AsciiSet = &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
 /// A request, which does nothing until it is sent.
 #[derive(Debug, Clone, PartialEq)]
@@ -36,7 +38,7 @@ pub struct Response {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum HttpError {
-    /// The host is not allowed, or this is not a controller.
+    /// The host is not allowed, or this hook may not make requests.
     Forbidden(String),
     /// The request is malformed.
     Invalid(String),
@@ -52,6 +54,11 @@ impl fmt::Display for HttpError {
 }
 
 impl std::error::Error for HttpError {}
+
+/// Text that stays one step of a URL's path, or one value in its query.
+pub fn escape(text: &str) -> String {
+    percent_encoding::utf8_percent_encode(text, RESERVED).to_string()
+}
 
 impl Request {
     /// With no headers and no body.

@@ -33,9 +33,11 @@
 #![warn(missing_docs)]
 #![cfg_attr(not(target_arch = "wasm32"), allow(dead_code, reason = "only the host calls the hooks on JSON"))]
 
+mod access;
 mod api;
 #[cfg(all(target_arch = "wasm32", feature = "arena"))]
 mod arena;
+mod backend;
 pub mod client;
 mod controller;
 mod edit;
@@ -57,7 +59,9 @@ mod schema;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 
+pub use access::Action;
 pub use api::Api;
+pub use backend::{Backend, Computed, Selection};
 pub use controller::{Context, Controller, Outcome};
 pub use error::{Error, Errors, ReadError, Result};
 pub use metadata::{AnyObject, Metadata};
@@ -81,9 +85,9 @@ pub mod prelude {
     pub use serde::{Deserialize, Serialize};
 
     pub use crate::{
-        AnyObject, Api, Column, Context, Controller, Error, Errors, FieldPath, Metadata, NoConfig, Objects, Operation,
-        Outcome, Plugin, Policy, Query, Request, Resource, Result, Rule, Selectable, Subresource, Value, export, hooks,
-        json, plugin,
+        Action, AnyObject, Api, Backend, Column, Computed, Context, Controller, Error, Errors, FieldPath, Metadata,
+        NoConfig, Objects, Operation, Outcome, Plugin, Policy, Query, Request, Resource, Result, Rule, Selectable,
+        Selection, Subresource, Value, export, hooks, json, plugin,
     };
 }
 

@@ -32,6 +32,11 @@ pub struct Metadata {
 }
 
 impl Metadata {
+    /// With only a name. For a cluster-scoped object, the namespace is empty.
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), name: name.into(), ..Self::default() }
+    }
+
     /// The owner that manages the object.
     pub fn controller(&self) -> Option<&OwnerReference> {
         self.owner_references.iter().find(|owner| owner.controller == Some(true))

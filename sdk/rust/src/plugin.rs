@@ -67,8 +67,8 @@ impl Plugin {
         self
     }
 
-    /// Asks the operator for leave to use RBAC's `verbs` on a resource, or on `plural/subresource`. A controller needs
-    /// this only for what it writes with the client.
+    /// Asks the operator for leave to use RBAC's `verbs` on a resource, or on `plural/subresource`. It is needed
+    /// only for what a controller or a backend writes with the client.
     pub fn may(self, verbs: &[&str], group: &str, resource: &str) -> Self {
         self.may_in(&[], verbs, group, resource)
     }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::http::{self, HttpError, Response};
 use crate::k8s::LabelSelector;
-use crate::{Level, Objects, Query, ReadError, Request, Resource};
+use crate::{Action, Level, Objects, Query, ReadError, Request, Resource};
 
 /// An object for [`serve`]. Any JSON value converts into one.
 pub struct Stored {
@@ -32,7 +32,7 @@ impl From<Value> for Stored {
     }
 }
 
-/// A call that a controller has made, with the client or over HTTP.
+/// A call that a controller or a backend has made, with the client or over HTTP.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 #[allow(missing_docs)]
@@ -45,8 +45,10 @@ pub struct Call {
 }
 
 type Answer = Box<dyn Fn(&Call) -> (u16, Value)>;
+type Authorizer = Box<dyn Fn(&Action) -> bool>;
 
 thread_local! {
+    static AUTHORIZER: RefCell<Authorizer> = RefCell::new(Box::new(|_| false));
     static CALLS: RefCell<Vec<Call>> = RefCell::default();
     static ANSWER: RefCell<Answer> = RefCell::new(Box::new(|call| (200, call.body.clone())));
     static CONFIG: RefCell<String> = RefCell::new("{}".into());
@@ -95,6 +97,15 @@ pub fn calls() -> Vec<Call> {
 /// Gives each later call a code and a body. By default it gets 200, and its own body.
 pub fn answer(answer: impl Fn(&Call) -> (u16, Value) + 'static) {
     ANSWER.set(Box::new(answer));
+}
+
+/// Says what the request's user may do. By default, they may do nothing.
+pub fn allow(is_allowed: impl Fn(&Action) -> bool + 'static) {
+    AUTHORIZER.set(Box::new(is_allowed));
+}
+
+pub(crate) fn check_access(actions: Vec<Action>) -> Result<Vec<bool>, String> {
+    Ok(AUTHORIZER.with_borrow(|is_allowed| actions.iter().map(is_allowed).collect()))
 }
 
 pub(crate) fn call_api(method: &str, path: &str, _content_type: &str, body: &[u8]) -> (u16, Vec<u8>) {

@@ -44,3 +44,47 @@
   existing: [{<<: *bucket, metadata: {name: videos, namespace: default}}]
   expect:
     reconcileError: cannot update resource "roles"
+
+- name: a list passes on its selectors, and leaves out what the user may not see
+  existing:
+    - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: some}, rules: [{verbs: [get], apiGroups: [""], resources: [secrets/data], resourceNames: [a, c]}]}
+    - apiVersion: rbac.authorization.k8s.io/v1
+      kind: RoleBinding
+      metadata: {name: some}
+      roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: some}
+      subjects: [{kind: User, name: alice}]
+  http:
+    - url: http://blobs.invalid/default
+      query: {label: "old DoesNotExist", size: "1"}
+      reply: {body: [{metadata: {name: a}, size: 1}, {metadata: {name: b}, size: 1}, {metadata: {name: c}, size: 2}]}
+  request: {verb: list, user: alice, labelSelector: "!old", fieldSelector: size=1, object: &blob {apiVersion: blobs.example.com/v1, kind: Blob, metadata: {name: a}, size: 2}}
+  expect: {reply: {items: [{metadata: {name: a, namespace: default}}]}}
+
+- name: a create is a PUT
+  http:
+    - {url: &url "http://blobs.invalid/default/a", reply: {code: 404}}
+    - {method: PUT, url: *url, body: {size: 2}, reply: {body: {size: 3}}}
+  request: {object: *blob}
+  expect: {reply: {metadata: {name: a}, size: 3}}
+
+- name: an update gets the old object, and a conflict in the source is the client's
+  http:
+    - &found {url: *url, reply: {body: {size: 1}}}
+    - {method: PUT, url: "http://blobs.invalid/default/a?was=1", reply: {code: 412}}
+  request: {verb: patch, object: *blob}
+  expect: {error: {code: 409, message: has been modified}}
+
+- name: a delete may warn
+  http: [*found, {method: DELETE, url: *url, reply: {}}]
+  request: {verb: delete, object: *blob}
+  expect: {warnings: [it had 1]}
+
+- name: a source that is down is no 404
+  http: [{url: *url, reply: down}]
+  request: {verb: get, object: *blob}
+  expect: {error: {code: 503, message: buckets}}
+
+- name: only the declared verbs are served
+  request: {verb: update, object: *blob}
+  http: [*found]
+  expect: {error: {code: 405}}

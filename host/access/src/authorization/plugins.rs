@@ -15,7 +15,7 @@ const RULES: u32 = 0;
 /// Each rule, with the grant that says where it holds.
 pub type PluginRules = Vec<(Grant, Rule)>;
 
-/// None unless the user is that of a plugin with controllers.
+/// None unless the user is that of a plugin with an account.
 pub fn rules_of(plugins: &Collection, user: &User) -> Option<Arc<PluginRules>> {
     let stored = plugins.get(user.name.strip_prefix(USER_PREFIX)?)?;
     stored.memo(RULES, 0).or_else(|| {

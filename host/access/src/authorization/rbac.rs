@@ -118,6 +118,11 @@ impl Authorizer for Rbac {
     async fn authorize(&self, user: &User, action: &Action) -> Result<Decision> {
         Ok(self.decide(user, action))
     }
+
+    fn inputs(&self) -> Option<Vec<Arc<Collection>>> {
+        let bindings = [&self.role_bindings.collection, &self.cluster_role_bindings.collection];
+        Some([&self.roles, &self.cluster_roles, &self.plugins].into_iter().chain(bindings).cloned().collect())
+    }
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! What a resource is. This is the shape of a CRD's `spec`, and plugins and built-in kinds use it too.
 
+mod computed;
 mod strategy;
 mod validate;
 
@@ -12,6 +13,7 @@ use crate::table::Column;
 use crate::{Subresource, Verb};
 
 pub use crate::schema::Dialect;
+pub use computed::{BackendHook, CacheDefinition, ComputedDefinition};
 pub use strategy::{StrategyDefinition, is_reserved_group};
 pub use validate::{validate, validate_client_config};
 
@@ -23,6 +25,7 @@ pub struct Definition {
     pub scope: String,
     pub versions: Vec<VersionDefinition>,
     pub strategy: StrategyDefinition,
+    pub computed: Option<ComputedDefinition>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -26,6 +26,7 @@ pub fn validate(path: &str, definition: &Definition, dialect: Dialect, findings:
         scope => errors.one_of(format!("{path}.scope"), scope, &["Cluster", "Namespaced"]),
     }
     validate_names(&format!("{path}.names"), definition, errors);
+    definition.computed.iter().for_each(|computed| computed.validate(path, definition, errors));
     let versions = &definition.versions;
     let listed: Vec<&str> = versions.iter().map(|version| version.name.as_str()).collect();
     if listed.iter().collect::<HashSet<_>>().len() < listed.len() {
@@ -146,7 +147,11 @@ fn validate_root_beside_status(path: &str, schema: &Value, dialect: Dialect, obj
 
 fn validate_names(path: &str, definition: &Definition, errors: &mut FieldErrors) {
     let all = &definition.names;
-    errors.check_required(format!("{path}.plural"), &all.plural, names::dns_1035_label);
+    // In the metrics APIs, a resource is named after its metric.
+    let plural = if definition.computed.is_some() { &all.plural.replace(['_', ':'], "x") } else { &all.plural };
+    if !names::dns_1035_label(plural).is_empty() {
+        errors.check_required(format!("{path}.plural"), &all.plural, names::dns_1035_label);
+    }
     errors.check_required(format!("{path}.singular"), &all.singular, names::dns_1035_label);
     errors.check_required(format!("{path}.kind"), &all.kind, names::kind);
     errors.check_required(format!("{path}.listKind"), &all.list_kind, names::kind);

@@ -16,7 +16,7 @@ pub struct Parsed {
     pub duplicates: Vec<String>,
 }
 
-fn strip_bom(bytes: &[u8]) -> &[u8] {
+pub fn strip_bom(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes)
 }
 

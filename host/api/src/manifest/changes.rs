@@ -46,6 +46,8 @@ fn powers(manifest: &Manifest) -> BTreeSet<String> {
 fn offers(name: &str, (definition, version): &Version<'_>) -> BTreeSet<String> {
     let names = &definition.names;
     let mut facts = vec![format!("({}, {})", definition.scope, names.kind)];
+    let verbs = definition.computed.iter().flat_map(|computed| computed.offered_verbs());
+    facts.extend(verbs.map(|verb| format!("computes {verb}")));
     facts.extend(version.served.then(|| "is served".into()));
     facts.extend(names.short_names.iter().chain([&names.singular]).map(|other| format!("is also called {other}")));
     facts.extend(names.categories.iter().map(|category| format!("is in the category {category}")));

@@ -7,7 +7,7 @@ mod grant;
 mod index;
 mod loopholes;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::Value;
 
@@ -60,6 +60,7 @@ pub enum Interface {
     Watches,
     Codec,
     Deletion,
+    Backend,
 }
 
 impl Interface {
@@ -82,6 +83,7 @@ impl Interface {
             Self::Watches => "watches",
             Self::Codec => "codec",
             Self::Deletion => "deletion",
+            Self::Backend => "backend",
         }
     }
 }
@@ -185,6 +187,12 @@ impl Manifest {
             }
             let ResourceReference { group, version, resource } = &controller.subject;
             let own = self.resources.iter().find(|own| own.group == *group && own.names.plural == *resource);
+            for used in std::iter::once(&controller.subject).chain(&controller.owns).chain(controller.watched()) {
+                if self.serves(&used.group, &used.resource) && !self.stores(&used.group, &used.resource) {
+                    errors
+                        .forbidden(&path, format!("{used} is computed, and a controller follows only stored objects"));
+                }
+            }
             if let Some(own) = own.filter(|_| !version.is_empty()) {
                 let served = own.versions.iter().filter(|own| own.served).map(|own| own.name.as_str());
                 errors.one_of(format!("{path}.for.version"), version, &served.collect::<Vec<_>>());
@@ -204,12 +212,17 @@ impl Manifest {
             ("indexes".to_owned(), Interface::Columns, !self.indexes.is_empty()),
         ];
         let mut seen = HashSet::new();
+        let mut kinds = HashMap::new();
         for (index, resource) in self.resources.iter().enumerate() {
             let path = format!("resources[{index}]");
-            if !seen.insert(resource.full_name()) || !seen.insert(format!("{}/{}", resource.group, resource.names.kind))
-            {
+            let first = *kinds.entry((&resource.group, &resource.names.kind)).or_insert(resource);
+            // In the metrics APIs, every metric is a resource of the same kind.
+            let may_share_kind =
+                [first, resource].iter().all(|own| own.computed.is_some()) && first.versions == resource.versions;
+            if !seen.insert(resource.full_name()) || !(std::ptr::eq(first, resource) || may_share_kind) {
                 errors.duplicate(format!("{path}.names"), resource.full_name());
             }
+            needed.push((format!("{path}.computed"), Interface::Backend, resource.computed.is_some()));
             needed.push((format!("{path}.strategy.protobuf"), Interface::Codec, resource.strategy.protobuf));
             needed.push((
                 format!("{path}.strategy.deletionTerms"),
@@ -265,6 +278,15 @@ impl Manifest {
 
     pub fn serves(&self, group: &str, plural: &str) -> bool {
         self.resources.iter().any(|own| own.group == group && own.names.plural == plural)
+    }
+
+    pub fn stores(&self, group: &str, plural: &str) -> bool {
+        self.resources.iter().any(|own| own.group == group && own.names.plural == plural && own.computed.is_none())
+    }
+
+    /// Whether it has hooks that may use `client` and `http`.
+    pub fn makes_calls(&self) -> bool {
+        !self.controllers.is_empty() || self.resources.iter().any(|own| own.computed.is_some())
     }
 
     /// Checks the operator's config against the plugin's schema for it.

@@ -118,8 +118,11 @@ impl Endpoint<'_> {
             self.body.clone()
         };
         let force = (*verb == Verb::Patch).then_some(&("force", "boolean"));
+        let definition = self.listing.definition;
+        // Computed resources may share a kind.
+        let noun = if definition.computed.is_some() { camel_case(&definition.names.plural) } else { kind.into() };
         let mut operation = json!({
-            "operationId": format!("{verb}{}{}{kind}{}", camel_case(group), camel_case(version), self.suffix),
+            "operationId": format!("{verb}{}{}{noun}{}", camel_case(group), camel_case(version), self.suffix),
             "description": if self.description.is_empty() { format!("{verb} {}", self.kind[2]) } else { self.description.into() },
             "parameters": parameters.iter().chain(force).map(|(name, kind)| parameter(name, "query", kind)).collect::<Value>(),
             "responses": { "200": { "description": "OK", "content": content(&[media::JSON, media::YAML], &reply) } },

@@ -1,10 +1,11 @@
-//! Who a plugin's controllers act as, and the RBAC objects that a parent cluster needs for that.
+//! Who a plugin's controllers and computed resources act as, and the RBAC objects that a parent cluster needs for that.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::{HostSecret, PluginSpec};
 use crate::Json;
 use crate::manifest::{Grant, Manifest};
 use crate::rbac::{GROUP, Rule};
@@ -19,7 +20,7 @@ pub fn standalone_user(plugin: &str) -> User {
     User::new(&format!("{USER_PREFIX}{plugin}"), &[]).authenticated()
 }
 
-/// What a plugin with controllers may do without asking: anything to its own resources, and record Events.
+/// What a plugin with an account may do without asking: anything to its own resources, and record Events.
 pub fn inherent_grants<'a>(own: impl Iterator<Item = (&'a str, &'a str, Vec<&'a str>)>) -> Vec<Grant> {
     let verbs: Vec<&str> = crate::Verb::ALL.iter().map(crate::Verb::as_str).collect();
     let mut grants = vec![Grant::new("", "events", &["create", "patch"])];
@@ -85,8 +86,16 @@ fn role_and_binding(name: &str, namespace: &str, rules: &[Rule], user: &str) -> 
     ]
 }
 
-/// The plugin's ServiceAccount, roles for the `accepted` grants, and the server's right to act as that account.
-pub fn rbac_objects(plugin: &str, manifest: &Manifest, accepted: &[Grant], server: &ServerAccount) -> Vec<Value> {
+/// Whether a cluster must know of the plugin. One that only computes, from what other servers say, never calls it.
+pub fn needs_account(manifest: &Manifest, spec: &PluginSpec) -> bool {
+    let has_stored = manifest.resources.iter().any(|own| own.computed.is_none());
+    let has_reason = has_stored || !manifest.grants.is_empty() || !spec.host_secrets.is_empty();
+    !manifest.controllers.is_empty() || (manifest.makes_calls() && has_reason)
+}
+
+/// The plugin's ServiceAccount, roles for the spec's grants, and the server's right to act as that account.
+pub fn rbac_objects(plugin: &str, manifest: &Manifest, spec: &PluginSpec, server: &ServerAccount) -> Vec<Value> {
+    let accepted = &spec.grants;
     let account = service_account_name(plugin);
     let mut grants = inherent_grants(manifest.resources.iter().map(|own| {
         let custom = own.versions.iter().flat_map(|version| &version.subresources.custom);
@@ -104,6 +113,16 @@ pub fn rbac_objects(plugin: &str, manifest: &Manifest, accepted: &[Grant], serve
         for namespace in grant.namespaces.iter().map(String::as_str).chain(grant.namespaces.is_empty().then_some("")) {
             rules.entry(namespace).or_default().push(grant.rule());
         }
+    }
+
+    // The server reads these as the account. The plugin cannot, since its calls are checked against its grants first.
+    for HostSecret { secret, .. } in &spec.host_secrets {
+        let read = Rule {
+            verbs: vec!["get".into()],
+            resource_names: vec![secret.name.clone()],
+            ..Grant::new("", "secrets", &[]).rule()
+        };
+        rules.entry(&secret.namespace).or_default().push(read);
     }
 
     let metadata = json!({ "name": account, "namespace": server.namespace });

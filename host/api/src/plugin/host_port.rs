@@ -25,6 +25,10 @@ impl HostPort {
         Self::Address(SocketAddr::new(ip.to_canonical(), port))
     }
 
+    pub fn is_loopback(&self) -> bool {
+        matches!(self, Self::Address(address) if address.ip().is_loopback())
+    }
+
     pub fn port(&self) -> u16 {
         match self {
             Self::Address(address) => address.port(),

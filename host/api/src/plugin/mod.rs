@@ -4,6 +4,7 @@ pub mod account;
 pub mod follow_up;
 mod host_port;
 pub mod outcome;
+pub mod recording;
 pub mod requests;
 mod review;
 mod spec;
@@ -15,7 +16,7 @@ use serde_json::Value;
 pub use self::host_port::HostPort;
 pub use self::review::{AuditReport, ReviewReport, STILL_COMPILING};
 pub use self::spec::{
-    AdmissionSettings, ControllerSettings, FailurePolicy, Limits, PluginSpec, SecretReference, Source,
+    AdmissionSettings, ControllerSettings, FailurePolicy, HostSecret, Limits, PluginSpec, SecretReference, Source,
 };
 pub use self::status::{
     Condition, ConditionType, ControllerState, ControllerStatus, Migration, PlacedFinalizer, PluginRevision,

@@ -1,15 +1,15 @@
 //! A `Plugin`'s `spec`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{HostPort, is_default};
-use crate::FieldErrors;
 use crate::limits::{CHUNK_BYTES, COMPONENT_BYTES};
 use crate::manifest::Grant;
 use crate::selector::LabelSelector;
+use crate::{FieldErrors, names};
 
 const DEFAULT_TIMEOUT_MILLISECONDS: u32 = 2000;
 const DEFAULT_HTTP_TIMEOUT_MILLISECONDS: u32 = 10_000;
@@ -28,6 +28,8 @@ pub struct PluginSpec {
     /// `HOST:PORT` pairs.
     #[serde(skip_serializing_if = "is_default")]
     pub allowed_hosts: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub host_secrets: Vec<HostSecret>,
     #[serde(skip_serializing_if = "is_default")]
     pub allow_reserved_groups: bool,
     #[serde(skip_serializing_if = "is_default")]
@@ -60,6 +62,16 @@ pub struct Source {
 pub struct SecretReference {
     pub namespace: String,
     pub name: String,
+}
+
+/// Credentials that the server adds to the plugin's requests to one allowed host.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct HostSecret {
+    pub host: String,
+    pub secret: SecretReference,
+    #[serde(rename = "allowHTTP", skip_serializing_if = "is_default")]
+    pub allow_http: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -135,6 +147,23 @@ impl PluginSpec {
         crate::encoding::typed(source).map_err(|problem| format!("spec.{problem}"))
     }
 
+    fn validate_host_secrets(&self, errors: &mut FieldErrors) {
+        let allowed: HashSet<HostPort> = self.allowed_hosts.iter().filter_map(|host| HostPort::parse(host)).collect();
+        let mut seen = HashSet::new();
+        for (index, HostSecret { host, secret, .. }) in self.host_secrets.iter().enumerate() {
+            let path = format!("spec.hostSecrets[{index}]");
+            match HostPort::parse(host).filter(|own| allowed.contains(own)).map(|own| seen.insert(own)) {
+                None => {
+                    errors.invalid(format!("{path}.host"), host.as_str(), "must be in spec.allowedHosts (--allow-host)")
+                }
+                Some(false) => errors.duplicate(format!("{path}.host"), host.as_str()),
+                Some(true) => {}
+            }
+            errors.check_required(format!("{path}.secret.namespace"), &secret.namespace, names::dns_label);
+            errors.check_required(format!("{path}.secret.name"), &secret.name, names::dns_subdomain);
+        }
+    }
+
     pub fn validate(&self, errors: &mut FieldErrors) {
         let Source { url, chunks, .. } = &self.source;
         match (self.digest.as_str(), url.as_str()) {
@@ -174,6 +203,7 @@ impl PluginSpec {
             let why = "must be HOST:PORT, such as api.example.com:443";
             errors.invalid(format!("spec.allowedHosts[{index}]"), host.as_str(), why);
         }
+        self.validate_host_secrets(errors);
         if let Some(FailurePolicy::Unsupported(policy)) = &self.admission.failure_policy {
             errors.unsupported("spec.admission.failurePolicy", policy.as_str(), &["Fail", "Ignore"]);
         }

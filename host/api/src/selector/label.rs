@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 use std::iter::Peekable;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{FieldErrors, Json, Result, Status, names};
 
@@ -53,6 +53,17 @@ impl LabelSelector {
             (expression["key"].text().to_owned(), test)
         });
         Self(equalities.chain(expressions).collect())
+    }
+
+    /// The object form. It has no words for `>` and `<`, so it may select more.
+    pub fn to_object(&self) -> Value {
+        let describe = |(key, test): &(String, Test)| match test {
+            Test::In(values) => json!({ "key": key, "operator": "In", "values": values }),
+            Test::NotIn(values) => json!({ "key": key, "operator": "NotIn", "values": values }),
+            Test::Absent => json!({ "key": key, "operator": "DoesNotExist" }),
+            Test::Exists | Test::Above(_) | Test::Below(_) => json!({ "key": key, "operator": "Exists" }),
+        };
+        json!({ "matchExpressions": self.0.iter().map(describe).collect::<Value>() })
     }
 
     /// The query form of the object form, or of a plain map of labels.

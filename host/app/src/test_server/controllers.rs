@@ -60,7 +60,7 @@ impl TestServer {
         })
     }
 
-    /// Serves the cluster's kinds that a plugin with controllers asks for. They are stored, and nothing acts on them.
+    /// Serves the cluster's kinds that a plugin with an account asks for. They are stored, and nothing acts on them.
     pub(super) fn add_clusters_kinds(&self, manifest: &Manifest) -> Result<()> {
         let catalog = self.resources.pipeline.catalog();
         for (api_version, marked) in
@@ -69,13 +69,17 @@ impl TestServer {
             let (group, kind) = (api::object::split_api_version(api_version).0, marked.trim_end_matches('!'));
             let plural = &super::guess_plural(kind);
             let is_asked_for = manifest.grants.iter().any(|grant| grant.covers(group, plural));
-            if is_asked_for && !manifest.controllers.is_empty() && catalog.resource(group, plural).is_none() {
+            if is_asked_for && manifest.makes_calls() && catalog.resource(group, plural).is_none() {
                 let backend = StoreBackend::new(&self.resources.storage, group, plural);
                 let resource = Resource::foreign([api_version, plural, kind], kind == *marked, true, backend)?;
                 self.resources.registry.add_placeholder(resource);
             }
         }
         Ok(())
+    }
+
+    pub fn has_controllers(&self) -> bool {
+        !self.definitions().is_empty()
     }
 
     pub fn controllers(&self) -> Controllers {
@@ -102,9 +106,7 @@ impl TestServer {
             for plugin in &controllers.0 {
                 verdicts.append(&mut plugin.round().await);
             }
-            let catalog = self.resources.pipeline.catalog();
-            let written = catalog.resources().filter(|resource| resource.collection.changed_at() > before);
-            self.touched.extend(written.map(|resource| resource.preferred()));
+            self.note_writes_since(before);
             if cache.revision() == before {
                 return Ok(verdicts);
             }

@@ -10,6 +10,7 @@ use crate::start::{Running, start_with_resources};
 use crate::wiring::Resources;
 use api::object::split_api_version;
 use api::options::Query;
+use api::plugin::recording::Recording;
 use api::request::{Action, User};
 use api::{Json, Result, Status, Subresource, Verb};
 use axum::body::Bytes;
@@ -58,7 +59,11 @@ pub struct Request {
     pub object: Value,
     pub subresource: String,
     pub body: Option<Value>,
+    /// The plural, where several resources have the object's kind.
+    pub resource: Option<String>,
+    pub label_selector: String,
     pub field_selector: String,
+    pub dry_run: bool,
     pub user: Option<String>,
     pub groups: Vec<String>,
 }
@@ -152,21 +157,54 @@ impl TestServer {
         Ok(Target::new(served, namespace, object.name()))
     }
 
-    /// As [`Self::locate`], and creates the object's namespace.
-    async fn locate_with_namespace(&mut self, object: &Value) -> Result<Target> {
+    /// As [`Self::locate`], for an object that must be in the store.
+    pub fn locate_stored(&mut self, object: &Value) -> Result<Target> {
         let target = self.locate(object)?;
+        if target.served.resource.is_computed() {
+            let why = "is computed: give what its hooks read, or the replies of its source under `http`";
+            return Err(Status::bad_request(format!("{} {why}", target.served.kind())));
+        }
+        Ok(target)
+    }
+
+    async fn create_namespace(&mut self, target: &Target) -> Result<()> {
         let context = self.resources.pipeline.internal_context();
         if !target.namespace.is_empty() {
             let namespace = context.builtin("", "namespaces", "", &target.namespace)?;
             self.touched.push(namespace.served.clone());
             self.resources.pipeline.create_if_absent(&context, &namespace, json!({})).await?;
         }
-        Ok(target)
+        Ok(())
+    }
+
+    /// These answer the plugins' HTTP requests from now on.
+    pub fn play(&self, recordings: &[Recording]) {
+        self.resources.loader.all_running().iter().for_each(|plugin| plugin.play(recordings));
+    }
+
+    /// The recordings that no plugin has used, and the requests that none has fitted.
+    pub fn unmatched_http(&self) -> (Vec<String>, Vec<String>) {
+        let (mut unused, mut unanswered) = (None::<Vec<String>>, Vec::new());
+        for plugin in self.resources.loader.all_running() {
+            let hosts = plugin.hooks.hosts.load();
+            let Some(playback) = hosts.playback.as_ref().map(|own| own.lock()) else { continue };
+            let own = playback.unused();
+            unused.get_or_insert_with(|| own.clone()).retain(|recording| own.contains(recording));
+            unanswered.extend_from_slice(playback.unanswered());
+        }
+        (unused.unwrap_or_default(), unanswered)
+    }
+
+    fn note_writes_since(&mut self, revision: store::Revision) {
+        let catalog = self.resources.pipeline.catalog();
+        let written = catalog.resources().filter(|resource| resource.collection.changed_at() > revision);
+        self.touched.extend(written.map(|resource| resource.preferred()));
     }
 
     /// Stores an object as it is, status included, without asking admission or validation.
     pub async fn store(&mut self, object: &Value) -> Result<()> {
-        let target = self.locate_with_namespace(object).await?;
+        let target = self.locate_stored(object)?;
+        self.create_namespace(&target).await?;
         let mut object = object.clone();
         if target.served.resource.is_namespaces() {
             // A Namespace with no phase could never be updated.
@@ -181,20 +219,43 @@ impl TestServer {
         for served in std::mem::take(&mut self.touched) {
             self.resources.storage.purge(&served.resource.collection, "").await?;
         }
+        access::install_default_roles(&self.resources.pipeline).await?;
         sources::builtins::install_namespaces(&self.resources.pipeline).await
     }
 
     /// An error here is a mistake in the request itself. The server's refusals are in the reply.
     pub async fn send(&mut self, request: &Request, accept: &str) -> Result<Reply> {
-        let target = self.locate_with_namespace(&request.object).await?;
+        let mut target = self.locate(&request.object)?;
+        if let Some(plural) = &request.resource {
+            let named =
+                self.resources.pipeline.catalog().served(target.served.group(), &target.served.declared().name, plural);
+            target.served = named.ok_or_else(|| Status::bad_request(format!("the group has no resource {plural}")))?;
+        }
+        self.create_namespace(&target).await?;
+        let before = self.resources.storage.cache.revision();
         let subresource = Subresource::from(request.subresource.as_str());
         let is_custom = subresource.is_custom();
         let (method, verb) = request.verb.method_and_verb();
         let has_body = matches!(verb, Verb::Create | Verb::Update | Verb::Patch) && !is_custom;
         let mut body = request.body.clone().or(has_body.then(|| request.object.clone()));
-        if let Some((body, stored)) = body.as_mut().zip(target.stored()).filter(|_| verb == Verb::Update && !is_custom)
-        {
-            body.at("metadata").set_default("resourceVersion", stored.revision.to_string());
+        let user = User {
+            name: request.user.clone().unwrap_or("tester".into()),
+            groups: request.groups.clone(),
+            ..User::default()
+        };
+        let context = RequestContext::new(
+            self.resources.pipeline.catalog(),
+            Arc::new(user.authenticated()),
+            verb.clone(),
+            Arc::default(),
+        );
+        if let Some(body) = body.as_mut().filter(|_| verb == Verb::Update && !is_custom) {
+            match target.current(&context).await {
+                Ok(found) => {
+                    body.at("metadata").set_default("resourceVersion", found.map(|own| own.revision.to_string()))
+                }
+                Err(status) => return Ok(Reply { outcome: Err(status), warnings: Vec::new() }),
+            }
         }
         let names_collection = verb == Verb::List || (verb == Verb::Create && subresource.is_none());
         let served = &target.served;
@@ -216,20 +277,11 @@ impl TestServer {
             .map_err(Status::internal)?
             .into_parts();
         let mut query = url::form_urlencoded::Serializer::new(String::new());
-        let query = Query::parse(
-            &query.append_pair("fieldSelector", &request.field_selector).append_pair("fieldManager", "test").finish(),
-        );
-        let user = User {
-            name: request.user.clone().unwrap_or("tester".into()),
-            groups: request.groups.clone(),
-            ..User::default()
-        };
-        let context = RequestContext::new(
-            self.resources.pipeline.catalog(),
-            Arc::new(user.authenticated()),
-            verb,
-            Arc::default(),
-        );
+        query
+            .append_pair("fieldSelector", &request.field_selector)
+            .append_pair("labelSelector", &request.label_selector);
+        query.append_pair("fieldManager", "test").extend_pairs(request.dry_run.then_some(("dryRun", "All")));
+        let query = Query::parse(&query.finish());
         let notes = context.notes.clone();
         let handlers =
             ResourceHandlers { pipeline: self.resources.pipeline.clone(), lifecycle: self.running.lifecycle.clone() };
@@ -239,6 +291,9 @@ impl TestServer {
             api::encoding::json::parse_stored(&bytes).map_err(Status::internal)
         };
         let outcome = outcome.await;
+        if target.served.resource.is_computed() {
+            self.note_writes_since(before);
+        }
         Ok(Reply { outcome, warnings: std::mem::take(&mut notes.lock().warnings) })
     }
 }

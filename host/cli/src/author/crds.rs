@@ -15,7 +15,10 @@ pub fn print(manifest: &Manifest) -> Result<()> {
     if let Some(name) = names.next().map(Definition::full_name) {
         bail!("{name} cannot be a CRD: it is typed, or its group has no dot");
     }
-    for definition in &manifest.resources {
+    let (computed, stored): (Vec<_>, Vec<_>) = manifest.resources.iter().partition(|own| own.computed.is_some());
+    ensure!(!stored.is_empty(), "{} has only computed resources, which cannot be CRDs", manifest.name);
+    computed.iter().for_each(|own| complain(format!("warning: {} is computed, and is left out", own.full_name())));
+    for definition in stored {
         let text = api::encoding::yaml::encode(&crd(definition)).map_err(anyhow::Error::msg)?;
         say(format!("---\n{}", text.trim_end_matches('\n')));
         let lacking = lacking(definition);

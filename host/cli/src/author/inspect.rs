@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use api::Json;
+use api::definition::ComputedDefinition;
 use api::manifest::Manifest;
 use serde_json::Value;
 
@@ -26,6 +27,14 @@ pub async fn describe_with(bytes: &[u8], config: &Value) -> Result<Manifest> {
     manifest.map_err(anyhow::Error::msg)
 }
 
+fn describe_computed(computed: &ComputedDefinition) -> String {
+    let verbs: Vec<String> = computed.offered_verbs().iter().map(ToString::to_string).collect();
+    let cache = computed.cache.map(|cache| {
+        format!("; cached for {} s, for {}", cache.seconds, if cache.shared { "all users" } else { "each user" })
+    });
+    format!("computed: {}{}", verbs.join(", "), cache.unwrap_or_default())
+}
+
 pub async fn run(file: &Path, as_crds: bool) -> Result<()> {
     let bytes = std::fs::read(file).with_context(|| file.display().to_string())?;
     let manifest = describe(&bytes).await.with_context(|| file.display().to_string())?;
@@ -39,6 +48,7 @@ pub async fn run(file: &Path, as_crds: bool) -> Result<()> {
 
     for definition in &manifest.resources {
         line("Resource:", format!("{} ({}, {})", definition.full_name(), definition.names.kind, definition.scope));
+        definition.computed.iter().for_each(|computed| line("", format!("  {}", describe_computed(computed))));
         for version in &definition.versions {
             let hooks = version.hooks.iter().map(|hook| hook.as_str().to_owned());
             let hub = version.hooks_from.iter().filter(|hub| **hub != version.name);
@@ -50,7 +60,7 @@ pub async fn run(file: &Path, as_crds: bool) -> Result<()> {
                 .filter(|column| column.json_path.is_empty())
                 .map(|column| format!("column {}", column.name));
             let fields = version.selectable_fields.iter().map(|field| format!("selector {}", field.label()));
-            let stored = version.storage.then(|| "stored".into()).into_iter();
+            let stored = (version.storage && definition.computed.is_none()).then(|| "stored".into()).into_iter();
             let facts: Vec<String> = stored.chain(hooks).chain(subresources).chain(columns).chain(fields).collect();
             line("", format!("  {}  {}", version.name, facts.join(", ")));
         }

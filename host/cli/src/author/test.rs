@@ -23,7 +23,7 @@ pub struct Test {
     /// Install this component too, such as the one whose resources a policy is about
     #[arg(long, value_name = "FILE")]
     with: Vec<PathBuf>,
-    /// Let its controllers send HTTP requests to this host, such as a mock that you run
+    /// Let it send HTTP requests to this host, such as a mock that you run
     #[arg(long, value_name = "HOST:PORT")]
     allow_host: Vec<String>,
     /// Run only the cases whose names contain this

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use api::Json;
 use api::object::split_api_version;
-use api::plugin::Plugin;
-use api::plugin::account::{ServerAccount, rbac_objects, rbac_selector};
+use api::plugin::account::{ServerAccount, needs_account, rbac_objects, rbac_selector};
+use api::plugin::{Plugin, PluginSpec};
 use api::rbac::{self, Rule};
 use api::request::User;
 use clap::Args;
@@ -45,14 +45,15 @@ impl Rbac {
         let bytes = std::fs::read(&self.file).with_context(|| self.file.display().to_string())?;
         let manifest = crate::author::describe_with(&bytes, config).await;
         let manifest = manifest.with_context(|| self.file.display().to_string())?;
-        if manifest.controllers.is_empty() {
-            say(format!("# {} has no controllers, so it needs no account of its own.", manifest.name));
+        let asked = PluginSpec { grants: manifest.grants.clone(), ..PluginSpec::default() };
+        let spec = plugin.as_ref().map_or(&asked, |plugin| &plugin.spec);
+        if !needs_account(&manifest, spec) {
+            say(format!("# {} makes no calls to the cluster, so it needs no account of its own.", manifest.name));
             return Ok(());
         }
         let name = plugin.as_ref().map(Plugin::name).filter(|name| !name.is_empty()).unwrap_or(&manifest.name);
-        let grants = plugin.as_ref().map_or(&manifest.grants, |plugin| &plugin.spec.grants);
         let user = User::service_account(&self.namespace, &self.server_account).name;
-        for object in rbac_objects(name, &manifest, grants, &ServerAccount { namespace: self.namespace, user }) {
+        for object in rbac_objects(name, &manifest, spec, &ServerAccount { namespace: self.namespace, user }) {
             say("---");
             api::encoding::yaml::encode(&object).map_err(anyhow::Error::msg)?.lines().for_each(say);
         }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use api::Json;
 use api::encoding::media::AGGREGATED_DISCOVERY;
 use api::manifest::{Grant, Manifest};
-use api::plugin::{ControllerStatus, PluginSpec};
+use api::plugin::{ControllerStatus, HostSecret, PluginSpec};
 use client::Client;
 
 use crate::terminal::say;
@@ -78,12 +78,15 @@ pub fn show(name: &str, manifest: &Manifest, spec: &PluginSpec) {
         .filter(|(at, line)| !lines[..*at].contains(line))
         .for_each(|(_, line)| say(format!("{name} {line}")));
     match spec.allowed_hosts.as_slice() {
-        [] if manifest.controllers.is_empty() => {}
+        [] if !manifest.makes_calls() => {}
         [] => say(format!("{name} may call no other server")),
-        _ if manifest.controllers.is_empty() => {
-            say(format!("warning: {name} has no controllers, so it calls no allowed host"))
+        _ if !manifest.makes_calls() => {
+            say(format!("warning: {name} has no controllers or computed resources, so it calls no allowed host"))
         }
         hosts => say(format!("{name} may call {}", hosts.join(", "))),
+    }
+    for HostSecret { host, secret, .. } in &spec.host_secrets {
+        say(format!("{name} calls {host} with the Secret {}/{}", secret.namespace, secret.name));
     }
 }
 

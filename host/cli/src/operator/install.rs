@@ -202,7 +202,7 @@ async fn deploy(client: &Client, name: &str, before: &Value, mut spec: Value, ca
     announce(name, &report, &settings, before.is_null(), caution)?;
     spec.set("force", caution.force.then_some(report.digest.as_str()));
     if let Some(server) = &report.server_account {
-        let objects = rbac_objects(name, &manifest, &settings.grants, server);
+        let objects = rbac_objects(name, &manifest, &settings, server);
         say(format!("{name} acts as the ServiceAccount {}/{}", server.namespace, service_account_name(name)));
         if !caution.grant && !account::is_in_place(client, &objects).await? {
             bail!("{name} needs that account, with roles for what is listed above: pass --grant to make them");

@@ -65,7 +65,7 @@ pub enum Command {
     Migrate(Named),
     /// List the stored objects that an admission plugin would refuse
     Audit(Named),
-    /// Print the ServiceAccount, roles and bindings that a plugin's controllers need in a cluster
+    /// Print the ServiceAccount, roles and bindings that a plugin needs in a cluster
     Rbac(account::Rbac),
     /// Push a component to an OCI registry, with the credentials in Docker's config.json
     Push {

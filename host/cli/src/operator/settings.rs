@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use api::Json;
 use api::object::assign;
+use api::plugin::{HostSecret, SecretReference};
 use clap::Args;
 use serde_json::{Value, json};
 
@@ -19,12 +20,27 @@ pub struct Settings {
     /// Report what the plugin's admission and controllers would do, and change nothing. --monitor=false ends that
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     monitor: Option<bool>,
-    /// Let its controllers send HTTP requests to this host, besides those that are allowed already
+    /// Let it send HTTP requests to this host, besides those that are allowed already
     #[arg(long, value_name = "HOST:PORT")]
     allow_host: Vec<String>,
+    /// Allow a host, and have the server add a Secret's token or certificates to requests to it. Write http://HOST:PORT
+    /// to let the token go without TLS
+    #[arg(long, value_name = "HOST:PORT=NAMESPACE/NAME")]
+    host_secret: Vec<String>,
     /// Let it add resources to the core group, and to the other groups that Kubernetes has for itself
     #[arg(long)]
     allow_reserved_groups: bool,
+}
+
+fn read_host_secret(text: &str) -> Result<HostSecret> {
+    let parts = text.split_once('=').and_then(|(host, secret)| Some((host.trim(), secret.split_once('/')?)));
+    let (host, (namespace, name)) =
+        parts.with_context(|| format!("--host-secret {text:?} is not HOST:PORT=NAMESPACE/NAME"))?;
+    Ok(HostSecret {
+        host: host.trim_start_matches("http://").trim_start_matches("https://").into(),
+        secret: SecretReference { namespace: namespace.trim().into(), name: name.trim().into() },
+        allow_http: host.starts_with("http://"),
+    })
 }
 
 impl Settings {
@@ -47,7 +63,12 @@ impl Settings {
                 .filter(|value| !is_string && !value.is_null());
             assign(spec.at("config"), key.trim(), typed.unwrap_or(json!(text)));
         }
-        for host in self.allow_host.iter().map(|host| host.trim()) {
+        let secrets = self.host_secret.iter().map(|text| read_host_secret(text)).collect::<Result<Vec<_>>>()?;
+        for secret in &secrets {
+            let others = spec["hostSecrets"].items().iter().filter(|other| other["host"] != secret.host).cloned();
+            spec.set("hostSecrets", others.chain([json!(secret)]).collect::<Value>());
+        }
+        for host in self.allow_host.iter().chain(secrets.iter().map(|own| &own.host)).map(|host| host.trim()) {
             let others = spec["allowedHosts"].texts().filter(|other| *other != host);
             spec.set("allowedHosts", others.chain([host]).collect::<Value>());
         }
@@ -71,9 +92,16 @@ mod tests {
         let schema = json!({"properties": {"name": text, "env": {"additionalProperties": text}}});
         let set = ["name=1", "env.PORT=80", "other.size=2"].map(String::from).into();
         let mut spec = json!({});
-        Settings { allow_reserved_groups: false, set, config: None, monitor: None, allow_host: Vec::new() }
-            .apply(&mut spec, &schema)
-            .unwrap();
+        Settings {
+            allow_reserved_groups: false,
+            set,
+            config: None,
+            monitor: None,
+            allow_host: Vec::new(),
+            host_secret: Vec::new(),
+        }
+        .apply(&mut spec, &schema)
+        .unwrap();
         assert_eq!(spec["config"], json!({"name": "1", "env": {"PORT": "80"}, "other": {"size": 2}}));
     }
 }

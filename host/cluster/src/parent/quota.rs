@@ -86,7 +86,7 @@ impl Admission for Quotas {
         let limiting = snapshot.range(&target.namespace, "").filter(|quota| limits(&quota.value(), &counter));
         let names: Vec<String> = limiting.map(|quota| quota.name().into()).collect();
         // A create that will find its name taken must not use up the quota.
-        if names.is_empty() || target.stored().is_some() {
+        if names.is_empty() || target.stored().is_some() || target.served.resource.is_computed() {
             return Ok(());
         }
         // Of a guarded create's attempts, only the first to go on to the store is counted.

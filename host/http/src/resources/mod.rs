@@ -37,13 +37,14 @@ pub struct ResourceHandlers {
 impl ResourceHandlers {
     pub async fn handle(
         &self,
-        context: RequestContext,
+        mut context: RequestContext,
         action: &Action,
         query: Query,
         head: Parts,
         body: Bytes,
     ) -> Result<Response> {
         let target = resolve(&context, action)?;
+        context.is_housekeeping = target.served.resource.is_computed() && is_housekeeper(&head);
         let format = Format::negotiate(header(&head.headers, "accept"))?;
         if let Some(warning) = target.served.deprecation_warning() {
             context.warn(warning);
@@ -70,13 +71,22 @@ impl ResourceHandlers {
     }
 }
 
+/// Whether this is kube-controller-manager's namespace controller, or the informers of its garbage collector. Their user
+/// depends on its flags, and the end of their user agent does not. A client that poses as one only hides objects from itself.
+fn is_housekeeper(head: &Parts) -> bool {
+    let client = header(&head.headers, "user-agent")
+        .split_once(") kubernetes/")
+        .and_then(|(_, rest)| rest.rsplit(['/', ':']).next());
+    matches!(client, Some("namespace-controller" | "metadata-informers"))
+}
+
 async fn get(request: &ResourceRequest) -> Result<Response> {
     let view = pipeline::get(&request.context, &request.target, read_revision(&request.query)?).await?;
     render::object(request, 200, &view).await
 }
 
 async fn list(request: &ResourceRequest) -> Result<Response> {
-    match pipeline::list(&request.target, ListOptions::parse(&request.query, false)?).await? {
+    match pipeline::list(&request.context, &request.target, ListOptions::parse(&request.query, false)?).await? {
         Listed::Page { metadata, items } => render::list(request, metadata, items).await,
         Listed::Expired(status) => render::plain(request, 410, &status),
     }

@@ -35,7 +35,9 @@ pub async fn watch(pipeline: &Pipeline, lifecycle: Arc<Lifecycle>, mut request: 
     }
     let options = ListOptions::parse(&request.query, true)?;
     let include = Include::of(&request)?;
-    let watch = pipeline.watch(&request.target, options, format.projection == Projection::Table, lifecycle).await?;
+    let watch = pipeline
+        .watch(&request.context, &request.target, options, format.projection == Projection::Table, lifecycle)
+        .await?;
     let _permit = request.head.extensions.remove();
     let encoder = Box::new(Encoder { watch, format, include, has_sent_columns: false, _permit });
     let pieces =

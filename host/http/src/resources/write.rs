@@ -108,8 +108,11 @@ pub async fn delete_collection(pipeline: &Pipeline, request: &ResourceRequest) -
     let ResourceRequest { context, target, .. } = request;
     let selection = ListOptions::parse(&request.query, false)?;
     let options = delete_options(request)?;
-    let selector = Selector::new(&target.served, &target.namespace, selection.labels, selection.fields)?;
-    let (revision, objects) = target.served.select_latest(&selector, "", selection.limit.unwrap_or(usize::MAX)).await?;
+    let selector =
+        Selector::new(&target.served, &target.namespace, selection.labels.clone(), selection.fields.clone())?;
+    let collection = target.served.resource.backend.list(context, target, &selection, 0).await?.collection;
+    let limit = selection.limit.unwrap_or(usize::MAX);
+    let (revision, objects) = target.served.select_in(&collection, &selector, "", limit).await?;
     let views = pipeline.delete_all(context, &target.served, &objects, &options).await?;
     render::list(request, json!({ "resourceVersion": revision.to_string() }), views).await
 }

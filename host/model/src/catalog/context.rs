@@ -39,6 +39,9 @@ pub struct RequestContext {
     pub time: api::time::Instant,
     /// The server is writing one of its own objects. Admission is skipped, so that no policy can block that.
     pub is_internal: bool,
+    /// It comes from one of a cluster's controllers that list every resource, and stall if one fails. They are shown
+    /// no computed objects.
+    pub is_housekeeping: bool,
     pub notes: Arc<Mutex<Notes>>,
     /// The `CreateOptions`, `UpdateOptions` or `DeleteOptions` that the client sent, for webhooks.
     pub options: OnceLock<Value>,
@@ -55,6 +58,7 @@ impl RequestContext {
             verb,
             time: chrono::Utc::now(),
             is_internal: false,
+            is_housekeeping: false,
             notes,
             options: OnceLock::new(),
             held: Mutex::default(),

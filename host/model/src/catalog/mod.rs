@@ -5,6 +5,7 @@
 
 mod absence;
 mod admission;
+mod backend;
 mod context;
 mod documents;
 mod placeholder;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 
 pub use absence::{Absence, Source};
 pub use admission::Admission;
+pub use backend::{Backend, Contents, Refresher};
 pub use context::{Notes, RequestContext};
 pub use documents::Document;
 pub use resource::{Origin, Resource};
@@ -161,7 +163,12 @@ impl Catalog {
     /// The resource that owns a collection of the cache.
     pub fn owner_of(&self, collection: &str) -> Option<&Arc<Resource>> {
         let (group, plural) = store::cache::Cache::resource_of(collection);
-        self.resource(group, plural)
+        self.resource(group, plural).filter(|resource| !resource.is_computed())
+    }
+
+    /// The resource of this name, if it is computed.
+    pub fn computed(&self, group: &str, plural: &str) -> Option<&Arc<Resource>> {
+        self.resource(group, plural).filter(|resource| resource.is_computed())
     }
 
     pub fn absence(&self, group: &str, plural: &str) -> Option<&Absence> {

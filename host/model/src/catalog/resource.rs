@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use api::builtin::Type;
-use api::definition::{Definition, VersionDefinition, version_order};
+use api::definition::{ComputedDefinition, Definition, VersionDefinition, version_order};
 use api::discovery::Listing;
 use api::object::{api_version, split_api_version};
 use api::schema::{Dialect, Nulls, Schema, Shape};
@@ -14,8 +14,8 @@ use serde_json::Value;
 use store::cache::Collection;
 
 use super::select::Index;
-use super::{RequestContext, Served, Strategy, StrategyOptions};
-use crate::{Backend, HookFailure, HookResult};
+use super::{Backend, RequestContext, Served, Strategy, StrategyOptions};
+use crate::{HookFailure, HookResult};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Origin {
@@ -44,13 +44,13 @@ pub struct Resource {
     pub definition: Definition,
     pub strategy: Arc<dyn Strategy>,
     pub backend: Arc<dyn Backend>,
-    /// The backend's objects.
+    /// The objects that are stored.
     pub collection: Arc<Collection>,
     pub origin: Origin,
     /// The `apiVersion` that objects are written in.
     pub stored_as: String,
     pub options: StrategyOptions,
-    pub verbs: &'static [Verb],
+    pub verbs: Vec<Verb>,
     /// The type that bodies are decoded as, in place of pruning and schema validation.
     pub builtin_type: Option<&'static Type>,
     /// Marks what is cached on objects for this resource, so that after an upgrade none of it is reused.
@@ -117,13 +117,13 @@ impl Resource {
         let fingerprint = OnceLock::new();
         Ok(Self {
             options: StrategyOptions::of(definition.strategy),
+            verbs: definition.computed.as_ref().map_or(Verb::ALL.into(), ComputedDefinition::offered_verbs),
             definition,
             strategy,
             collection: backend.collection().clone(),
             backend,
             origin,
             stored_as,
-            verbs: Verb::ALL,
             builtin_type,
             stamp,
             versions,
@@ -218,7 +218,12 @@ impl Resource {
 
     /// Whether objects are kept. A review is only answered.
     pub fn is_stored(&self) -> bool {
-        self.verbs.contains(&Verb::List)
+        self.verbs.contains(&Verb::List) && !self.is_computed()
+    }
+
+    /// Whether its objects come from a plugin's hooks.
+    pub fn is_computed(&self) -> bool {
+        self.definition.computed.is_some()
     }
 
     /// Whether this is only another name for a resource of another group.
@@ -230,7 +235,7 @@ impl Resource {
         self.definition.versions.iter().filter(|version| version.served).map(|version| Listing {
             definition: &self.definition,
             version,
-            verbs: self.verbs,
+            verbs: &self.verbs,
             stored_as: &self.stored_as,
             is_builtin: self.is_builtin(),
         })

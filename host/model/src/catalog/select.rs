@@ -50,6 +50,11 @@ impl Selector {
         let namespace =
             if namespace.is_empty() && served.is_namespaced() { fixed("metadata.namespace") } else { namespace.into() };
         let scope = Scope { namespace, name: fixed("metadata.name") };
+        let is_left_to_hook = served.resource.definition.computed.as_ref().is_some_and(|own| own.selects_labels);
+        if is_left_to_hook && LabelSelector::from_object(&labels.to_object()) != labels {
+            return Err(Status::bad_request(format!("{} cannot be selected with > or <", served.plural())));
+        }
+        let labels = if is_left_to_hook { LabelSelector::default() } else { labels };
         let has_namespace = served.is_namespaced() || served.resource.is_typed();
         let (identity, fields): (Vec<_>, Vec<_>) = fields
             .0
@@ -306,6 +311,21 @@ impl Served {
         candidates.sort_by(|a, b| a.key.cmp(&b.key));
         candidates.dedup_by(|a, b| a.key == b.key);
         Ok((revision, self.keep_matching(selector, Box::new(candidates.iter()), limit).await?))
+    }
+
+    /// As [`Self::select_latest`], in what the backend gave for a list. Only stored objects are indexed.
+    pub async fn select_in(
+        &self,
+        collection: &Arc<Collection>,
+        selector: &Selector,
+        after: &str,
+        limit: usize,
+    ) -> Result<(Revision, Vec<Arc<Object>>)> {
+        if Arc::ptr_eq(collection, &self.resource.collection) {
+            return self.select_latest(selector, after, limit).await;
+        }
+        let snapshot = collection.snapshot();
+        Ok((snapshot.revision, self.select(selector, &snapshot, after, limit).await?))
     }
 
     /// The objects that may satisfy an equality, and the revision as of which that holds.

@@ -77,6 +77,11 @@ impl Target {
         Ok(())
     }
 
+    /// The object, from the store or from the hook that computes it.
+    pub async fn current(&self, context: &RequestContext) -> api::Result<Option<Arc<store::cache::Object>>> {
+        self.served.resource.backend.get(context, self).await
+    }
+
     pub fn stored(&self) -> Option<Arc<store::cache::Object>> {
         self.served.resource.collection.get(&self.key())
     }

@@ -152,7 +152,7 @@ impl Kind {
         let mut resource = Resource::new(definition, Some(builtin_type), Arc::new(self), backend, Origin::Builtin)?;
         resource.stored_as = stored_as.into();
         resource.options = options;
-        resource.verbs = verbs;
+        resource.verbs = verbs.into();
         Ok(resource)
     }
 }

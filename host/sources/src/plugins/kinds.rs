@@ -112,11 +112,8 @@ fn actions(grant: &Grant) -> impl Iterator<Item = Action> {
 /// Nobody can grant what they may not do.
 async fn require_holding(authorizer: &Arc<dyn Authorizer>, user: &User, spec: &PluginSpec) -> Result<()> {
     let granted = spec.grants.iter().flat_map(actions);
-    let secret = spec
-        .source
-        .pull_secret
-        .iter()
-        .map(|secret| Action::on(Verb::Get, "", "secrets", &secret.namespace, &secret.name));
+    let secrets = spec.source.pull_secret.iter().chain(spec.host_secrets.iter().map(|own| &own.secret));
+    let secret = secrets.map(|secret| Action::on(Verb::Get, "", "secrets", &secret.namespace, &secret.name));
     for action in Box::new(granted.chain(secret)) as Box<dyn Iterator<Item = Action> + Send> {
         if !authorizer.allows(user, &action).await? {
             let what = if action.is_read() { "read" } else { "do" };
@@ -139,6 +136,7 @@ impl Handler for Plugins {
         let is_same_use = |old: PluginSpec| {
             (&old.source, &old.digest, &old.config, &old.grants) == (&new.source, &new.digest, &new.config, &new.grants)
                 && new.allowed_hosts.iter().all(|host| old.allowed_hosts.contains(host))
+                && new.host_secrets.iter().all(|secret| old.host_secrets.contains(secret))
                 && (new.admission.monitor || !old.admission.monitor || new.grants.iter().all(Grant::only_reads))
         };
         if write.old.is_some_and(|old| read_spec(old).is_ok_and(is_same_use)) {

@@ -1,13 +1,15 @@
-//! Plugins, in five parts.
+//! Plugins, in six parts.
 //!
 //! - `components/` gets a plugin's bytes: from an upload or a download, into the store.
 //! - `control/` decides what is served. It checks a `Plugin`'s spec, and writes its status. It runs on the leader.
 //! - `serving/` runs what the status says, on every replica, and calls the hooks.
 //! - `controllers/` runs plugins' controllers, on the leader.
-//! - `acting/` makes their calls to the API and to other servers.
+//! - `computed/` is the backend of their computed resources.
+//! - `acting/` makes those two's calls to the API and to other servers.
 
 mod acting;
 mod components;
+mod computed;
 mod control;
 mod controllers;
 mod kinds;

@@ -171,6 +171,19 @@ impl Collection {
         }
     }
 
+    /// Whether something in `scope` may have changed after `revision`.
+    pub fn has_changed(&self, scope: &Scope, revision: Revision) -> bool {
+        let is_in_scope = |event: &Arc<Event>| scope.holds(&event.key);
+        self.changed_at() > revision
+            && self
+                .state
+                .read()
+                .history
+                .since(&scope.namespace, revision)
+                .ok()
+                .is_none_or(|mut later| later.any(is_in_scope))
+    }
+
     /// Wakes every watcher, with no event, so that it looks at whether it should go on.
     pub fn wake_watchers(&self) {
         self.watchers.wake_all();

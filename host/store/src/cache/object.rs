@@ -75,7 +75,8 @@ struct Metadata<'a> {
 }
 
 impl Object {
-    /// A value that is not an object's JSON is kept as it is, and fails when it is read.
+    /// A value that is not an object's JSON is kept as it is, and fails when it is read. The revision 0 is for an object
+    /// that exists nowhere, and so has no `resourceVersion`.
     pub fn new(key: &str, revision: Revision, stored: &[u8]) -> Self {
         let stored = stored.trim_ascii();
         let raw = serde_json::from_slice::<Outline<'_>>(stored)
@@ -87,7 +88,7 @@ impl Object {
             object.set_meta("resourceVersion", Value::Null);
             return Self::new(key, revision, &api::encoding::json::encode(&object));
         }
-        let (at, member) = raw.map_or((0, String::new()), |raw| {
+        let (at, member) = raw.filter(|_| revision != 0).map_or((0, String::new()), |raw| {
             let comma = if raw[1..].trim_start().starts_with('}') { "" } else { "," };
             (raw.as_ptr().addr() - stored.as_ptr().addr() + 1, format!("\"resourceVersion\":\"{revision}\"{comma}"))
         });

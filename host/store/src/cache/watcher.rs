@@ -13,7 +13,7 @@ use super::{Collection, Event};
 const BACKLOG_BYTES: usize = 64 * MIB;
 
 /// The objects that a watcher cares about. An empty part stands for all.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Scope {
     pub namespace: String,
     pub name: String,

@@ -32,6 +32,23 @@ type Hooks struct {
 	DeletionTerms  func(request *Request, object, options []byte) (any, error)
 	Reconcile      func(call *Call, object []byte, finalizes bool) (*Outcome, error)
 	Requests       func(call *Call, changes []Change) ([]ReconcileRequest, error)
+	// Backend runs the hook of that name, on its JSON arguments.
+	Backend func(hook string, request *Request, first, second []byte) (objects [][]byte, err error)
+}
+
+// Selection is the objects that a list is to give.
+type Selection struct {
+	Labels struct {
+		MatchExpressions []LabelRequirement `json:"matchExpressions"`
+	} `json:"labels"`
+	LabelSelector string            `json:"labelSelector"`
+	Fields        map[string]string `json:"fields"`
+}
+
+type LabelRequirement struct {
+	Key      string   `json:"key"`
+	Operator string   `json:"operator"`
+	Values   []string `json:"values"`
 }
 
 // Request is the host's facts about a request.

@@ -24,6 +24,20 @@ type Definition struct {
 	Names    Names     `json:"names"`
 	Versions []Version `json:"versions"`
 	Strategy Strategy  `json:"strategy,omitzero"`
+	Computed *Computed `json:"computed,omitempty"`
+}
+
+type Computed struct {
+	Hooks                []string `json:"hooks,omitempty"`
+	Verbs                []string `json:"verbs,omitzero"`
+	Cache                *Cache   `json:"cache,omitempty"`
+	WatchIntervalSeconds float64  `json:"watchIntervalSeconds,omitempty"`
+	SelectsLabels        bool     `json:"selectsLabels"`
+}
+
+type Cache struct {
+	Seconds float64 `json:"seconds"`
+	Shared  bool    `json:"shared"`
 }
 
 type Strategy struct {

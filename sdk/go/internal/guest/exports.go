@@ -149,3 +149,42 @@ func requests(callAddress, callSize, address, count uint32) uint32 {
 		return requestsReply{requested}, err
 	})
 }
+
+// compute runs a backend's hook, and has layOut make the result of its objects.
+func compute(hook string, context uint32, first, second abi.Words, layOut func([][]byte) abi.Words) uint32 {
+	left, right := two(first, second)
+	return serve(context, func(r *contract.Request) (abi.Words, error) {
+		objects, err := hooks.Backend(hook, r, left, right)
+		if err != nil {
+			return nil, err
+		}
+		return layOut(objects), nil
+	})
+}
+
+func only(objects [][]byte) abi.Words { return abi.JSON(objects[0]) }
+
+//go:wasmexport wasm-apiserver:plugin/backend@1.1.0#get
+func backendGet(context uint32) uint32 {
+	return compute("get", context, abi.Words{0}, abi.Words{0}, func(objects [][]byte) abi.Words { return abi.Option(append(objects, nil)[0]) })
+}
+
+//go:wasmexport wasm-apiserver:plugin/backend@1.1.0#list
+func backendList(context, address, size uint32) uint32 {
+	return compute("list", context, abi.Words{1, address, size}, abi.Words{0}, func(objects [][]byte) abi.Words { return abi.List(objects, 2, abi.JSON) })
+}
+
+//go:wasmexport wasm-apiserver:plugin/backend@1.1.0#create
+func backendCreate(context, address, size uint32) uint32 {
+	return compute("create", context, abi.Words{1, address, size}, abi.Words{0}, only)
+}
+
+//go:wasmexport wasm-apiserver:plugin/backend@1.1.0#update
+func backendUpdate(context, address, size, oldAddress, oldSize uint32) uint32 {
+	return compute("update", context, abi.Words{1, address, size}, abi.Words{1, oldAddress, oldSize}, only)
+}
+
+//go:wasmexport wasm-apiserver:plugin/backend@1.1.0#delete
+func backendDelete(context, address, size uint32) uint32 {
+	return compute("delete", context, abi.Words{1, address, size}, abi.Words{0}, func([][]byte) abi.Words { return nil })
+}

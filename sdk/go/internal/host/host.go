@@ -51,6 +51,11 @@ func (c Cause) Error() string {
 	return [...]string{"not served", "forbidden", "invalid", "unavailable"}[c]
 }
 
+// Action is something that a user may or may not do.
+type Action struct {
+	Verb, Group, Resource, Namespace, Name string
+}
+
 // Message is a request or a reply. A request's target is a path or a URL.
 type Message struct {
 	Method, Target string

@@ -5,6 +5,8 @@ package host
 import (
 	"errors"
 	"math"
+	"slices"
+	"strings"
 	"time"
 	"unsafe"
 
@@ -32,6 +34,9 @@ func listObjects(group, version, plural, namespace, labels, fields string, limit
 
 //go:wasmimport wasm-apiserver:plugin/objects@1.1.0 readable
 func readable(result unsafe.Pointer)
+
+//go:wasmimport wasm-apiserver:plugin/access@1.1.0 check
+func checkAccess(actions, count uint32, result unsafe.Pointer)
 
 //go:wasmimport wasm-apiserver:plugin/client@1.1.0 send
 func sendToAPI(method, path string, headers, headerCount, body, bodySize uint32, result unsafe.Pointer)
@@ -95,6 +100,25 @@ func Readable() ([]Served, error) {
 			return Served{contract.Resource{Group: w.Text(), Version: w[2:].Text(), Plural: w[4:].Text()}, w[8:].Tag() != 0}
 		})
 	})
+}
+
+// CheckAccess says whether the request's user may do each of these.
+func CheckAccess(actions []Action) (answers []bool, err error) {
+	told := abi.List(actions, 12, func(action Action) abi.Words {
+		plural, subresource, _ := strings.Cut(action.Resource, "/")
+		return slices.Concat(abi.Pair([2]string{action.Verb, action.Group}), abi.Pair([2]string{plural, subresource}),
+			abi.Pair([2]string{action.Namespace, action.Name}))
+	})
+	err = abi.Import(func(result unsafe.Pointer) { checkAccess(told[0], told[1], result) }, func(w abi.Words) error {
+		if w.Tag() != 0 {
+			return &ReadError{Unavailable, w[1:].Text()}
+		}
+		for _, answer := range w[1:].Bytes() {
+			answers = append(answers, answer != 0)
+		}
+		return nil
+	})
+	return answers, err
 }
 
 func readReply(w abi.Words) Message {

@@ -16,6 +16,7 @@ type Fake interface {
 	Get(source contract.Resource, namespace, name string) ([]byte, error)
 	Readable() []Served
 	CallAPI(request Message) Message
+	CheckAccess(actions []Action) []bool
 }
 
 // Current is set by package plugintest.
@@ -34,6 +35,8 @@ func Log(_ Level, message string)     { fmt.Fprintln(os.Stderr, message) }
 func Guard(name string)               { fake().Guard(name) }
 func Readable() ([]Served, error)     { return fake().Readable(), nil }
 func CallAPI(request Message) Message { return fake().CallAPI(request) }
+
+func CheckAccess(actions []Action) ([]bool, error) { return fake().CheckAccess(actions), nil }
 
 func Get(source contract.Resource, namespace, name string) ([]byte, error) {
 	return fake().Get(source, namespace, name)

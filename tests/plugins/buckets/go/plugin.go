@@ -83,6 +83,7 @@ func gone(call *plugin.Call) error {
 func main() {
 	plugin.Run(plugin.Plugin{
 		Name: "buckets", Version: "0.1.0",
+		Kinds:  []plugin.AnyKind{blobs},
 		Grants: []plugin.Grant{{Resource: "configmaps", Verbs: []string{"create"}}},
 		Controllers: []plugin.AnyController{plugin.Controller[Bucket]{
 			For:       plugin.Objects[Bucket]{Group: "storage.example.com", Version: "v1", Plural: "buckets"},

@@ -1,4 +1,4 @@
-import { type Controller, http, type KubeObject, Objects, Plugin } from "wasm-apiserver";
+import { type Controller, http, type KubeObject, Objects, Plugin, type Request, s } from "wasm-apiserver";
 
 type Bucket = KubeObject & { spec: { url: string; keyNamespace?: string } };
 
@@ -46,3 +46,33 @@ export const controller: Controller<Bucket> = {
 };
 
 plugin.run(new Objects<Bucket>("storage.example.com", "v1", "buckets"), controller);
+
+type Blob = KubeObject & { size: number };
+
+const call = (method: string, { namespace }: Request, rest: string, json?: Blob) =>
+  http.send(method, `http://blobs.invalid/${namespace}${rest}`, { json });
+
+const names = { group: "blobs.example.com", version: "v1", kind: "Blob", plural: "blobs" };
+plugin.serve({ ...names, schema: s.object({ size: s.integer() }), selectable: [".size"] }).computed({
+  verbs: ["get", "list", "create", "patch", "delete"],
+  cache: { seconds: 60 },
+  watchIntervalSeconds: 1.5,
+  get(request) {
+    const response = call("GET", request, `/${request.name}`);
+    return response.code === 404 ? undefined : response.successful().json<Blob>();
+  },
+  list(request, { labels, fields }) {
+    const label = labels.matchExpressions[0]!;
+    const found = call("GET", request, `?label=${label.key}+${label.operator}&size=${fields.size}`).json<Blob[]>();
+    const reading = { verb: "get", group: "", resource: "secrets/data", namespace: request.namespace };
+    const answers = request.canEach(found.map(({ metadata }) => ({ ...reading, name: metadata.name })));
+    return found.filter((_, index) => answers[index]);
+  },
+  create: (blob, request) => call("PUT", request, `/${request.name}`, blob).successful().json<Blob>(),
+  update: (blob, old, request) =>
+    call("PUT", request, `/${request.name}?was=${old.size}`, blob).successful().json<Blob>(),
+  delete(blob, request) {
+    request.warn(`it had ${blob.size}`);
+    call("DELETE", request, `/${request.name}`).successful();
+  },
+});

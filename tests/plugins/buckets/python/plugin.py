@@ -1,6 +1,6 @@
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
-from wasm_apiserver import Context, Event, Object, Objects, Outcome, Plugin, http
+from wasm_apiserver import Action, Cache, Context, Event, Object, Objects, Outcome, Plugin, Request, Selection, http
 
 
 class Spec(TypedDict):
@@ -51,3 +51,46 @@ def finalize(bucket: Bucket, context: Context) -> None:
 def gone(context: Context) -> None:
     note = {"metadata": {"name": "last-gone", "namespace": "default"}, "data": {"name": context.name}}
     Objects[Object]("", "v1", "configmaps").create(note)
+
+
+class Blob(Object):
+    size: int
+
+
+blobs = plugin.serve(Blob, group="blobs.example.com", version="v1", plural="blobs", selectable=[".size"]).computed(
+    verbs=["get", "list", "create", "patch", "delete"], cache=Cache(60), watch_interval_seconds=1.5
+)
+
+
+def call(method: str, request: Request, rest: str, body: Any = None) -> http.Response:
+    return http.send(method, f"http://blobs.invalid/{request.namespace}{rest}", json=body)
+
+
+@blobs.get
+def get_blob(request: Request) -> Any:
+    response = call("GET", request, f"/{request.name}")
+    return None if response.code == 404 else response.successful().json()
+
+
+@blobs.list
+def list_blobs(request: Request, selection: Selection) -> list[Blob]:
+    label = selection.labels["matchExpressions"][0]
+    found = call("GET", request, f"?label={label['key']}+{label['operator']}&size={selection.fields['size']}").json()
+    actions = (Action("get", "", "secrets/data", request.namespace, blob["metadata"]["name"]) for blob in found)
+    return [blob for blob, is_allowed in zip(found, request.can_each(actions), strict=True) if is_allowed]
+
+
+@blobs.create
+def create_blob(blob: Blob, request: Request) -> Any:
+    return call("PUT", request, f"/{request.name}", blob).successful().json()
+
+
+@blobs.update
+def update_blob(blob: Blob, old: Blob, request: Request) -> Any:
+    return call("PUT", request, f"/{request.name}?was={old['size']}", blob).successful().json()
+
+
+@blobs.delete
+def delete_blob(blob: Blob, request: Request) -> None:
+    request.warn(f"it had {blob['size']}")
+    call("DELETE", request, f"/{request.name}").successful()

@@ -10,11 +10,11 @@ use crate::exports::wasm_apiserver::plugin::controller::Guest;
 use crate::wasm_apiserver::plugin::{client, config, http, objects};
 use crate::{Probe, act, parse};
 
-fn text(value: &Value) -> &str {
+pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-fn items(value: &Value) -> &[Value] {
+pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
@@ -22,7 +22,11 @@ fn config_maps() -> objects::ResourceName {
     objects::ResourceName { group: String::new(), version: "v1".into(), plural: "configmaps".into() }
 }
 
-fn request(method: &str, url: &str, timeout_milliseconds: Option<u32>) -> Result<http::HttpResponse, http::HttpError> {
+pub fn request(
+    method: &str,
+    url: &str,
+    timeout_milliseconds: Option<u32>,
+) -> Result<http::HttpResponse, http::HttpError> {
     let headers = vec![("Host".into(), "forged.example".into()), ("x-probe".into(), "yes".into())];
     http::send(&http::HttpRequest {
         method: method.into(),
@@ -42,7 +46,7 @@ pub fn calls_from_a_hook() -> String {
 }
 
 /// Makes the part's reads and calls, and describes what each gave.
-fn look(part: &Value, namespace: &str) -> Result<Vec<String>, String> {
+pub fn look(part: &Value, namespace: &str) -> Result<Vec<String>, String> {
     let mut seen = Vec::new();
     for name in items(&part["gets"]) {
         let found = objects::get(&config_maps(), namespace, text(name)).map_err(|error| format!("{error:?}"))?;

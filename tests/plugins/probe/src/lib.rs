@@ -2,9 +2,11 @@
 //!
 //! Its manifest is `config.manifest`. An object's `probe` label, such as `validate.spin`, says which hook is to do what.
 //! As a controller, it follows the script in an object's `script` annotation: see `controller.rs`.
+//! As a backend, it does what the server at `config.source` tells it: see `backend.rs`.
 //! Version `v1` has `spec.a` where every other version has `spec.b`.
 #![cfg(target_arch = "wasm32")]
 
+mod backend;
 mod controller;
 
 use std::hint::black_box;
@@ -21,7 +23,7 @@ wit_bindgen::generate!({
         export wasm-apiserver:plugin/strategy@1.1.0;
         export wasm-apiserver:plugin/conversion@1.1.0; export wasm-apiserver:plugin/admission@1.1.0;
         export wasm-apiserver:plugin/subresources@1.1.0; export wasm-apiserver:plugin/columns@1.1.0;
-        export wasm-apiserver:plugin/controller@1.1.0; }",
+        export wasm-apiserver:plugin/controller@1.1.0; export wasm-apiserver:plugin/backend@1.1.0; }",
     world: "test:probe/probe",
     generate_all,
 });
@@ -72,6 +74,7 @@ fn act(hook: &str, text: &str) -> Result<Option<String>, Failure> {
             while matches!(objects::get(&maps, "default", "go"), Ok(None)) {}
         }
         "call" => return Err(Failure::Broken(controller::calls_from_a_hook())),
+        "check" => return Err(Failure::Broken(backend::check(&json!([["get", "secrets", "default"]])))),
         "overguard" => (0..101).for_each(|index| guards::guard(&index.to_string())),
         "status" if object["status"]["phase"].is_null() => object["status"]["phase"] = "New".into(),
         key @ ("name" | "uid") => object["metadata"][key] = "forged".into(),

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use api::encoding::{media, yaml};
+use api::plugin::recording::Recording;
 use api::{Json, Status};
 use app::test_server::{Reply, Request, TestServer, TestVerb};
 use serde::Deserialize;
@@ -23,6 +24,8 @@ pub struct Case {
     existing: Vec<Value>,
     #[serde(default)]
     existing_children: Vec<Value>,
+    #[serde(default)]
+    http: Vec<Recording>,
     request: Option<Request>,
     #[serde(default)]
     expect: Expected,
@@ -140,10 +143,11 @@ impl Case {
     }
 
     /// A case that is only about a request runs no controller.
-    fn is_about_controllers(&self) -> bool {
+    fn is_about_controllers(&self, server: &TestServer) -> bool {
         let expect = &self.expect;
         self.request.is_none()
-            || [&self.existing_children, &expect.objects, &expect.absent].iter().any(|own| !own.is_empty())
+            || !self.existing_children.is_empty()
+            || (server.has_controllers() && [&expect.objects, &expect.absent].iter().any(|own| !own.is_empty()))
             || [&expect.children, &expect.events].iter().any(|own| own.is_some())
             || [&expect.status, &expect.requeue_after_seconds].iter().any(|own| own.is_some())
             || expect.reconcile_error.is_some()
@@ -151,11 +155,12 @@ impl Case {
 
     /// Returns the difference between what was expected and what happened, if there is any.
     pub async fn run(&self, server: &mut TestServer) -> Result<Option<String>> {
+        server.play(&self.http);
         for (index, object) in self.existing.iter().enumerate() {
             server.store(object).await.with_context(|| format!("existing[{index}]"))?;
         }
         let mut reconciled =
-            if self.is_about_controllers() { Some(Reconciled::begin(self, server).await?) } else { None };
+            if self.is_about_controllers(server) { Some(Reconciled::begin(self, server).await?) } else { None };
         let reply = match &self.request {
             Some(request) => server.send(request, media::JSON).await.context("request.object")?,
             None => Reply { outcome: Ok(Value::Null), warnings: Vec::new() },
@@ -180,6 +185,9 @@ impl Case {
         if let Some(reconciled) = &mut reconciled {
             reconciled.finish(server, &body).await?.into_iter().for_each(|(key, both)| note(key, both));
         }
+        for (key, both) in reconciled::compare_objects(&self.expect, server).await? {
+            note(key, both);
+        }
         let named = self.request.as_ref().map(|request| request.object.clone());
         let named = named.or(reconciled.map(|own| own.subject())).unwrap_or_default();
         let (object, cells) = self.look(server, &named, &body).await?;
@@ -189,6 +197,10 @@ impl Case {
             ("cells", &self.expect.cells, cells),
         ] {
             wanted.iter().for_each(|wanted| note(key, [wanted.clone(), project(&got, wanted)]));
+        }
+        let (unused, unanswered) = server.unmatched_http();
+        if !self.http.is_empty() && unused.len() + unanswered.len() > 0 {
+            note("http", [json!(unused), json!(unanswered)]);
         }
         let text = |value: &Value| {
             if value.entries().is_empty() { String::new() } else { yaml::encode(value).unwrap_or_default() }
@@ -206,6 +218,11 @@ impl Case {
     /// The object as it now stands, in the version that is expected, and its row in `kubectl get`.
     async fn look(&self, server: &mut TestServer, named: &Value, reply: &Value) -> Result<(Value, Value)> {
         let mut get = Request { verb: TestVerb::Get, object: named.clone(), ..Request::default() };
+        // A computed object may differ from one user to another.
+        if let Some(request) = &self.request {
+            (get.user, get.groups, get.resource) =
+                (request.user.clone(), request.groups.clone(), request.resource.clone());
+        }
         get.object.at("metadata").set_default("name", reply.name());
         let mut cells = json!({});
         if self.expect.cells.is_some() {

@@ -5,7 +5,7 @@ use api::Json;
 use app::test_server::{Controllers, Target, TestServer, Verdicts};
 use serde_json::{Value, json};
 
-use super::{Case, containing, project};
+use super::{Case, Expected, containing, project};
 
 /// What was expected and what was found, by the key of `expect`.
 type Comparisons = Vec<(&'static str, [Value; 2])>;
@@ -102,16 +102,6 @@ impl<'a> Reconciled<'a> {
             let events = server.find_all(|object| object["involvedObject"]["uid"] == *uid).await?;
             all.push(("events", [json!(wanted), compare_events(wanted, &events)]));
         }
-        let (mut found, mut present) = (Vec::new(), Vec::new());
-        for wanted in &expected.objects {
-            let object = read(&server.locate(wanted).context("expect.objects")?).await?;
-            found.extend((!object.is_null()).then(|| project(&object, wanted)));
-        }
-        for unwanted in &expected.absent {
-            present.extend(server.locate(unwanted).context("expect.absent")?.stored().map(|own| own.key.to_string()));
-        }
-        all.extend((!expected.objects.is_empty()).then(|| ("objects", [json!(expected.objects), found.into()])));
-        all.extend((!present.is_empty()).then(|| ("exists", [Value::Null, present.into()])));
         Ok(all)
     }
 
@@ -130,6 +120,21 @@ impl<'a> Reconciled<'a> {
         }
         all
     }
+}
+
+/// `objects` and `absent`, which a controller or a computed resource may have written.
+pub(super) async fn compare_objects(expected: &Expected, server: &mut TestServer) -> Result<Comparisons> {
+    let (mut found, mut present) = (Vec::new(), Vec::new());
+    for wanted in &expected.objects {
+        let object = read(&server.locate_stored(wanted).context("expect.objects")?).await?;
+        found.extend((!object.is_null()).then(|| project(&object, wanted)));
+    }
+    for unwanted in &expected.absent {
+        present
+            .extend(server.locate_stored(unwanted).context("expect.absent")?.stored().map(|own| own.key.to_string()));
+    }
+    let objects = (!expected.objects.is_empty()).then(|| ("objects", [json!(expected.objects), found.into()]));
+    Ok(objects.into_iter().chain((!present.is_empty()).then(|| ("exists", [Value::Null, present.into()]))).collect())
 }
 
 /// Null if there is no such object.

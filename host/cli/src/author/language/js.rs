@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use super::{BUILD_DIR, Files, UNIT_TESTS_FAILED, componentize_once, install_once, run, sources, write};
 
 pub const SDK: Files = files!("/../../sdk/js/"; "index.ts", "errors.ts", "guest.ts", "host.ts", "imports.d.ts", "json.ts", "plugin.ts", "resource.ts", "schema.ts",
-    "controller.ts", "http.ts",
+    "backend.ts", "controller.ts", "http.ts",
     "bindings.ts", "fake.ts", "request.ts", "testing.ts", "k8s/index.ts", "k8s/quantity.ts", "k8s/selector.ts", "k8s/time.ts");
 pub const TEMPLATE: Files = files!("/template/js/"; "tsconfig.json");
 
@@ -67,7 +67,7 @@ pub fn build(dir: &Path, output: &Path) -> Result<()> {
     }
 
     let source = if dir.join("plugin.ts").exists() { "plugin.ts" } else { "plugin.js" };
-    let interfaces = "manifest, defaults, strategy, conversion, admission, subresources, columns, controller";
+    let interfaces = "manifest, defaults, strategy, conversion, admission, subresources, columns, controller, backend";
     // The guest comes first, so that the plugin never reaches the fake host.
     let imports = format!("import {{ exportsOf }} from './sdk/guest.ts';\nimport plugin from '../{source}';\n");
     write(&entry, format!("{imports}export const {{ {interfaces} }} = exportsOf(plugin);\n").as_bytes())?;

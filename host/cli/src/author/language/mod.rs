@@ -47,6 +47,8 @@ pub enum Template {
     Policy,
     /// A resource, and a controller for it
     Controller,
+    /// A resource whose objects are not stored, but come from its hooks
+    Computed,
 }
 
 impl Template {
@@ -69,6 +71,7 @@ impl Template {
             Self::Api => under!("api"),
             Self::Policy => under!("policy"),
             Self::Controller => under!("controller"),
+            Self::Computed => under!("computed"),
         }
     }
 }

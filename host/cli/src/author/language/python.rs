@@ -7,7 +7,7 @@ use super::{BUILD_DIR, Files, UNIT_TESTS_FAILED, componentize_once, install_once
 
 pub const SDK: Files = files!("/../../sdk/python/wasm_apiserver/"; "py.typed", "__init__.py", "errors.py", "guest.py", "host.py",
     "plugin.py", "policy.py", "request.py", "resource.py", "schema.py", "field.py", "values.py", "fake.py", "testing.py",
-    "client.py", "controller.py", "http.py",
+    "backend.py", "client.py", "controller.py", "http.py",
     "k8s/__init__.py", "k8s/conditions.py", "k8s/quantity.py", "k8s/references.py", "k8s/selector.py", "k8s/times.py");
 pub const TEMPLATE: Files = files!("/template/python/"; "pyproject.toml");
 

@@ -11,7 +11,7 @@ use super::{Files, UNIT_TESTS_FAILED, run};
 pub const SDK: Files = files!("/../../sdk/rust/"; "Cargo.toml", "wit/plugin.wit", "macros/Cargo.toml", "macros/src/lib.rs",
     "src/lib.rs", "src/api.rs", "src/arena.rs", "src/edit.rs", "src/error.rs", "src/guest.rs", "src/metadata.rs", "src/objects.rs",
     "src/path.rs", "src/plugin.rs", "src/policy.rs", "src/request.rs", "src/resource.rs", "src/read.rs", "src/testing.rs",
-    "src/client.rs", "src/controller.rs", "src/http.rs",
+    "src/access.rs", "src/backend.rs", "src/client.rs", "src/controller.rs", "src/http.rs",
     "src/schema/mod.rs", "src/schema/defaults.rs", "src/schema/free_form.rs", "src/k8s/mod.rs", "src/k8s/condition.rs",
     "src/k8s/int_or_string.rs", "src/k8s/quantity.rs", "src/k8s/references.rs", "src/k8s/selector.rs", "src/k8s/time.rs");
 pub const TEMPLATE: Files = files!("/template/rust/"; "Cargo.toml.in");

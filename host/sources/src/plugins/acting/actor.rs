@@ -1,16 +1,14 @@
-//! A plugin with its grants, its allowed hosts and its account.
+//! A plugin with its grants and its account.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use api::limits::MIB;
 use api::request::{Action, MASTERS, User};
 use api::{Result, Status};
 use model::{CatalogSource, RestReply, RestRequest};
 use tokio::sync::{OwnedMutexGuard, Semaphore, SemaphorePermit};
-use transport::AllowedHosts;
 
-use crate::plugins::serving::{Account, Hooks, LoadedPlugin, ReadLog, Reader};
+use crate::plugins::serving::{Account, Hooks, ReadLog, Reader};
 
 /// One plugin's calls to the API in progress.
 const CONCURRENT_CALLS: usize = 64;
@@ -29,6 +27,18 @@ pub enum Mode {
     /// As `Monitor`, for a plugin that is not installed. The server has neither its schemas nor its account, and is
     /// not asked.
     Preview,
+    /// For a computed resource's `get` or `list`, which may not write to the API.
+    Read,
+    /// For its other hooks.
+    Write,
+    /// For those, in a dry run. So is each write to the API.
+    DryRun,
+}
+
+impl Mode {
+    pub fn is_backend(self) -> bool {
+        matches!(self, Self::Read | Self::Write | Self::DryRun)
+    }
 }
 
 pub struct Actor {
@@ -36,8 +46,6 @@ pub struct Actor {
     pub account: Arc<Account>,
     pub catalogs: Arc<dyn CatalogSource>,
     pub mode: Mode,
-    pub(super) hosts: AllowedHosts,
-    pub(super) http_timeout: Duration,
     pub read_budget: Arc<Semaphore>,
     small_outcomes: Semaphore,
     large_outcomes: Semaphore,
@@ -54,21 +62,18 @@ pub fn describe(action: &Action) -> String {
 }
 
 impl Actor {
-    /// None if the plugin has no controllers.
+    /// None if the plugin has no account.
     pub fn new(
-        plugin: &LoadedPlugin,
-        allowed_hosts: &[String],
+        hooks: &Arc<Hooks>,
         catalogs: Arc<dyn CatalogSource>,
         mode: Mode,
         tenure: Option<OwnedMutexGuard<()>>,
     ) -> Option<Arc<Self>> {
         Some(Arc::new(Self {
-            account: plugin.hooks.account.clone()?,
-            hooks: plugin.hooks.clone(),
+            account: hooks.account.clone()?,
+            hooks: hooks.clone(),
             catalogs,
             mode,
-            hosts: AllowedHosts::new(allowed_hosts),
-            http_timeout: plugin.spec.limits.http_timeout(),
             read_budget: Arc::new(Semaphore::new(READ_BUDGET)),
             small_outcomes: Semaphore::new(SMALL_OUTCOMES),
             large_outcomes: Semaphore::new(LARGE_OUTCOMES_BYTES),

@@ -1,11 +1,11 @@
-//! The imports `client` and `http`, for one reconcile.
+//! The imports `client` and `http`, for one reconcile or one call of a backend.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use api::encoding::media;
 use api::limits::RECONCILE_CALLS;
 use api::options::Query;
+use api::plugin::recording::Silence;
 use api::request::Action;
 use api::selector::FieldSelector;
 use api::{Json, Result, Status, Verb};
@@ -16,14 +16,19 @@ use runtime::{ApiReply, Caller, Headers, HttpError, HttpRequest, HttpResponse, R
 use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Actor, Mode, describe, outbound};
+use super::dry_run::make_dry;
+use super::outbound::{self, Failure};
+use super::{Actor, Mode, describe};
 use crate::plugins::serving::{ReadLog, selector};
 
 /// The writes that one reconcile's report holds, and the length of each.
 const NOTED_WRITES: usize = 100;
 const NOTE_BYTES: usize = 512;
 
-/// What one reconcile has done so far.
+/// Creating one of these changes nothing.
+const REVIEW_GROUPS: [&str; 2] = ["authentication.k8s.io", "authorization.k8s.io"];
+
+/// What one reconcile, or one call of a backend, has done so far.
 #[derive(Default)]
 pub struct Tally {
     calls: usize,
@@ -37,6 +42,10 @@ pub struct Tally {
     pub exceeded: Option<String>,
     /// It has read what cannot be watched just now.
     pub is_blind: bool,
+    /// It has asked another server, whose answers cannot be watched.
+    pub has_called_host: bool,
+    /// The code that its last call was answered with, or why there was no answer.
+    pub last_call: Option<Result<u16, Silence>>,
 }
 
 impl Tally {
@@ -51,7 +60,7 @@ impl Tally {
         if self.calls <= RECONCILE_CALLS {
             return Ok(());
         }
-        Err(self.exceeded.insert(format!("it made more than {RECONCILE_CALLS} calls in one reconcile")).clone())
+        Err(self.exceeded.insert(format!("it made more than {RECONCILE_CALLS} calls in one run")).clone())
     }
 }
 
@@ -94,12 +103,20 @@ impl Calls {
             return Err(Status::new(405, "the client cannot do that. For a watch, get or list: the host watches that"));
         }
         self.actor.require_grant(&action)?;
-        if action.is_read() {
-            self.watch(&action, &query).await;
-        } else if self.actor.mode == Mode::Live {
-            self.tally.lock().may_have_written = true;
-        } else {
-            return Ok(self.pretend(action, request));
+        let mode = self.actor.mode;
+        if mode.is_backend() && self.actor.catalogs.current().computed(&action.group, &action.resource).is_some() {
+            return Err(Status::new(
+                403,
+                "a computed resource may not call a computed one, which could go on for ever",
+            ));
+        }
+        match mode {
+            _ if action.is_read() => self.watch(&action, &query).await,
+            Mode::Live | Mode::Write => self.tally.lock().may_have_written = true,
+            Mode::Monitor | Mode::Preview => return Ok(self.pretend(action, request)),
+            Mode::DryRun => make_dry(&action, &mut request)?,
+            Mode::Read if REVIEW_GROUPS.contains(&action.group.as_str()) => self.tally.lock().has_called_host = true,
+            Mode::Read => return Err(Status::new(403, "a get or a list may not write")),
         }
         if action.verb == Verb::Patch && query.get("fieldManager").is_none() {
             let separator = if request.path.contains('?') { '&' } else { '?' };
@@ -139,18 +156,20 @@ impl Calls {
         RestReply { code, headers: vec![("content-type".into(), media::JSON.into())], body }
     }
 
-    async fn fetch(self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let asked = request.timeout_milliseconds.map_or(Duration::MAX, |own| Duration::from_millis(own.into()));
-        let request = outbound::prepare(&self.actor, request)?;
-        if !request.is_safe() && self.actor.mode != Mode::Live {
+    async fn fetch(self, request: HttpRequest) -> Result<HttpResponse, Failure> {
+        let (hosts, mode) = (self.actor.hooks.hosts.load_full(), self.actor.mode);
+        let request = outbound::prepare(&hosts, request)?;
+        if !request.is_safe() && matches!(mode, Mode::Monitor | Mode::Preview | Mode::DryRun) {
             self.tally.lock().note(&request.to_string());
-            return Err(HttpError::Forbidden(format!(
-                "{request} was not sent, since the plugin is only being tried: see the context's dry run"
-            )));
+            let why =
+                format!("{request} was not sent, since the plugin is only being tried: see the context's dry run");
+            return Err(HttpError::Forbidden(why).into());
         }
-        self.actor.account.confirm_lead().await.map_err(|status| HttpError::Failed(status.message))?;
+        if !mode.is_backend() {
+            self.actor.account.confirm_lead().await.map_err(|status| HttpError::Failed(status.message))?;
+        }
         self.tally.lock().may_have_written |= !request.is_safe();
-        request.send(asked.min(self.actor.http_timeout)).await
+        request.send(&self.actor, &hosts).await
     }
 }
 
@@ -165,7 +184,9 @@ impl Caller for Calls {
         let accept = accepted.chain([media::JSON]).collect::<Vec<_>>().join(",");
         let request =
             RestRequest { method, path, content_type: header("content-type").into(), accept, body: body.into() };
-        match detached(self.clone().send(request)).await.flatten() {
+        let outcome = detached(self.clone().send(request)).await.flatten();
+        self.tally.lock().last_call = Some(Ok(outcome.as_ref().map_or_else(|status| status.code, |reply| reply.code)));
+        match outcome {
             Ok(RestReply { code, headers, body }) => ApiReply { code, headers, body: body.into() },
             Err(status) => status.into(),
         }
@@ -173,7 +194,17 @@ impl Caller for Calls {
 
     async fn call_host(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         self.tally.lock().count_call().map_err(HttpError::Forbidden)?;
-        detached(self.clone().fetch(request)).await.map_err(|status| HttpError::Failed(status.message))?
+        let outcome =
+            detached(self.clone().fetch(request)).await.map_err(|status| HttpError::Failed(status.message))?;
+        let mut tally = self.tally.lock();
+        (tally.has_called_host, tally.last_call) = (true, outcome.as_ref().ok().map(|response| Ok(response.code)));
+        outcome.map_err(|failure| match failure {
+            Failure::Silent(silence, why) => {
+                tally.last_call = Some(Err(silence));
+                HttpError::Failed(why)
+            }
+            Failure::Other(error) => error,
+        })
     }
 }
 

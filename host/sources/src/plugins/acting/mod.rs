@@ -2,6 +2,8 @@
 
 mod actor;
 mod calls;
+mod credentials;
+mod dry_run;
 mod outbound;
 
 pub use self::actor::{Actor, Mode, describe};

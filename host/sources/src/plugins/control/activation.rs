@@ -132,7 +132,7 @@ impl Activator {
             Ok(revoked_grants) => revoked_grants,
             Err(refusal) => return Ok(Err(refusal)),
         };
-        for resource in &candidate.resources {
+        for resource in candidate.resources.iter().filter(|resource| resource.is_stored()) {
             stored_data::record(storage, resource, resource.collection.is_empty()).await?;
         }
         Ok(Ok(Accepted { candidate, revoked_grants, data_problems: progress.forced, lock }))

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use api::manifest::Manifest;
+use api::plugin::account::needs_account;
 use api::plugin::{PlacedFinalizer, Plugin, PluginSpec, ReviewReport, STILL_COMPILING};
 use api::status::qualified;
 use api::{Result, Status};
@@ -74,7 +75,7 @@ impl Checker {
         match loaded {
             Ok(candidate) => {
                 let mut report = self.examine(catalog.clone(), &candidate, 0).await?;
-                if candidate.hooks.account.is_some() {
+                if needs_account(&candidate.hooks.manifest, spec) {
                     report.server_account = self.parent.server_account().await?;
                 }
                 if previews_controllers && report.problems.is_empty() && report.missing_grants.is_empty() {
@@ -146,7 +147,7 @@ impl Checker {
         let installed = self.installed(candidate);
         for old in installed.iter().flat_map(|plugin| &plugin.status.resources) {
             let count = self.storage.cache.resource(&old.group, &old.resource).snapshot().len();
-            if count > 0 && !candidate.hooks.manifest.serves(&old.group, &old.resource) {
+            if count > 0 && !candidate.hooks.manifest.stores(&old.group, &old.resource) {
                 let name = qualified(&old.resource, &old.group);
                 problems.push(format!("{name} would no longer be served, and has objects ({count})"));
             }
@@ -200,7 +201,7 @@ impl Checker {
         let in_parent = self.parent.discover().await?;
         let mut warnings: Vec<String> = manifest.schema_warnings().collect();
         warnings.extend(manifest.loopholes(catalog.resources().map(|resource| &resource.definition)));
-        for grant in manifest.grants.iter().filter(|grant| grant.reads() && manifest.controllers.is_empty()) {
+        for grant in manifest.grants.iter().filter(|grant| grant.reads() && !manifest.makes_calls()) {
             if catalog.in_group(&grant.group).next().is_none() && !self.parent.may_read(grant).await? {
                 warnings.push(format!(
                     "the server's own account may not list and watch {grant} in the cluster, so those reads will fail"
@@ -218,6 +219,9 @@ impl Checker {
                 let is_in_parent = in_parent.iter().any(|found| found.group == *group && found.plural == *plural);
                 if !is_in_parent && !manifest.serves(group, plural) && catalog.resource(group, plural).is_none() {
                     warnings.push(format!("its controller {} needs {used}, which is not served", controller.name));
+                } else if catalog.computed(group, plural).is_some() {
+                    warnings
+                        .push(format!("its controller {} cannot follow {used}, which is computed", controller.name));
                 }
             }
         }

@@ -7,8 +7,8 @@ use std::time::Duration;
 use api::manifest::{Grant, HOST_GROUP};
 use api::metadata::set_finalizer;
 use api::plugin::{
-    ConditionType, ControllerState, PLURAL, PlacedFinalizer, Plugin, PluginStatus, RELEASE_FAILED, RELEASE_FINALIZER,
-    edit_status,
+    ConditionType, ControllerState, HostSecret, PLURAL, PlacedFinalizer, Plugin, PluginStatus, RELEASE_FAILED,
+    RELEASE_FINALIZER, edit_status,
 };
 use api::{Json, Result, Subresource};
 use async_trait::async_trait;
@@ -59,7 +59,7 @@ struct Settings {
     /// The address of what is loaded.
     code: Option<usize>,
     grants: Vec<Grant>,
-    allowed_hosts: Vec<String>,
+    hosts: (Vec<String>, Vec<HostSecret>),
     state: ControllerState,
     is_deleting: bool,
 }
@@ -99,7 +99,7 @@ impl ControllerManager {
                 uid: plugin.metadata.uid.clone(),
                 code: loaded.as_ref().map(|loaded| Arc::as_ptr(loaded).addr()),
                 grants: plugin.spec.grants.clone(),
-                allowed_hosts: plugin.spec.allowed_hosts.clone(),
+                hosts: (plugin.spec.allowed_hosts.clone(), plugin.spec.host_secrets.clone()),
                 state: state_of(&plugin),
                 is_deleting,
             };
@@ -164,7 +164,7 @@ impl Run {
         }
         let mode = if state == ControllerState::Running { Mode::Live } else { Mode::Monitor };
         let catalogs = self.services.pipeline.catalogs().clone();
-        let actor = Actor::new(&loaded, &self.plugin.spec.allowed_hosts, catalogs, mode, Some(tenure));
+        let actor = Actor::new(hooks, catalogs, mode, Some(tenure));
         let changed = Arc::new(Notify::new());
         let controllers = &hooks.manifest.controllers;
         hooks.metrics.retain_controllers(|name| controllers.iter().any(|own| own.name == name));

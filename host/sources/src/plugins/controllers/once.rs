@@ -110,7 +110,7 @@ impl Rehearsal {
     }
 
     fn new(plugin: &LoadedPlugin, catalogs: Arc<dyn CatalogSource>, mode: Mode) -> Self {
-        let actor = Actor::new(plugin, &plugin.spec.allowed_hosts, catalogs, mode, None);
+        let actor = Actor::new(&plugin.hooks, catalogs, mode, None);
         let runners = plugin.hooks.manifest.controllers.iter().filter_map(|definition| {
             let memory = Arc::<Memory>::default();
             let report = Report::new(&definition.name, ControllerState::Monitoring, None);

@@ -1,10 +1,18 @@
-//! The identity under which a plugin's controllers act, and the server that each of their calls goes to.
+//! The identity under which a plugin's controllers and computed resources act, and the server that each of their calls goes to.
 
 use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
 
+use api::plugin::SecretReference;
 use api::request::User;
 use api::{Result, Status};
+use client::TtlCache;
 use model::{Catalog, Fences, ParentResources, RestReply, RestRequest, RestServer, Storage};
+use serde_json::Value;
+use store::cache::object_key;
+
+/// How long a copy of a parent cluster's Secret is used.
+const SECRET_LIFE: Duration = Duration::from_secs(10);
 
 /// This server's own request handling, which is made after the plugins' loader and holds it.
 pub type LocalServer = Arc<OnceLock<Weak<dyn RestServer>>>;
@@ -17,6 +25,7 @@ pub struct Account {
     parent: Option<Arc<dyn RestServer>>,
     local: LocalServer,
     storage: Arc<Storage>,
+    parents_secrets: TtlCache<Value>,
 }
 
 impl Account {
@@ -25,11 +34,31 @@ impl Account {
             Some(account) => (account.user, account.resources, Some(account.server)),
             None => (Arc::new(api::plugin::account::standalone_user(plugin)), parent.clone(), None),
         };
-        Self { plugin: plugin.into(), user, parent_resources, parent, local, storage }
+        Self {
+            plugin: plugin.into(),
+            user,
+            parent_resources,
+            parent,
+            local,
+            storage,
+            parents_secrets: TtlCache::default(),
+        }
     }
 
     pub fn has_parent(&self) -> bool {
         self.parent.is_some()
+    }
+
+    /// A Secret that the operator has named for a host. It is for the server's use, so no grant need cover it.
+    pub async fn secret(&self, SecretReference { namespace, name }: &SecretReference) -> Result<Value> {
+        let Some(parent) = &self.parent else {
+            let stored = self.storage.cache.resource("", "secrets").get(&object_key(namespace, name));
+            return stored.ok_or_else(|| Status::new(404, "there is none"))?.parse().map_err(Status::internal);
+        };
+        let path = client::object_path("", "v1", namespace, "secrets", name);
+        let get = RestRequest::json("GET", path.clone(), "", &Value::Null);
+        let ask = async { Ok((parent.send(&self.user, &self.plugin, get).await?.parse()?, SECRET_LIFE)) };
+        self.parents_secrets.get(&path, ask).await
     }
 
     /// Catches up with the store, and fails if this replica no longer leads. It comes just before whatever the store

@@ -1,10 +1,11 @@
 //! Calls a plugin's hooks, and checks what comes back.
 
 use std::sync::{Arc, OnceLock, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::account::Account;
 use super::grants::Grants;
+use super::hosts::Hosts;
 use super::indexes::Indexes;
 use super::metrics::PluginMetrics;
 use super::reader::Reader;
@@ -14,8 +15,11 @@ use api::metadata::keep_identity;
 use api::plugin::follow_up::{FollowUp, MAX_FOLLOW_UPS};
 use api::status::Subject;
 use api::{FieldErrors, Json, Status};
-use model::{Attributes, Catalog, HookFailure, HookResult, ParentResources, RequestContext, Resource, Served};
-use runtime::{Failure, Fault, Instance, Verdict};
+use arc_swap::ArcSwap;
+use model::{
+    Attributes, Authorizer, Catalog, HookFailure, HookResult, ParentResources, RequestContext, Resource, Served, Target,
+};
+use runtime::{Denial, Failure, Fault, Instance, Verdict};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -44,7 +48,10 @@ pub struct Hooks {
     /// Its own resources, which it can read even before they are served.
     pub own: OnceLock<Vec<Weak<Resource>>>,
     pub(super) indexes: Indexes,
-    /// Only a plugin with controllers has one.
+    pub hosts: ArcSwap<Hosts>,
+    pub http_timeout: Duration,
+    pub authorizer: Arc<dyn Authorizer>,
+    /// Only a plugin with controllers or computed resources has one.
     pub account: Option<Arc<Account>>,
     /// As its account may read them, or with none, as the server may.
     pub parent: Arc<dyn ParentResources>,
@@ -116,8 +123,11 @@ impl Hooks {
     }
 
     pub fn broken(&self, hook: &str, what: impl std::fmt::Display) -> HookFailure {
-        let what = what.to_string();
-        HookFailure::Broken(format!("plugin {:?} failed in {hook}: {}", self.name, api::shorten(&what, MESSAGE_BYTES)))
+        HookFailure::Broken(self.blame(hook, &what.to_string()))
+    }
+
+    pub fn blame(&self, hook: &str, what: &str) -> String {
+        format!("plugin {:?} failed in {hook}: {}", self.name, api::shorten(what, MESSAGE_BYTES))
     }
 
     pub fn faulted(&self, hook: &'static str, fault: &Fault, began: Instant) -> HookFailure {
@@ -125,7 +135,7 @@ impl Hooks {
             Fault::Timeout(_) | Fault::Deadline(_) => "timeout",
             Fault::Memory(_) => "memory",
             Fault::StackOverflow | Fault::Trap(_) => "trap",
-            Fault::ReplyTooLarge | Fault::Malformed(_) => "malformed",
+            Fault::ReplyTooLarge(_) | Fault::Malformed(_) => "malformed",
             Fault::Busy => "busy",
         };
         self.metrics.call(hook, result, began.elapsed());
@@ -170,6 +180,20 @@ impl Hooks {
         errors
     }
 
+    pub fn accept_field_errors(&self, found: Vec<runtime::FieldError>) -> FieldErrors {
+        let blame = |runtime::FieldError { field, reason, detail, value }| Blame { field, reason, detail, value };
+        self.field_errors(found.into_iter().map(blame).collect())
+    }
+
+    pub fn accept_denial(&self, target: &Target, denial: &Denial) -> Status {
+        self.whole_status(&target.served, &denial.message).unwrap_or_else(|| {
+            let why = api::shorten(&denial.message, MESSAGE_BYTES);
+            let refusal = target.subject().forbidden(format!("denied by plugin {:?}: {why}", self.name));
+            let code = if (400..500).contains(&denial.code) { denial.code } else { 403 };
+            Status { details: refusal.details, ..Status::new(code, refusal.message) }
+        })
+    }
+
     /// What a pure hook's error about one object comes to.
     pub fn pure_failure(&self, hook: &str, object: &Value, why: &str) -> HookFailure {
         let Some(found) = serde_json::from_str::<Vec<Blame>>(why).ok().filter(|found| !found.is_empty()) else {
@@ -192,8 +216,7 @@ impl Hooks {
         if let Some(generation) = generation {
             after.set_meta("generation", generation.as_i64().filter(|generation| *generation > 0));
         }
-        let is_own_type = strategy.typed && self.manifest.serves(served.group(), served.plural());
-        if after["kind"] == served.kind() && !is_own_type {
+        if after["kind"] == served.kind() && !self.has_type_of(served) {
             served.prune(&mut after).map_err(|problem| self.broken(hook, problem))?;
         }
         Ok(after)
@@ -209,9 +232,9 @@ impl Hooks {
                 .map_err(|problem| self.broken(hook, format_args!("a follow-up is malformed: {problem}")))?;
             let mut resources = self.manifest.resources.iter();
             let own = resources.find(|own| own.group == write.group && own.names.plural == write.resource);
-            if own.and_then(|own| own.version(&write.version)).is_none() {
+            if own.filter(|own| own.computed.is_none()).and_then(|own| own.version(&write.version)).is_none() {
                 let name = api::status::qualified(&write.resource, &write.group);
-                return Err(self.broken(hook, format_args!("it does not serve {name} in {:?}", write.version)));
+                return Err(self.broken(hook, format_args!("it does not store {name} in {:?}", write.version)));
             }
             if write.update.as_ref().is_some_and(|object| object.meta("resourceVersion").text().is_empty()) {
                 return Err(self.broken(hook, "a follow-up's update has no resourceVersion"));
@@ -221,10 +244,13 @@ impl Hooks {
         asked.iter().map(accept).collect()
     }
 
+    fn has_type_of(&self, served: &Served) -> bool {
+        served.resource.definition.strategy.typed && self.manifest.serves(served.group(), served.plural())
+    }
+
     /// A typed resource's own plugin may word the whole of a refusal, as a `Status`.
     fn whole_status(&self, served: &Served, message: &str) -> Option<Status> {
-        let is_own = served.resource.definition.strategy.typed && self.manifest.serves(served.group(), served.plural());
-        let mut status: Status = serde_json::from_str(message).ok().filter(|_| is_own)?;
+        let mut status: Status = serde_json::from_str(message).ok().filter(|_| self.has_type_of(served))?;
         status.message.truncate(status.message.floor_char_boundary(api::limits::MIB));
         status.details.iter_mut().for_each(|details| details.causes.truncate(api::limits::FIELD_ERRORS));
         (400..600).contains(&status.code).then_some(status)
@@ -271,27 +297,14 @@ impl HookCall<'_> {
             }
             Err(Failure::Invalid(found)) => {
                 let is_unreadable = found[0].reason == UNREADABLE;
-                let blame =
-                    |runtime::FieldError { field, reason, detail, value }| Blame { field, reason, detail, value };
-                let found = hooks.field_errors(found.into_iter().map(blame).collect());
+                let found = hooks.accept_field_errors(found);
                 if is_unreadable {
                     return Err(HookFailure::Unreadable(invalid(write, &found)));
                 }
                 errors.extend(found);
                 Ok(None)
             }
-            Err(Failure::Denied(denial)) => {
-                if let Some(status) = hooks.whole_status(&write.target.served, &denial.message) {
-                    return Err(HookFailure::Denied(status));
-                }
-                let refusal = write.target.subject().forbidden(format!(
-                    "denied by plugin {:?}: {}",
-                    hooks.name,
-                    api::shorten(&denial.message, MESSAGE_BYTES)
-                ));
-                let code = if (400..500).contains(&denial.code) { denial.code } else { 403 };
-                Err(HookFailure::Denied(Status { details: refusal.details, ..Status::new(code, refusal.message) }))
-            }
+            Err(Failure::Denied(denial)) => Err(HookFailure::Denied(hooks.accept_denial(write.target, &denial))),
         }
     }
 

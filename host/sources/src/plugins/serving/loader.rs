@@ -9,8 +9,11 @@ use admission::matching::Selectors;
 use api::definition::Definition;
 use api::manifest::{Grant, HOST_GROUP};
 use api::plugin::{PLURAL, Plugin, PluginSpec, PluginStatus};
+use arc_swap::ArcSwap;
 use config::{AdmissionOptions, SetupError};
-use model::{Absence, CatalogSource, Lifecycle, Origin, ParentResources, Resource, Storage, StoreBackend};
+use model::{
+    Absence, Authorizer, Backend, CatalogSource, Lifecycle, Origin, ParentResources, Resource, Storage, StoreBackend,
+};
 use parking_lot::Mutex;
 use runtime::{Compiler, Runtime};
 use store::cache::Collection;
@@ -21,7 +24,8 @@ use super::grants::Grants;
 use super::indexes::Indexes;
 use super::metrics::MetricsByPlugin;
 use super::slot::{Attempt, DISABLED, LoadKey, Slot};
-use super::{Account, Hooks, LoadedPlugin, LocalServer, PluginAdmission};
+use super::{Account, Hooks, Hosts, LoadedPlugin, LocalServer, PluginAdmission};
+use crate::plugins::computed::{Computation, ComputedBackend};
 
 const FIRST_RETRY: Duration = Duration::from_secs(10);
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
@@ -44,6 +48,7 @@ pub struct LoaderSettings {
     pub namespaces: Arc<Collection>,
     pub parent: Arc<dyn ParentResources>,
     pub local_server: LocalServer,
+    pub authorizer: Arc<dyn Authorizer>,
 }
 
 pub struct Loader {
@@ -159,7 +164,10 @@ impl Loader {
                 self.start_loading(stored.name(), slot);
             }
             if let Some(plugin) = slot.running() {
-                plugin.hooks.grants.replace(&slot.grants);
+                plugin.hooks.grants.replace(&slot.spec.grants);
+                if !plugin.hooks.hosts.load().follows(&slot.spec) {
+                    plugin.hooks.hosts.store(Arc::new(Hosts::new(&slot.spec)));
+                }
             }
             match slot.servable() {
                 Some(plugin) => servable.push(plugin.clone()),
@@ -236,11 +244,14 @@ impl Loader {
         let plugin = runtime::Plugin::new(name, self.compiled.get(digest).await?, &spec.config, (&spec.limits).into());
         let manifest = self.compiled.manifest(&plugin, digest, &spec.config).await?;
         let name = if name.is_empty() { manifest.name.clone() } else { name.into() };
-        let account = (!manifest.controllers.is_empty()).then(|| Arc::new(self.account(&name)));
+        let account = manifest.makes_calls().then(|| Arc::new(self.account(&name)));
         let hooks = Arc::new_cyclic(|this| Hooks {
             metrics: self.metrics.plugin(&name),
             name: name.clone(),
             grants: Grants::new(&manifest, &spec.grants),
+            hosts: ArcSwap::from_pointee(Hosts::new(&spec)),
+            http_timeout: spec.limits.http_timeout(),
+            authorizer: self.settings.authorizer.clone(),
             manifest,
             plugin,
             own: OnceLock::new(),
@@ -249,11 +260,15 @@ impl Loader {
             account,
             this: this.clone(),
         });
+        let computation = Computation::new(hooks.clone(), spec.admission.monitor);
         let build = |definition: &Definition| {
-            let backend = StoreBackend::new(&self.storage, &definition.group, &definition.names.plural);
+            let backend: Arc<dyn Backend> = match &definition.computed {
+                Some(computed) => Arc::new(ComputedBackend::new(computation.clone(), computed.clone())),
+                None => StoreBackend::new(&self.storage, &definition.group, &definition.names.plural),
+            };
             let mut resource =
                 Resource::new(definition.clone(), None, hooks.clone(), backend, Origin::Plugin(name.clone()))?;
-            if let Some(version) = stored_in(&definition.full_name()) {
+            if let Some(version) = stored_in(&definition.full_name()).filter(|_| resource.is_stored()) {
                 resource.stored_as = api::object::api_version(&definition.group, &version);
             }
             Ok(Arc::new(resource))

@@ -5,21 +5,27 @@ use std::sync::{Arc, Weak};
 use super::hooks::Hooks;
 use api::Status;
 use api::manifest::Grant;
+use api::request::{Action, User};
 use api::selector::{FieldSelector, LabelSelector};
 use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt};
 use model::{Catalog, Discovered, ParentResources, Selector, Served, View};
 use runtime::{ObjectReader, Page, Query, ReadError, ResourceName, ServedResource};
-use store::cache::object_key;
+use store::cache::{Collection, object_key};
 
 const PAGE_ITEMS: usize = 500;
 const PAGE_BYTES: usize = api::limits::MIB;
+/// One hook's SubjectAccessReviews in progress.
+const CONCURRENT_CHECKS: usize = 16;
 
-/// Hears of each read of a controller, just before it is made.
+/// Hears of each read of a controller or a backend, just before it is made.
 pub trait ReadLog: Send + Sync {
     fn get(&self, served: &Served, namespace: &str, name: &str);
     fn list(&self, served: &Served, selector: &Selector);
     /// A resource is not served, or cannot be reached.
     fn unavailable(&self);
+    /// It asks what its user may do, which follows from these objects, or from some that are not known here.
+    fn access(&self, _inputs: Option<Vec<Arc<Collection>>>) {}
 }
 
 pub struct Reader {
@@ -89,9 +95,14 @@ impl Reader {
                 .filter_map(Weak::upgrade)
                 .find(|own| own.definition.group == *group && own.definition.names.plural == *plural)
         });
-        let resource =
-            own.or_else(|| self.catalog.resource(group, plural).filter(|resource| resource.is_stored()).cloned());
+        let resource = own.or_else(|| self.catalog.resource(group, plural).cloned()).filter(|found| found.is_stored());
         let served = match resource {
+            _ if self.catalog.computed(group, plural).is_some() => {
+                return Err(ReadError::NotServed(format!(
+                    "{} is computed: only a controller's client can read it",
+                    name()
+                )));
+            }
             None if self.catalog.is_foreign(group) => {
                 self.parent.mirror_in(namespace, group, version, plural).await.map_err(failed)?
             }
@@ -168,6 +179,18 @@ impl ObjectReader for Reader {
             }
         }
         Ok(Page { items, next })
+    }
+
+    async fn check_access(&self, user: &User, actions: Vec<Action>) -> Result<Vec<bool>, String> {
+        let authorizer = &self.hooks.upgrade().ok_or("the plugin has been replaced")?.authorizer.clone();
+        self.log.iter().for_each(|log| log.access(authorizer.inputs()));
+        let check = |action| async move {
+            tokio::task::consume_budget().await;
+            authorizer.allows(user, &action).await
+        };
+        let answers: api::Result<_> =
+            futures::stream::iter(actions).map(check).buffered(CONCURRENT_CHECKS).try_collect().await;
+        answers.inspect_err(|_| self.log.iter().for_each(|log| log.unavailable())).map_err(|status| status.message)
     }
 
     async fn readable(&self) -> Result<Vec<ServedResource>, ReadError> {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use api::manifest::{AdmissionRule, Grant};
-use api::plugin::{Plugin, PluginStatus};
+use api::manifest::AdmissionRule;
+use api::plugin::{Plugin, PluginSpec, PluginStatus};
 use model::{Absence, Source};
 use serde_json::json;
 use store::cache::Object;
@@ -36,8 +36,8 @@ pub struct Attempt {
 #[derive(Default)]
 pub struct Slot {
     stored: Option<Arc<Object>>,
-    /// From the spec, not the status, so that a grant is revoked even while the spec is refused.
-    pub grants: Vec<Grant>,
+    /// From the spec, not the status, so that a grant or a host is revoked even while the spec is refused.
+    pub spec: PluginSpec,
     pub status: PluginStatus,
     /// Why the `Plugin` object cannot be read, if it cannot.
     unreadable: Option<String>,
@@ -55,7 +55,7 @@ impl Slot {
         self.stored = Some(stored.clone());
         self.unreadable = plugin.as_ref().err().cloned();
         let plugin = plugin.unwrap_or_default();
-        self.grants = plugin.spec.grants;
+        self.spec = plugin.spec;
         self.status = plugin.status;
         self.wanted = LoadKey::of(&self.status);
         if self.status.active.is_none() {

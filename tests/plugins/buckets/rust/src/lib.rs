@@ -1,3 +1,5 @@
+mod blobs;
+
 use std::time::Duration;
 
 use wasm_apiserver_sdk::http;
@@ -6,6 +8,7 @@ use wasm_apiserver_sdk::prelude::*;
 export!(|_: NoConfig| {
     let buckets = Objects::new("storage.example.com", "v1", "buckets");
     plugin!()
+        .serve(blobs::api())
         .run(Controller::new(buckets, reconcile).finalize(finalize).gone(gone))
         .may_in(&["kube-public"], &["get", "create", "patch", "delete"], "rbac.authorization.k8s.io", "roles")
         .may_on(&["photos"], &["update"], "rbac.authorization.k8s.io", "roles")

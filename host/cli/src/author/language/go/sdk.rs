@@ -15,7 +15,7 @@ pub const SDK: [Files; 2] = [
         "kubebuilder/manager.go", "kubebuilder/mapper.go", "kubebuilder/operator.go", "kubebuilder/recorder.go",
         "kubebuilder/runnables.go", "kubebuilder/scopes.go", "kubebuilder/since_v0.19.go",
         "kubebuilder/since_v0.21.go", "kubebuilder/since_v0.23.go", "kubebuilder/since_v0.25.go",
-        "kubebuilder/transport.go", "kubebuilder/warm_up.go", "kubebuilder/webhooks.go", "plugin/client.go",
+        "kubebuilder/transport.go", "kubebuilder/warm_up.go", "kubebuilder/webhooks.go", "plugin/access.go", "plugin/backend.go", "plugin/client.go",
         "plugin/controller.go", "plugin/decode.go", "plugin/edit.go", "plugin/errors.go", "plugin/kind.go",
         "plugin/object.go", "plugin/objects.go", "plugin/plugin.go", "plugin/policy.go", "plugin/request.go",
         "plugin/server.go", "plugin/spoke.go", "plugintest/plugintest.go", "plugintest/selectors.go",
