@@ -11,7 +11,7 @@ import (
 
 const projects = "/apis/projects.example.com/v1/projects"
 
-// computed compares the projects plugin with the Namespaces that it reads.
+// computed compares the projects plugin with a stored resource.
 func computed() {
 	s := startOurs("Ours", "", "projects", "wardle")
 	s.kubectl("create clusterrole projects --verb get,list --resource namespaces,projects", "")
@@ -24,9 +24,12 @@ func computed() {
 		})
 		made = count
 	}
-	get := func(path string) float64 {
+	get := func(path string, count, atOnce int) float64 {
+		// For 3 s after a change of namespace, the server shares its threads among tenants, which has a cost of its own.
+		s.expect("GET", path+"4", "", 200, `"uid"`, 1)
+		time.Sleep(3100 * time.Millisecond)
 		return s.cpuFor(func() []time.Duration {
-			return parallel(20000, inFlight, func(index int) { s.expect("GET", fmt.Sprint(path, "/p", 4+index%900), "", 200, `"uid"`, 1) })
+			return parallel(count, atOnce, func(index int) { s.expect("GET", fmt.Sprint(path, 4+index%900), "", 200, `"uid"`, 1) })
 		})
 	}
 	// A selector that no earlier list had leaves the server nothing to compare the answer with.
@@ -43,14 +46,20 @@ func computed() {
 			}) / 1000
 		})
 	}
-	grow(1000)
-	var stored, own, ratios samples
-	for round := range rounds {
-		stored, own = append(stored, get("/api/v1/namespaces")), append(own, get(projects))
-		ratios = append(ratios, own[round]/stored[round])
+	grow(999)
+	namespace := s.namespace("stored", 0)
+	made++
+	s.create(namespace, 1000, inFlight)
+	printHeader("Get, µs CPU", "A stored Flunder", "A Project", "Ratio")
+	for _, load := range []struct{ count, atOnce int }{{20000, inFlight}, {5000, 1}} {
+		var stored, own, ratios samples
+		for round := range rounds {
+			stored = append(stored, get(flunders("v1alpha1", namespace)+"/", load.count, load.atOnce))
+			own = append(own, get(projects+"/p", load.count, load.atOnce))
+			ratios = append(ratios, own[round]/stored[round])
+		}
+		printRow(fmt.Sprint(load.atOnce, " at a time"), stored.String(), own.String(), ratios.String())
 	}
-	printHeader("Get, µs CPU", "A Namespace", "Its Project", "Ratio")
-	printRow("", stored.String(), own.String(), ratios.String())
 	few := []samples{list(true), list(false)}
 	grow(10000)
 	fmt.Println()

@@ -115,6 +115,11 @@ pub struct ConnectionShare {
 }
 
 impl ConnectionShare {
+    /// Whether more than one tenant has sent requests of late, over any connection.
+    pub fn is_contended(&self) -> bool {
+        self.executor.is_shared()
+    }
+
     /// Runs a whole task of the connection. Nothing less will do, since a task that is woken may hold a permit
     /// until it is polled, and a part of one, such as a reply's body, may never be.
     pub async fn run_task<F: Future + Unpin>(&self, task: F) -> F::Output {

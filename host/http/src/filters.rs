@@ -181,8 +181,9 @@ impl Filters {
         }
 
         // 6. The handler. Only a quick one runs on the connection's own task.
-        let is_quick =
-            info.is_probe || (action.verb == Verb::Get && action.is_resource() && action.subresource.is_none());
+        // A plugin's hook may not be, so it does only while there is no other tenant to hold up.
+        let is_get = action.verb == Verb::Get && action.is_resource() && action.subresource.is_none();
+        let is_quick = info.is_probe || (is_get && !(is_computed && sender.share.is_contended()));
         if !is_quick {
             executor::requeue().await;
         }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -50,6 +51,42 @@ func TestTypedDynamicAndMetadataInformersFollowChanges(t *testing.T) {
 	expect(1)
 	s.kubectl("delete flunders,configmaps --all", "")
 	expect(0)
+}
+
+func TestInformersFollowAComputedResourceAsItsUserSeesIt(t *testing.T) {
+	s := start(t, "--plugin", root+"/target/plugins/projects.wasm")
+	s.kubectl("apply -f "+root+"/plugins/projects/rbac.yaml", "")
+	alice := rest.CopyConfig(s.config)
+	alice.Impersonate.UserName = "alice"
+	projects := schema.GroupVersionResource{Group: "projects.example.com", Version: "v1", Resource: "projects"}
+	all := []cache.SharedIndexInformer{
+		dynamicinformer.NewDynamicSharedInformerFactory(dynamic.NewForConfigOrDie(alice), 0).ForResource(projects).Informer(),
+		metadatainformer.NewSharedInformerFactory(metadata.NewForConfigOrDie(alice), 0).ForResource(projects).Informer(),
+	}
+	expect := func(names ...string) {
+		for _, informer := range all {
+			eventually(t, "an informer", func() bool {
+				return informer.HasSynced() && slices.Equal(slices.Sorted(slices.Values(informer.GetStore().ListKeys())), names)
+			})
+		}
+	}
+	for _, informer := range all {
+		must(0, informer.SetWatchErrorHandler(func(_ *cache.Reflector, err error) {
+			if t.Context().Err() == nil {
+				t.Errorf("an informer had to start again: %v", err)
+			}
+		}))
+		go informer.RunWithContext(t.Context())
+	}
+	expect()
+	s.kubectl("--as bob create -f -", "{apiVersion: projects.example.com/v1, kind: Project, metadata: {name: bobs}}")
+	s.kubectl("--as alice create -f -", "{apiVersion: projects.example.com/v1, kind: Project, metadata: {name: own}}")
+	expect("own")
+	s.kubectl("create rolebinding guest -n bobs --clusterrole view --user alice", "")
+	expect("bobs", "own")
+	s.kubectl("--as alice delete project own", "")
+	s.kubectl("delete rolebinding guest -n bobs", "")
+	expect()
 }
 
 func TestAWatchWorksOverAWebSocket(t *testing.T) {

@@ -101,7 +101,11 @@ fn a_stalled_source_takes_no_seat_and_no_instance_from_anything_else() {
         let api = &server.api;
         let stall = |index: usize| {
             scope.spawn(move || {
-                if index % 2 == 0 { api.get(THINGS) } else { api.post(THINGS, &thing(&format!("n{index}"), "x")) }
+                if index.is_multiple_of(2) {
+                    api.get(THINGS)
+                } else {
+                    api.post(THINGS, &thing(&format!("n{index}"), "x"))
+                }
             })
         };
         let stalled: Vec<_> = (0..200).map(stall).collect();

@@ -144,7 +144,7 @@ mod tests {
             ("{hooks: [get, delete]}", "delete get"),
             ("{hooks: [list, create, update, delete]}", "create delete deletecollection get list patch update watch"),
         ] {
-            assert_eq!(read(computed), (verbs.into(), String::new()), "{computed}");
+            assert_eq!(read(computed), (verbs.into(), FieldErrors::default().to_string()), "{computed}");
         }
     }
 

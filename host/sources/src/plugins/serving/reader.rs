@@ -188,8 +188,10 @@ impl ObjectReader for Reader {
             tokio::task::consume_budget().await;
             authorizer.allows(user, &action).await
         };
-        let answers: api::Result<_> =
-            futures::stream::iter(actions).map(check).buffered(CONCURRENT_CHECKS).try_collect().await;
+        let answers = match &actions[..] {
+            [action] => authorizer.allows(user, action).await.map(|answer| vec![answer]),
+            _ => futures::stream::iter(actions).map(check).buffered(CONCURRENT_CHECKS).try_collect().await,
+        };
         answers.inspect_err(|_| self.log.iter().for_each(|log| log.unavailable())).map_err(|status| status.message)
     }
 
