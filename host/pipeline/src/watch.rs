@@ -193,10 +193,13 @@ impl Watch {
                 Box::pin(tokio::time::sleep_until(earliest)).await;
             }
         };
+        // At a shutdown the store wakes its watchers, which spares each of them a place in the token's list.
+        let stopping = self.served.resource.is_computed().then(|| Box::pin(self.lifecycle.stopping.cancelled()));
         let is_due = tokio::select! {
             biased;
             () = &mut self.timer => true,
             () = paced => false,
+            Some(()) = futures::future::OptionFuture::from(stopping) => false,
         };
         self.last_taken = Instant::now();
         // Read before the events are taken, so that a bookmark never passes one that is still to come.

@@ -123,6 +123,51 @@ fn of_writes_from_one_version_only_one_succeeds_also_after_a_restart() {
 }
 
 #[test]
+fn a_write_whose_request_has_ended_keeps_its_turn_until_its_hook_does() {
+    let (mut server, source) = serve(ALL_HOOKS);
+    server.flags.push("--request-timeout=4s".into());
+    server.launch().unwrap();
+    source.put("a", "x");
+    let path = &format!("{THINGS}/a");
+    let mut object = server.get(path).is(200);
+    let gate = Arc::new(Mutex::new(()));
+    let (closed, shared) = (gate.lock().unwrap(), gate.clone());
+    source.script(move |call| {
+        drop((call["arguments"][0]["spec"]["a"] == "first").then(|| shared.lock()));
+        None
+    });
+    for letter in ["first", "second"] {
+        object["spec"]["a"] = letter.into();
+        says(server.send("PUT", path, &object).is(504)["message"].text(), "waiting for plugin \"probe\"");
+        assert_eq!(source.calls("update").len(), 1);
+    }
+    drop(closed);
+    server.send("PUT", path, &object).is(409);
+    assert_eq!(server.get(path).is(200)["spec"]["a"], "first");
+}
+
+#[test]
+fn a_deletecollection_gives_the_hook_the_sources_latest_version() {
+    let (server, source) = serve(ALL_HOOKS);
+    source.put("a", "x");
+    for etag in ["first", "second"] {
+        source.state.lock().unwrap().objects.values_mut().for_each(|own| own.set_meta("resourceVersion", etag));
+        server.get(THINGS).is(200);
+    }
+    server.delete(THINGS).is(200);
+    assert_eq!(source.calls("delete")[0]["arguments"][0].meta("resourceVersion"), "second");
+}
+
+#[test]
+fn a_field_selector_brings_the_hook_no_name_that_an_object_could_not_have() {
+    let (server, source) = serve(ALL_HOOKS);
+    for term in ["name%3D../admin", "name%3D..", "name%3Da%0A", "name%3D", "namespace%3Da/b"] {
+        assert_eq!(server.get(&format!("{THINGS}?fieldSelector=metadata.{term}")).is(200)["items"], json!([]));
+    }
+    assert!(source.calls("list").is_empty());
+}
+
+#[test]
 fn the_host_selects_pages_converts_and_prints_and_the_hook_sees_the_selectors() {
     let (server, source) = serve("{hooks: [list]}");
     [("c", "x"), ("a", "x"), ("b", "z"), ("d", "x")].iter().for_each(|(name, letter)| source.put(name, letter));

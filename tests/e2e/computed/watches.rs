@@ -94,6 +94,23 @@ fn a_source_that_fails_ends_a_watch_with_an_error_and_deletes_nothing() {
 }
 
 #[test]
+fn a_stated_interval_holds_in_spite_of_a_cache() {
+    let (server, source) = serve("{hooks: [list], watchIntervalSeconds: 0.1, cache: {seconds: 3600}}");
+    let mut watch = server.watch(THINGS);
+    source.put("a", "x");
+    assert_eq!(next(&mut watch), "ADDED a");
+}
+
+#[test]
+fn a_shutdown_ends_every_watch() {
+    let (mut server, _source) = serve("{hooks: [list], watchIntervalSeconds: 3600}");
+    let watches = ["", "?fieldSelector=metadata.name%3D.."].map(|query| server.watch(&format!("{THINGS}{query}")));
+    server.stop();
+    assert!(!server.read("log").contains("did not finish"));
+    assert_eq!(watches.map(Iterator::count), [0, 0]);
+}
+
+#[test]
 fn kubectl_watches_and_waits() {
     let (server, source) = serve(POLLED);
     source.put("a", "x");

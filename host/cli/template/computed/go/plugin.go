@@ -70,7 +70,7 @@ var notes = &plugin.Backend[Note]{
 		changed, err := configMaps.Update(note.configMap())
 		return changed.note(), err
 	},
-	Delete: func(note *Note, _ *plugin.Request) error { return configMaps.Delete(note) },
+	Delete: func(note *Note, _ *plugin.Request) error { return configMaps.Delete(note.configMap()) },
 }
 
 func main() {

@@ -21,7 +21,7 @@ pub struct Item {
     pub key: Arc<str>,
     pub json: Bytes,
     pub digest: u64,
-    source_version: Option<Arc<String>>,
+    pub source_version: Option<Arc<String>>,
 }
 
 impl Item {

@@ -24,13 +24,13 @@ pub struct Answer {
     pub bytes: usize,
     pub warnings: Vec<String>,
     pub basis: Basis,
-    /// It is greater for an answer whose call began later.
-    pub sequence: u64,
 }
 
 /// What an answer rests on.
 #[derive(Clone)]
 pub struct Basis {
+    /// It is greater for an answer whose call began later.
+    pub sequence: u64,
     pub dependencies: Arc<Dependencies>,
     /// The count of the plugin's writes when the call began.
     pub writes: u64,
@@ -60,6 +60,7 @@ impl Cached {
 impl Computation {
     fn basis(&self) -> Basis {
         Basis {
+            sequence: self.calls.fetch_add(1, Ordering::Relaxed) + 1,
             dependencies: Arc::default(),
             writes: *self.writes.borrow(),
             hosts: Arc::downgrade(&self.hooks.hosts.load()),
@@ -105,11 +106,10 @@ impl Computation {
             request,
             arguments,
         };
-        let sequence = self.calls.fetch_add(1, Ordering::Relaxed) + 1;
         async move {
             let Called { items, warnings } = call.run(&basis.dependencies).await;
             let bytes = items.iter().flatten().map(|item| item.key.len() + item.json.len() + size_of::<Item>()).sum();
-            Answer { items, bytes, warnings, basis, sequence }
+            Answer { items, bytes, warnings, basis }
         }
     }
 
@@ -136,7 +136,7 @@ impl Computation {
             })
         };
         let answer = call.await;
-        let is_its_own = |latest: &&mut Latest| Arc::ptr_eq(&latest.basis.dependencies, &answer.basis.dependencies);
+        let is_its_own = |latest: &&mut Latest| latest.basis.sequence == answer.basis.sequence;
         if let Some(latest) = cached.0.lock().as_mut().filter(is_its_own).filter(|latest| latest.call.is_some()) {
             let is_kept = answer.items.is_ok() && !lifetime.is_zero();
             (latest.call, latest.answer) = (None, is_kept.then(|| (answer.clone(), Instant::now() + lifetime)));

@@ -35,8 +35,24 @@ pub struct ComputedBackend {
 
 /// Text from a path that no object could have never reaches the plugin.
 fn could_exist(target: &Target) -> bool {
-    (target.name.is_empty() || is_name(&target.name))
-        && (target.namespace.is_empty() || names::dns_label(&target.namespace).is_empty())
+    (target.name.is_empty() || is_name(&target.name)) && is_namespace_or_none(&target.namespace)
+}
+
+/// The same goes for text from a field selector.
+fn could_match(term: &FieldTerm) -> bool {
+    match term.field.as_str() {
+        "metadata.name" if term.equal => is_name(&term.value),
+        "metadata.namespace" if term.equal => is_namespace_or_none(&term.value),
+        _ => true,
+    }
+}
+
+fn is_namespace_or_none(text: &str) -> bool {
+    text.is_empty() || names::dns_label(text).is_empty()
+}
+
+fn turn_key(target: &Target) -> String {
+    [target.served.group(), target.served.plural(), &target.key()].join("/")
 }
 
 /// Passes on an answer's warnings, and its failure.
@@ -76,15 +92,16 @@ impl ComputedBackend {
         if let (Ok(items), Some(_)) = (&answer.items, &question.selection) {
             let single = question.single_key().map(|key| only(items, &key));
             let update = Update {
-                sequence: answer.sequence,
+                sequence: answer.basis.sequence,
                 items: single.unwrap_or(items),
                 is_single: single.is_some(),
                 revision_of: &|item, floor| {
                     computation.revisions.of(question.revision_id(&item.key), item.digest, floor)
                 },
-                on_change: &|item, object| item.annotate(question.served(), object),
+                annotate: &|item, object| item.annotate(question.served(), object),
             };
             fairness::blocking_if_large(answer.bytes, || inquiry.mirror.get_or_init(Mirror::default).apply(&update));
+            inquiry.note_mirrored(&answer.basis);
         }
         computation.inquiries.note_growth(INQUIRY_BYTES + inquiry.bytes().saturating_sub(before));
         answer
@@ -105,7 +122,7 @@ impl ComputedBackend {
         at: Revision,
         catalogs: Option<&Arc<dyn CatalogSource>>,
     ) -> Result<Contents> {
-        if context.is_housekeeping || !could_exist(target) {
+        if context.is_housekeeping || !could_exist(target) || !options.fields.0.iter().all(could_match) {
             return Ok(Contents { collection: self.nothing.clone(), at: Some(at), refresher: None });
         }
         let question = Question::list(context, target, options);
@@ -124,8 +141,8 @@ impl ComputedBackend {
         deliver(context, &answer)?;
         let mut contents = located().ok_or_else(|| Status::internal("the list was not kept"))?;
         if let Some(catalogs) = catalogs.cloned() {
-            let (backend, catalog, basis) = (self.clone(), context.catalog.clone(), answer.basis.clone());
-            let watched = Watched { backend, question, inquiry, catalogs, catalog, basis };
+            let watched =
+                Watched { backend: self.clone(), question, inquiry, catalogs, catalog: context.catalog.clone() };
             contents.refresher = Some(watched.follow(&context.user.name)?);
         }
         Ok(contents)
@@ -142,6 +159,8 @@ impl ComputedBackend {
             let why = format!("plugin {:?} is in monitor mode, and writes nothing", computation.hooks.name);
             return Err(target.subject().forbidden(why));
         }
+        let is_review = !self.definition.is_readable();
+        let running = if is_review { None } else { Some(computation.running_writes.lock(turn_key(target)).await) };
         let served = target.served.resource.storage_version();
         let mut request = request(write, &served);
         request.dry_run |= computation.is_monitored;
@@ -149,13 +168,14 @@ impl ComputedBackend {
         let (hooks, catalog) = (computation.hooks.clone(), context.catalog.clone());
         let call = Call { hooks, catalog, target, tenant: context.tenant, request, arguments };
         // A review changes nothing that a read could show.
-        let outdates = !dry_run && self.definition.is_readable();
+        let outdates = !dry_run && !is_review;
         let task = tokio::spawn(async move {
             let called = call.run(&Arc::default()).await;
             computation.writes.send_if_modified(|count| {
                 *count += u64::from(outdates);
                 outdates
             });
+            drop(running);
             called
         });
         let called = task.await.map_err(Status::internal)?;
@@ -233,9 +253,9 @@ impl Backend for ComputedBackend {
 
     async fn take_turn(&self, context: &RequestContext, target: &Target) -> Option<OwnedMutexGuard<()>> {
         self.definition.is_readable().then(|| context.release_held())?;
-        Some(
-            self.computation.turns.lock([target.served.group(), target.served.plural(), &target.key()].join("/")).await,
-        )
+        let turn = self.computation.turns.lock(turn_key(target)).await;
+        drop(self.computation.running_writes.lock(turn_key(target)).await);
+        Some(turn)
     }
 
     async fn put(

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 
 use api::limits::MIB;
 use parking_lot::Mutex;
+use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::answer::Cached;
+use super::answer::{Basis, Cached};
 use super::mirror::Mirror;
 use super::question::Question;
 use super::refresh::Refresh;
@@ -28,10 +29,19 @@ pub struct Inquiry {
     pub cached: Cached,
     /// Only a list has one.
     pub mirror: OnceLock<Mirror>,
+    /// What the mirror's content rests on, whichever request brought it.
+    pub mirrored: watch::Sender<Option<Basis>>,
     pub refresh: Mutex<Weak<Refresh>>,
 }
 
 impl Inquiry {
+    pub fn note_mirrored(&self, basis: &Basis) {
+        self.mirrored.send_if_modified(|last| {
+            let is_later = last.as_ref().is_none_or(|last| last.sequence < basis.sequence);
+            is_later.then(|| *last = Some(basis.clone())).is_some()
+        });
+    }
+
     pub fn bytes(&self) -> usize {
         INQUIRY_BYTES + self.cached.bytes() + self.mirror.get().map_or(0, Mirror::bytes)
     }

@@ -47,8 +47,8 @@ pub struct Update<'a> {
     pub is_single: bool,
     /// An object's revision, which must be greater than the one given.
     pub revision_of: &'a dyn Fn(&Item, Revision) -> Revision,
-    /// Hears of each object that is new or has changed.
-    pub on_change: &'a dyn Fn(&Item, &store::cache::Object),
+    /// Hears of each object that is new or has changed, or whose source's version may have.
+    pub annotate: &'a dyn Fn(&Item, &store::cache::Object),
 }
 
 impl Default for Mirror {
@@ -91,15 +91,23 @@ impl Mirror {
         let now = update.items.iter().map(|item| (item.key.clone(), (item.digest, item.json.len() + OBJECT_OVERHEAD)));
         let before = std::mem::replace(&mut state.objects, now.collect());
         let is_changed = |item: &&Item| before.get(&item.key).is_none_or(|(digest, _)| *digest != item.digest);
-        let changed: Vec<&Item> = update.items.iter().filter(is_changed).collect();
+        let annotate = || {
+            for item in update.items.iter().filter(|item| item.source_version.is_some() || is_changed(item)) {
+                self.collection.get(&item.key).iter().for_each(|object| (update.annotate)(item, object));
+            }
+        };
         let gone = before.iter().filter(|(key, _)| !state.objects.contains_key(*key));
-        let changes = changed.iter().map(|item| (&item.key, Some(&item.json), (update.revision_of)(item, floor)));
+        let changes = update
+            .items
+            .iter()
+            .filter(is_changed)
+            .map(|item| (&item.key, Some(&item.json), (update.revision_of)(item, floor)));
         let changes = changes.chain(gone.map(|(key, (digest, _))| (key, None, revisions::after(floor, !digest))));
         let mut changes: Vec<Change> = changes
             .map(|(key, json, revision)| Change { key: self.collection.store_key(key), value: json.cloned(), revision })
             .collect();
         if changes.is_empty() && floor > 0 {
-            return;
+            return annotate();
         }
 
         if floor > 0 {
@@ -125,9 +133,7 @@ impl Mirror {
             let entry = |Change { key, value, revision }| Some(Entry { key, value: value?, revision });
             self.cache.reset(head, changes.into_iter().filter_map(entry).collect());
         }
-        for item in changed {
-            self.collection.get(&item.key).iter().for_each(|object| (update.on_change)(item, object));
-        }
+        annotate();
     }
 
     /// The latest batch always stays.
@@ -159,7 +165,7 @@ mod tests {
         };
         let items: Vec<Item> = objects.iter().map(item).collect();
         let revision_of = &|item: &Item, floor| revisions.of(&item.key, item.digest, floor);
-        mirror.apply(&Update { sequence, items: &items, is_single: false, revision_of, on_change: &|_, _| {} });
+        mirror.apply(&Update { sequence, items: &items, is_single: false, revision_of, annotate: &|_, _| {} });
     }
 
     /// A client that has any revision ends up with the present objects, or is told to list again. It is never misled.

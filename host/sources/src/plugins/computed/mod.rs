@@ -42,12 +42,14 @@ pub struct Computation {
     calls: AtomicU64,
     /// Counts the writes that have ended. Each outdates every answer that was begun before.
     writes: watch::Sender<u64>,
+    /// By object. A request holds the first, and the hook that it calls holds the second, since it may outlive that.
     turns: KeyedLock<String>,
+    running_writes: KeyedLock<String>,
 }
 
 impl Computation {
     pub fn new(hooks: Arc<Hooks>, is_monitored: bool) -> Arc<Self> {
-        let (inquiries, revisions, watch_budget, calls, writes, turns) = Default::default();
-        Arc::new(Self { hooks, is_monitored, inquiries, revisions, watch_budget, calls, writes, turns })
+        let (inquiries, revisions, watch_budget, calls, writes, turns, running_writes) = Default::default();
+        Arc::new(Self { hooks, is_monitored, inquiries, revisions, watch_budget, calls, writes, turns, running_writes })
     }
 }

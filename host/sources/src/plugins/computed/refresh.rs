@@ -12,7 +12,6 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::ComputedBackend;
-use super::answer::Basis;
 use super::inquiries::Inquiry;
 use super::question::Question;
 
@@ -72,14 +71,13 @@ impl Refresher for Refresh {
     }
 }
 
-/// A watched list, with its last answer's basis.
+/// A watched list.
 pub struct Watched {
     pub backend: ComputedBackend,
     pub question: Question,
     pub inquiry: Arc<Inquiry>,
     pub catalogs: Arc<dyn CatalogSource>,
     pub catalog: Arc<Catalog>,
-    pub basis: Basis,
 }
 
 impl Watched {
@@ -117,7 +115,7 @@ impl Watched {
     async fn run(mut self, mut charge: Charge) -> Result<()> {
         let mut earliest = Instant::now() + LEAST_PAUSE;
         loop {
-            self.outdated().await;
+            let may_reuse = self.outdated().await;
             tokio::time::sleep_until(earliest).await;
             self.catalog = self.catalogs.current();
             let served = self.question.served();
@@ -129,25 +127,28 @@ impl Watched {
                 return Ok(());
             }
             let began = Instant::now();
-            let answer = self.backend.answer_into(&self.catalog, &self.question, &self.inquiry, true).await;
+            let answer = self.backend.answer_into(&self.catalog, &self.question, &self.inquiry, may_reuse).await;
             answer.items.as_ref().map_err(Clone::clone)?;
-            self.basis = answer.basis.clone();
             self.pay(&mut charge)?;
             earliest = Instant::now() + LEAST_PAUSE.max(began.elapsed() * PAUSE_FACTOR);
         }
     }
 
-    /// Resolves when the last answer may no longer hold.
-    async fn outdated(&self) {
-        let dependencies = &self.basis.dependencies;
+    /// Resolves when what the mirror holds may be out of date. True if a cached answer will do in its place.
+    async fn outdated(&self) -> bool {
         let stated = self.backend.definition.watch_interval_seconds.map(Duration::from_secs_f64);
-        let interval = stated.unwrap_or(if dependencies.is_blind() { BLIND_INTERVAL } else { RESYNC_INTERVAL });
         let mut writes = self.backend.computation.writes.subscribe();
-        tokio::select! {
-            () = dependencies.change() => {}
-            () = tokio::time::sleep(interval) => {}
-            _ = writes.wait_for(|count| *count != self.basis.writes) => {}
-            () = self.catalogs.clone().change_after(self.catalog.clone()) => {}
+        let mut mirrored = self.inquiry.mirrored.subscribe();
+        loop {
+            let Some(basis) = mirrored.borrow_and_update().clone() else { return true };
+            let usual = if basis.dependencies.is_blind() { BLIND_INTERVAL } else { RESYNC_INTERVAL };
+            tokio::select! {
+                _ = mirrored.changed() => {}
+                () = basis.dependencies.change() => return false,
+                () = tokio::time::sleep(stated.unwrap_or(usual)) => return stated.is_none(),
+                _ = writes.wait_for(|count| *count != basis.writes) => return false,
+                () = self.catalogs.clone().change_after(self.catalog.clone()) => return true,
+            }
         }
     }
 }
