@@ -7,11 +7,12 @@ A plugin is a module `plugin.py` with a `Plugin` named `plugin`. Objects are pla
 from .backend import Backend, Cache, Selection
 from .controller import Context, Controller, Event, Outcome
 from .errors import ApiError, Denied, Errors, Invalid, ReadError
+from .fake import Action
 from .field import Field
 from .host import Objects, log
 from .plugin import Plugin
 from .policy import Policy, Rule
-from .request import Action, Request
+from .request import Request
 from .resource import Column, Version
 from .schema import Metadata, Object
 

@@ -265,7 +265,9 @@ def _compute(context: Context, name: str, run: Callable[[Callable[..., Any], Any
 
 class Backend(exports.Backend):
     def get(self, request: Context) -> str | None:
-        return _compute(request, "get", lambda hook, _, facts: None if (own := hook(facts)) is None else values.dumps(own))
+        return _compute(
+            request, "get", lambda hook, _, facts: None if (own := hook(facts)) is None else values.dumps(own)
+        )
 
     def create(self, request: Context, object: str) -> str:
         return _compute(request, "create", lambda hook, shape, facts: values.dumps(hook(_read(shape, object), facts)))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from . import host
-from .fake import Action as Action
+from .fake import Action
 from .k8s import Time, parse_time
 
 T = TypeVar("T")
