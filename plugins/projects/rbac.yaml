@@ -6,7 +6,7 @@ metadata:
 rules:
   - apiGroups: [projects.example.com]
     resources: [projects]
-    verbs: [get, list, watch, create, delete]
+    verbs: [get, list, watch, create, update, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

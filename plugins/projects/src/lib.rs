@@ -119,6 +119,22 @@ impl Backend for Project {
         Ok(Namespace::deserialize(made)?.into())
     }
 
+    fn update(self, old: Self, request: &Request) -> Result<Self> {
+        let Metadata { name, labels, resource_version, .. } = &self.metadata;
+        if *labels != old.metadata.labels {
+            return Err(Error::forbidden("a project has its namespace's labels: change them there"));
+        }
+        if self.spec.display_name == old.spec.display_name {
+            return Ok(old);
+        }
+        if !request.can(on_namespace("patch", name))? {
+            return Err(Error::forbidden("only someone who may patch its namespace may rename a project"));
+        }
+        let annotations = json!({ DISPLAY_NAME: self.spec.display_name });
+        let patch = json!({ "metadata": { "resourceVersion": resource_version, "annotations": annotations } });
+        Ok(Namespace::deserialize(namespaces().patch_in("", name, patch)?)?.into())
+    }
+
     fn delete(self, request: &Request) -> Result {
         if !request.can(on_namespace("delete", &self.metadata.name))? {
             return Err(Error::forbidden("only someone who may delete its namespace may delete a project"));
@@ -128,10 +144,10 @@ impl Backend for Project {
 }
 
 export!(|_: NoConfig| {
-    let verbs = Computed::default().verbs(&["get", "list", "watch", "create", "delete"]);
+    let verbs = Computed::default().verbs(&["get", "list", "watch", "create", "update", "patch", "delete"]);
     plugin!()
         .serve(Api::<Project>::new("projects.example.com").computed(verbs))
-        .may(&["get", "create", "delete"], "", "namespaces")
+        .may(&["get", "create", "patch", "delete"], "", "namespaces")
         .may(&["create"], RBAC, "rolebindings")
         .may_on(&["admin"], &["bind"], RBAC, "clusterroles")
 });

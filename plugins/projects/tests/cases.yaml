@@ -26,6 +26,16 @@
   request: {verb: delete, user: alice, object: {apiVersion: projects.example.com/v1, kind: Project, metadata: {name: mine}}}
   expect: {error: {code: 403}}
 
+- name: nor to rename it
+  existing: *two
+  request: {verb: patch, user: alice, object: &renamed {apiVersion: projects.example.com/v1, kind: Project, metadata: {name: mine}, spec: {displayName: Mine}}}
+  expect: {error: {code: 403}}
+
+- name: its display name is kept on the namespace
+  existing: *two
+  request: {verb: patch, groups: ["system:masters"], object: *renamed}
+  expect: {objects: [{apiVersion: v1, kind: Namespace, metadata: {name: mine, annotations: {projects.example.com/display-name: Mine}}}]}
+
 - name: creating one makes its maker the admin of a namespace without the maker's labels
   request:
     user: alice

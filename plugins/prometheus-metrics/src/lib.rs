@@ -14,6 +14,7 @@ const NAMESPACE: &str = "$NAMESPACE";
 #[serde(default, rename_all = "camelCase")]
 struct Config {
     /// Where Prometheus is, such as http://prometheus.monitoring:9090.
+    #[schemars(regex(pattern = r"^\s*(https?://|$)"))]
     url: String,
     /// Each metric's query. $SELECTOR stands for the label selector's matchers, and $NAMESPACE for the quoted namespace.
     metrics: BTreeMap<String, String>,

@@ -1,4 +1,4 @@
-"""How a hook refuses. Any other exception fails the request with a 500, and is logged with its traceback."""
+"""How a hook refuses. Any other exception fails the request with a 5xx, and is logged with its traceback."""
 
 from dataclasses import dataclass, field
 from typing import Literal

@@ -70,13 +70,14 @@ def _blame(error: Invalid | values.Unreadable) -> list[FieldError]:
 
 
 def _explain(error: Exception) -> str:
-    """Logs the traceback, and returns the exception with its place."""
-    frames = [
-        (os.path.basename(frame.f_code.co_filename), line) for frame, line in traceback.walk_tb(error.__traceback__)
-    ]
-    places = [f"{file}:{line}" for file, line in frames]
+    """Logs the traceback, and returns the exception with its last place in the author's code."""
+    frames = list(traceback.walk_tb(error.__traceback__))
+    places = [f"{os.path.basename(frame.f_code.co_filename)}:{line}" for frame, line in frames]
+    packages = [frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in frames]
+    libraries = sys.stdlib_module_names | {__package__}
+    authors = [place for place, package in zip(places, packages, strict=True) if package not in libraries]
     log.write(log.Level.ERROR, f"{error!r} in {' > '.join(places)}")
-    return f"{type(error).__name__}: {error} at {places[-1]}"
+    return f"{type(error).__name__}: {error} at {(authors or places)[-1]}"
 
 
 def _changed(shape: Any, text: str, own: Any) -> str | None:

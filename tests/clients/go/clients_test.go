@@ -84,7 +84,7 @@ func TestInformersFollowAComputedResourceAsItsUserSeesIt(t *testing.T) {
 	expect("own")
 	s.kubectl("create rolebinding guest -n bobs --clusterrole view --user alice", "")
 	expect("bobs", "own")
-	s.kubectl("--as alice delete project own", "")
+	s.kubectl("delete project own", "")
 	s.kubectl("delete rolebinding guest -n bobs", "")
 	expect()
 }

@@ -41,4 +41,8 @@ pub fn each_user_sees_only_their_own(api: &Api, kubectl: impl Fn(&str) -> Result
 fn two_users_list_and_watch_and_a_new_binding_reaches_one_of_them() {
     let server = Server::with_plugins(&["projects"]);
     each_user_sees_only_their_own(&server, |words| server.kubectl(words));
+    server.write("own.yaml", format!("---\n{}", project("own")));
+    for _ in 0..2 {
+        server.kubectl("--as carol apply -f own.yaml").unwrap();
+    }
 }

@@ -18,7 +18,8 @@ fn a_token_goes_to_its_host_alone_follows_the_secret_and_is_never_shown() {
     let order = |method: &str, url: &str| source.always(&format!("{{requests: [[{method}, '{url}']]}}"));
     says(server.plugin(&format!("{} --host-secret nonsense", source.flags())).unwrap_err(), "HOST:PORT=NAMESPACE/NAME");
     let said = server.plugin(&format!("{} --host-secret {}=default/key", source.flags(), guarded.address)).unwrap();
-    says(said, "with the Secret default/key");
+    says(&said, "with the Secret default/key");
+    says(&said, "until its Secret can be used: secrets \"key\" not found");
     order("GET", &guarded.url("/"));
     server.get(THINGS).refused(503, "the Secret default/key cannot be used: there is none");
     assert_eq!(guarded.heads().len(), 0);
@@ -48,7 +49,8 @@ fn a_token_goes_to_its_host_alone_follows_the_secret_and_is_never_shown() {
     // A name is not known to be loopback, so the token does not go to it in the clear.
     let named = guarded.address.replace("127.0.0.1", "localhost");
     order("GET", &format!("http://{named}/"));
-    server.plugin(&format!("{} --host-secret {named}=default/key", source.flags())).unwrap();
+    let said = server.plugin(&format!("{} --host-secret {named}=default/key", source.flags())).unwrap();
+    assert!(!said.contains("warning"), "{said}");
     server.get(THINGS).refused(502, "only over HTTPS");
     server.plugin(&format!("{} --host-secret http://{named}=default/key", source.flags())).unwrap();
     server.get(THINGS).is(200);

@@ -8,6 +8,7 @@ use api::encoding::media::AGGREGATED_DISCOVERY;
 use api::manifest::{Grant, Manifest};
 use api::plugin::{ControllerStatus, HostSecret, PluginSpec};
 use client::Client;
+use sources::plugins::Credentials;
 
 use crate::terminal::say;
 
@@ -87,6 +88,17 @@ pub fn show(name: &str, manifest: &Manifest, spec: &PluginSpec) {
     }
     for HostSecret { host, secret, .. } in &spec.host_secrets {
         say(format!("{name} calls {host} with the Secret {}/{}", secret.namespace, secret.name));
+    }
+}
+
+/// Only a warning, since a Secret may be made after the plugin that uses it.
+pub async fn check_secrets(client: &Client, spec: &PluginSpec) {
+    for HostSecret { host, secret, .. } in &spec.host_secrets {
+        let found = client.get(&client::object_path("", "v1", &secret.namespace, "secrets", &secret.name)).await;
+        let usable = found.map_err(|error| error.to_string()).and_then(|own| Ok(Credentials::read(&own)?));
+        if let Err(why) = usable {
+            say(format!("warning: calls to {host} will fail until its Secret can be used: {why}"));
+        }
     }
 }
 

@@ -200,6 +200,7 @@ async fn deploy(client: &Client, name: &str, before: &Value, mut spec: Value, ca
     }
     let (manifest, settings) = (manifest_of(&report)?, read::<PluginSpec>(&spec)?);
     announce(name, &report, &settings, before.is_null(), caution)?;
+    grants::check_secrets(client, &settings).await;
     spec.set("force", caution.force.then_some(report.digest.as_str()));
     if let Some(server) = &report.server_account {
         let objects = rbac_objects(name, &manifest, &settings, server);

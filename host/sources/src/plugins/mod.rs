@@ -15,6 +15,7 @@ mod controllers;
 mod kinds;
 mod serving;
 
+pub use self::acting::Credentials;
 pub use self::components::push;
 pub use self::control::{Activator, Checker, ComponentCollector, Installer, PluginController, read_plugin_flags};
 pub use self::controllers::{ControllerManager, Rehearsal, Verdict};

@@ -161,9 +161,11 @@ impl Calls {
         let request = outbound::prepare(&hosts, request)?;
         if !request.is_safe() && matches!(mode, Mode::Monitor | Mode::Preview | Mode::DryRun) {
             self.tally.lock().note(&request.to_string());
-            let why =
-                format!("{request} was not sent, since the plugin is only being tried: see the context's dry run");
-            return Err(HttpError::Forbidden(why).into());
+            let why = match mode {
+                Mode::DryRun => "this is a dry run, as the hook's request says",
+                _ => "the plugin is only being tried: see the context's dry run",
+            };
+            return Err(HttpError::Forbidden(format!("{request} was not sent, since {why}")).into());
         }
         if !mode.is_backend() {
             self.actor.account.confirm_lead().await.map_err(|status| HttpError::Failed(status.message))?;

@@ -8,3 +8,4 @@ mod outbound;
 
 pub use self::actor::{Actor, Mode, describe};
 pub use self::calls::{Calls, Tally};
+pub use self::credentials::Credentials;

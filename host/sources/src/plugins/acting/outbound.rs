@@ -56,7 +56,9 @@ pub fn prepare(hosts: &Hosts, sent: HttpRequest) -> Result<Outbound, HttpError> 
     let playback = hosts.playback.as_ref().filter(|_| host.is_none());
     let recorded = playback.and_then(|playback| playback.lock().answer(method.as_str(), &url, &sent.body));
     let route = recorded.map(Route::Recorded).or(host.map(Route::Network)).ok_or_else(|| {
-        HttpError::Forbidden(format!("{} is not in spec.allowedHosts (--allow-host)", AllowedHosts::entry_for(&url)))
+        let unrecorded = playback.map(|_| format!("{method} {url} fits no entry under the case's `http`, and "));
+        let (unrecorded, entry) = (unrecorded.unwrap_or_default(), AllowedHosts::entry_for(&url));
+        HttpError::Forbidden(format!("{unrecorded}{entry} is not in spec.allowedHosts (--allow-host)"))
     })?;
     Ok(Outbound { method, url, sent, route })
 }
