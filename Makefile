@@ -1,7 +1,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help run run-aggregated build server served-plugins check e2e test lint test-clients test-oracles long-oracles test-long long-etcd long-faults long-wit long-authoring long-kubebuilder long-workloads long-install workloads fuzz bench dist debug-plugins
+.PHONY: help run run-aggregated build server served-plugins check e2e test lint test-clients test-oracles long-oracles test-long long-adoption long-etcd long-faults long-wit long-authoring long-kubebuilder long-workloads long-install workloads fuzz bench dist image debug-plugins
 
 SERVED_PLUGINS := plugins/wardle plugins/ban-flunder
 PLUGINS := $(SERVED_PLUGINS) plugins/liens plugins/certificates plugins/databases plugins/webapp plugins/projects plugins/prometheus-metrics
@@ -51,10 +51,10 @@ check: lint ## Lint, and run every test that needs no server (or only TEST=name)
 
 debug-plugins:
 	$(WITH_PROTOC) && cargo test $(EVERYTHING) --test e2e --no-run
-	@$(call components,target/debug/wasm-apiserver,$(PLUGINS) tests/plugins/probe)
+	@$(call components,target/debug/wasm-apiserver,$(PLUGINS) tests/plugins/probe tests/plugins/pages)
 
 e2e: debug-plugins ## Test with real kubectl, etcd and kube-apiserver (or only TEST=name)
-	@for tool in kubectl etcd kube-apiserver kube-controller-manager openssl prometheus; do scripts/tool $$tool >/dev/null; done
+	@for tool in kubectl etcd kube-apiserver kube-controller-manager openssl prometheus cosign; do scripts/tool $$tool >/dev/null; done
 	$(WITH_PROTOC) && cargo test $(EVERYTHING) --test e2e -- $(TEST)
 
 test: check e2e ## Both of the above
@@ -66,11 +66,14 @@ test-oracles: ## Compare our rules with Kubernetes' Go packages, on generated in
 test-clients: debug-plugins test-oracles ## Lint and test with Go, Python, Node.js, Helm and nginx
 	$(WITH_PROTOC) && tests/clients/run
 
-test-long: long-oracles long-etcd long-faults long-wit long-authoring long-kubebuilder long-workloads long-install fuzz ## Run all that is too slow for CI, over an hour
+test-long: long-oracles long-adoption long-etcd long-faults long-wit long-authoring long-kubebuilder long-workloads long-install fuzz ## Run all that is too slow for CI, over an hour
 
 long-etcd: debug-plugins ## Run the end-to-end tests again on etcd 3.6, with longer generated runs
 	@scripts/tool etcd-3.6 >/dev/null
 	$(WITH_PROTOC) && TEST_STORE=etcd TEST_ETCD=etcd-3.6 TEST_ROUNDS=20 cargo test $(EVERYTHING) --test e2e -- --skip authoring $(TEST)
+
+long-adoption: debug-plugins ## Adopt 5,000 objects and hand them back under an operator, also through a kill at each step
+	$(WITH_PROTOC) && cargo test $(EVERYTHING) --test e2e -- --ignored --nocapture --test-threads 1 ::long_$(TEST)
 
 long-oracles: ## Compare 100,000 expressions, 10,000 schemas and 10,000 sequences of applies
 	TEST_ROUNDS=10 $(MAKE) test-oracles
@@ -107,3 +110,7 @@ dist: ## Make a release archive in target/dist, with link-time optimisation. It 
 	@$(call components,target/dist/wasm-apiserver,$(PLUGINS))
 	$(call workloads,target/dist/wasm-apiserver)
 	scripts/dist
+
+image: ## Make an OCI image in target/dist/image.tar, on Linux. It needs no Docker
+	@$(call server,--profile dist)
+	@scripts/image target/dist/wasm-apiserver target/dist/image.tar

@@ -1,5 +1,5 @@
 # From the repository's root: docker build --file deploy/Dockerfile --tag wasm-apiserver:0.1.0 .
-# The tests neither build nor run this image.
+# This is for machines on which `make image` cannot run. The tests run that image, and not this one.
 
 FROM rust:1.95-bookworm AS build
 RUN apt-get update && apt-get install --yes --no-install-recommends protobuf-compiler libprotobuf-dev

@@ -14,6 +14,18 @@ metadata:
     app.kubernetes.io/name: wasm-apiserver
     app.kubernetes.io/instance: wasm-apiserver
 ---
+# The server follows these files, so a change needs no restart.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: wasm-apiserver
+  namespace: wasm-apiserver
+  labels:
+    app.kubernetes.io/name: wasm-apiserver
+    app.kubernetes.io/instance: wasm-apiserver
+data:
+  {}
+---
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
@@ -43,6 +55,7 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
     verbs: [list, watch]
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list]}
   - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list, watch, create, update, delete]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -128,15 +141,22 @@ spec:
       serviceAccountName: wasm-apiserver
       enableServiceLinks: false
       securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         fsGroup: 65532
         fsGroupChangePolicy: OnRootMismatch
-        seccompProfile: {type: RuntimeDefault}
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
       containers:
         - name: wasm-apiserver
-          image: wasm-apiserver:0.1.0
+          image: "wasm-apiserver:0.1.0"
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
           args:
             - serve
             - --api-service=wasm-apiserver/wasm-apiserver:443
@@ -144,6 +164,7 @@ spec:
             - "--bind-address=0.0.0.0"
             - --secure-port=8443
             - --data-dir=/var/lib/wasm-apiserver
+            - --plugin-dir=/etc/wasm-apiserver
           ports:
             - {name: https, containerPort: 8443}
           livenessProbe:
@@ -157,11 +178,9 @@ spec:
             requests:
               cpu: 100m
               memory: 128Mi
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: data, mountPath: /var/lib/wasm-apiserver}
+            - {name: settings, mountPath: /etc/wasm-apiserver, readOnly: true}
       volumes:
-        - {name: data, persistentVolumeClaim: {claimName: wasm-apiserver}}
+        - {name: data, persistentVolumeClaim: {claimName: "wasm-apiserver"}}
+        - {name: settings, configMap: {name: wasm-apiserver}}

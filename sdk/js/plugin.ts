@@ -40,6 +40,7 @@ export class Plugin<Config = Record<string, never>> {
   /** @internal */
   readonly controllers: { told: { name: string }; schema?: Schema<unknown>; hooks: Controller }[] = [];
   private readonly grants: object[] = [];
+  private readonly roles: object[] = [];
 
   constructor(
     readonly name: string,
@@ -100,6 +101,14 @@ export class Plugin<Config = Record<string, never>> {
     this.grants.push({ group, resource, verbs, namespaces: only.namespaces, resourceNames: only.names });
   }
 
+  /**
+   * Offers to let the users of a role use RBAC's `verbs` on one of the plugin's own resources, or on
+   * `plural/subresource`. `edit` includes `view`, and `admin` includes both.
+   */
+  lets(role: "admin" | "edit" | "view", verbs: string[], group: string, resource: string): void {
+    this.roles.push({ role, group, resource, verbs });
+  }
+
   /** Has the host run a controller for one of the plugin's kinds, in its hub, or for any other resource. */
   run<T extends object>(subject: Api<T> | Objects<T>, controller: Controller<NoInfer<T> & KubeObject>): void {
     const source = subject instanceof Api ? subject.names : subject;
@@ -109,12 +118,13 @@ export class Plugin<Config = Record<string, never>> {
 
   /** What the host is told. */
   manifest(): unknown {
-    const { name, version, grants } = this;
+    const { name, version, grants, roles } = this;
     const resources = this.apis.map((api) => api.manifest());
     return {
       name,
       version,
       grants,
+      roles,
       resources,
       controllers: this.controllers.map(({ told }) => told),
       configSchema: this.configSchema.json,

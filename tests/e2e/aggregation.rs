@@ -28,7 +28,7 @@ fn flunder_in(api: &Api, namespace: &str, metadata: &str) -> Reply {
     )
 }
 
-fn install_probe(cluster: &Cluster, manifest: &serde_json::Value, flags: &str) -> Result<String, String> {
+pub fn install_probe(cluster: &Cluster, manifest: &serde_json::Value, flags: &str) -> Result<String, String> {
     std::fs::write(cluster.path("config.json"), json!({"manifest": manifest}).to_string()).unwrap();
     cluster.plugin(&format!("install @probe --config config.json {flags}"))
 }
@@ -236,7 +236,14 @@ fn no_plugin_captures_the_clusters_groups_and_no_other_api_service_is_touched() 
 #[test]
 fn plugins_judge_the_clusters_own_objects_and_cannot_lock_it_out() {
     let (cluster, server) = deployed(true);
-    says(cluster.plugin("install @liens --grant").unwrap(), "own account may not list and watch");
+    says(cluster.plugin("install @liens --grant").unwrap_err(), "own account may not list and watch");
+    cluster.kubectl("create clusterrole readable --verb list,watch --resource *.*").unwrap();
+    cluster
+        .kubectl(&format!(
+            "create clusterrolebinding readable --clusterrole readable --serviceaccount {NAMESPACE}:wasm-apiserver"
+        ))
+        .unwrap();
+    cluster.plugin("install @liens --grant").unwrap();
     cluster.post("/api/v1/namespaces", "metadata: {name: vault}").is(201);
     let vault = MAPS.replace("default", "vault");
     let lien = "annotations: {liens.wasm-apiserver.io/audit: keep}";

@@ -269,12 +269,18 @@ fn the_rust_sdk_passes_the_cases_that_all_sdks_share() {
 #[test]
 fn dev_swaps_on_save_and_keeps_serving_through_a_broken_build() {
     let workshop = Workshop::new("live", "");
-    let _process = Process::spawn(&mut workshop.command("dev live"), &workshop.0.path("dev.log"));
+    let port = crate::harness::peers::free_port();
+    workshop.0.write("config.yaml", "{}");
+    let words =
+        format!("dev live --secure-port {port} --with @wardle --config config.yaml --allow-host 127.0.0.1:{port}");
+    let _process = Process::spawn(&mut workshop.command(&words), &workshop.0.path("dev.log"));
     let waits =
         |count| eventually("a build", || workshop.0.read("dev.log").matches("Waiting for changes").count() == count);
     let kubectl = |words: &str| workshop.0.kubectl(&format!("--kubeconfig live/.dev/admin.kubeconfig {words}"));
     waits(1);
     kubectl("apply -f live/example.yaml").unwrap();
+    kubectl(&format!("get flunders --server https://127.0.0.1:{port}")).unwrap();
+    says(kubectl("get plugin live -o jsonpath={.spec.allowedHosts}").unwrap(), &port.to_string());
     workshop.edit("src/lib.rs", "\"may not shrink\"", "oops");
     waits(2);
     let shrink = format!("patch widget first --type merge --patch {}", yaml("spec: {size: 1}"));

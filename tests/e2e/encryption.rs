@@ -81,3 +81,48 @@ fn an_object_that_came_before_its_key_is_served_once_the_key_has_come() {
     set_keys(&server, "ba");
     eventually("the object to be decrypted", || server.get(&format!("{SECRETS}/s")).code == 200);
 }
+
+#[test]
+fn each_providers_values_are_those_of_kube_apiserver_and_a_misspelt_resource_gets_a_warning() {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+
+    let provider =
+        |name: &str| format!("{{{name}: {{keys: [{{name: k, secret: {}}}]}}}}", BASE64_STANDARD.encode([7; 32]));
+    let config = |secrets: &str, maps: &str| {
+        format!(
+            "---\n{{apiVersion: apiserver.config.k8s.io/v1, kind: EncryptionConfiguration, resources: [
+              {{resources: [secrets], providers: [{secrets}]}}, {{resources: [{maps}], providers: [{}]}}]}}",
+            provider("secretbox")
+        )
+    };
+    // A custom resource is stored as JSON there too, so what it writes can be put in our store as it is.
+    let dir = tempfile::TempDir::new().unwrap();
+    let custom = config(&provider("aescbc"), "boxes.example.com").replace("secrets", "chains.example.com");
+    std::fs::write(dir.path().join("keys"), &custom).unwrap();
+    let kube = crate::harness::peers::KubeApiserver::with(dir, "--encryption-provider-config=keys");
+    let mut server = Server::prepare(&format!("--encryption-provider-config keys --etcd-servers={}", kube.etcd.url));
+    server.write("keys", custom.replace("[boxes.example.com]", "[boxes.example.com, secret]"));
+    server.launch().unwrap();
+    eventually("the warning", || server.read("log").contains(r#"resource="secret""#));
+    for (kind, plural, mark) in
+        [("Chain", "chains", "k8s:enc:aescbc:v1:k:"), ("Boxe", "boxes", "k8s:enc:secretbox:v1:k:")]
+    {
+        let path = format!("/apis/example.com/v1/namespaces/default/{plural}");
+        for (api, name) in [(&kube.api, "theirs"), (&server.api, "ours")] {
+            crate::readiness::crd(api, kind, "example.com", "v1");
+            eventually("a create", || {
+                api.post(&path, &format!("{{apiVersion: example.com/v1, kind: {kind}, metadata: {{name: {name}}}}}"))
+                    .code
+                    == 201
+            });
+        }
+        for (from, to, name, reader) in
+            [("registry", "wasm-apiserver", "theirs", &server.api), ("wasm-apiserver", "registry", "ours", &kube.api)]
+        {
+            let value = kube.etcd.value(&format!("/{from}/example.com/{plural}/default/{name}"));
+            assert!(value.starts_with(mark.as_bytes()));
+            kube.etcd.put(&format!("/{to}/example.com/{plural}/default/{name}"), &value);
+            eventually("the other server to read it", || reader.get(&format!("{path}/{name}")).code == 200);
+        }
+    }
+}

@@ -1,12 +1,14 @@
 //! End-to-end tests: the real binary and compiled components, with real kubectl, etcd and kube-apiserver.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod adoption;
 mod aggregation;
 mod authentication;
 mod authoring;
 mod authorization;
 mod backup;
 mod certificates;
+mod chart;
 mod computed;
 mod containment;
 mod controllers;
@@ -14,6 +16,7 @@ mod differential;
 mod durability;
 mod encryption;
 mod fairness;
+mod flags;
 mod grants;
 mod guards;
 mod harness;
@@ -24,12 +27,16 @@ mod limits;
 mod loopholes;
 mod operating;
 mod operators;
+mod plugin_dir;
 mod policies;
+mod readiness;
 mod released;
 mod replicas;
+mod signing;
 mod store_faults;
 mod stores;
 mod stricter_checks;
+mod team;
 mod upgrades;
 mod wardle;
 mod webhooks;

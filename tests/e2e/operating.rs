@@ -5,15 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use api::Json;
 
 use crate::harness::probe::{THINGS, things};
-use crate::harness::{Server, component, eventually, says};
+use crate::harness::{Server, eventually, says, variant};
 use crate::wardle::{flunder, flunders};
 
 const PROBE: &str = "/apis/wasm-apiserver.io/v1alpha1/plugins/probe";
-
-/// The same component with another digest: it gains a custom section.
-fn variant(name: &str, mark: u8) -> Vec<u8> {
-    [std::fs::read(component(name)).unwrap(), vec![0, 3, 1, b'x', mark]].concat()
-}
 
 #[test]
 fn fifty_upgrades_under_load_fail_no_request_and_lose_no_event() {

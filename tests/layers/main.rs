@@ -9,7 +9,7 @@ use regex::Regex;
 const LAYERS: &[&[&str]] = &[
     &["allocator", "api", "fairness"],
     &["config", "runtime", "store"],
-    &["transport"],
+    &["signing", "transport"],
     &["client", "model"],
     &["pipeline"],
     &["controllers"],
@@ -20,8 +20,14 @@ const LAYERS: &[&[&str]] = &[
 ];
 
 /// Libraries that one crate hides from all the others.
-const HIDDEN: &[(&str, &str)] =
-    &[("wasmtime", "runtime"), ("rusqlite", "store"), ("etcd-client", "store"), ("kube", "client"), ("anyhow", "cli")];
+const HIDDEN: &[(&str, &str)] = &[
+    ("sigstore-verify", "signing"),
+    ("wasmtime", "runtime"),
+    ("rusqlite", "store"),
+    ("etcd-client", "store"),
+    ("kube", "client"),
+    ("anyhow", "cli"),
+];
 
 type Graph = BTreeMap<String, BTreeSet<String>>;
 

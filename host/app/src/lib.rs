@@ -2,6 +2,7 @@
 
 #[cfg(feature = "etcd")]
 mod etcd_tls;
+mod metrics;
 mod mode;
 mod start;
 mod storage;

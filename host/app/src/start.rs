@@ -3,8 +3,8 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, SystemTime};
 
 use access::{AuditLog, CredentialFiles, LocalAuthenticator, ServiceAccounts};
 use cluster::replicas::{self, Election, Replicas};
@@ -13,15 +13,18 @@ use config::{Options, SetupError};
 use controllers::Supervisor;
 use http::{FlowControl, Listener, PeerClient, PeerProxy};
 use model::{Catalog, Controller, Lifecycle, RuntimeConfig, Storage, retry_while_unavailable};
-use sources::plugins::{Installer, read_plugin_flags};
+use signing::Trust;
+use sources::builtins::KeyRotations;
+use sources::plugins::{ComponentFile, Installer, PluginDirectory};
 use store::encrypted::Keys;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use transport::Certificates;
 
+use crate::metrics::ServerMetrics;
 use crate::mode::{Mode, ModeConfig};
 use crate::storage;
-use crate::wiring::{self, HttpParts, Resources};
+use crate::wiring::{self, HttpParts, ResourceParts, Resources};
 
 /// How long requests in progress get to finish once the server is stopping.
 const GRACE: Duration = Duration::from_secs(10);
@@ -48,7 +51,8 @@ struct Membership {
 
 /// What the flags and their files come to. All are checked before anything stored is touched.
 struct Inputs {
-    components: Vec<(PathBuf, Vec<u8>)>,
+    components: Vec<ComponentFile>,
+    trust: Option<watch::Receiver<Arc<Trust>>>,
     certificates: Arc<Certificates>,
     runtime_config: RuntimeConfig,
     keys: Option<watch::Receiver<Arc<Keys>>>,
@@ -62,9 +66,13 @@ impl Inputs {
     async fn read(options: &Options, address: SocketAddr) -> Result<Self, SetupError> {
         options.admission.check()?;
         options.workloads.check()?;
+        if let Some(dir) = &options.plugin_dir {
+            std::fs::read_dir(dir).map_err(|error| SetupError::about(dir.display(), error))?;
+        }
         let encryption = options.encryption_provider_config.as_deref();
         Ok(Self {
-            components: read_plugin_flags(options)?,
+            components: options.plugins.iter().map(|path| ComponentFile::read(path)).collect::<Result<_, _>>()?,
+            trust: options.plugin_trust.as_deref().map(Trust::watch).transpose()?,
             certificates: Certificates::open(
                 &options.tls,
                 &options.storage.data_dir,
@@ -73,7 +81,7 @@ impl Inputs {
             )?,
             runtime_config: RuntimeConfig::parse(&options.runtime_config)?,
             keys: encryption.map(|path| files::watched([path], |[bytes]| Keys::parse(bytes))).transpose()?,
-            audit: AuditLog::open(options)?,
+            audit: AuditLog::open(&options.audit)?,
             credentials: CredentialFiles::read(&options.authentication, &options.oidc)?,
             peers: PeerClient::new(&options.peers, address)?,
             mode: ModeConfig::read(options).await?,
@@ -87,6 +95,7 @@ pub async fn start(options: Options) -> Result<Running, SetupError> {
 }
 
 pub(crate) async fn start_with_resources(options: Options) -> Result<(Running, Resources), SetupError> {
+    let started = SystemTime::now();
     let data_dir_lock = storage::lock_data_dir(&options.storage.data_dir)?;
     let (socket, address) = bind(&options).await?;
     let inputs = Inputs::read(&options, address).await?;
@@ -99,6 +108,7 @@ pub(crate) async fn start_with_resources(options: Options) -> Result<(Running, R
         storage::open(&options.storage, inputs.keys.as_ref().map(|keys| keys.borrow().clone()), flow.writers()).await?;
     if options.storage.is_shared() {
         replicas::share_authorities(certificates, &storage).await?;
+        lifecycle.spawn(replicas::follow_authorities(certificates.clone(), storage.clone()));
     }
     lifecycle.spawn(certificates.clone().keep_renewing());
     lifecycle.spawn(storage::compact_cache(storage.cache.clone(), options.watch_history));
@@ -108,11 +118,30 @@ pub(crate) async fn start_with_resources(options: Options) -> Result<(Running, R
     let local = LocalAuthenticator::new(inputs.credentials, certificates.clone(), service_accounts.clone());
     let mode = inputs.mode.start(&options, storage.clone(), Arc::new(local));
     let endpoint = options.workloads.address(address);
-    let resources = wiring::resources(&options, &*mode, &storage, &lifecycle, inputs.runtime_config.clone(), endpoint)?;
+    let rotations = KeyRotations {
+        storage: storage.clone(),
+        is_shared: options.storage.is_shared(),
+        certificates: certificates.clone(),
+        service_accounts: service_accounts.clone(),
+        authorizer: mode.authorizer(),
+        turn: Default::default(),
+    };
+    let parts = ResourceParts {
+        runtime_config: inputs.runtime_config.clone(),
+        address: endpoint,
+        trust: inputs.trust,
+        rotations,
+    };
+    let resources = wiring::resources(&options, &*mode, &storage, &lifecycle, parts)?;
     lifecycle.spawn(resources.registry.clone().keep_current());
     retry_while_unavailable(|| mode.bootstrap(&resources.pipeline)).await?;
 
     if let Some(keys) = inputs.keys {
+        lifecycle.spawn(storage::warn_of_unknown_resources(
+            resources.registry.clone(),
+            lifecycle.clone(),
+            keys.clone(),
+        ));
         lifecycle.spawn(storage::follow_keys(storage.clone(), keys));
     }
 
@@ -128,7 +157,18 @@ pub(crate) async fn start_with_resources(options: Options) -> Result<(Running, R
         lifecycle: lifecycle.clone(),
     });
     let supervisor = Arc::new(Supervisor::default());
-    let parts = HttpParts { supervisor: supervisor.clone(), audit: inputs.audit, flow, peers, service_accounts };
+    let metrics = Arc::new(ServerMetrics {
+        started,
+        certificates: certificates.clone(),
+        service_accounts: service_accounts.clone(),
+        is_leading: membership
+            .as_ref()
+            .map_or_else(|| AtomicBool::new(true).into(), |own| own.election.is_leading.clone()),
+        store_bytes: Default::default(),
+    });
+    lifecycle.spawn(metrics.clone().follow_store(storage.clone()));
+    let parts =
+        HttpParts { supervisor: supervisor.clone(), audit: inputs.audit, flow, peers, service_accounts, metrics };
     let filters = Arc::new(wiring::filters(&options, &*mode, &resources, &lifecycle, parts));
     resources.local_server.get_or_init(|| Arc::downgrade(&filters) as _);
     listener.serve_with(filters);
@@ -138,7 +178,7 @@ pub(crate) async fn start_with_resources(options: Options) -> Result<(Running, R
     controllers
         .extend((!options.disable_plugin_controllers).then(|| wiring::plugin_controllers(&resources, &lifecycle)));
     start_background_work(&lifecycle, &resources, membership.as_ref(), supervisor, controllers);
-    load_plugins(&options, &resources, inputs.components).await?;
+    load_plugins(&options, &*mode, &resources, &lifecycle, inputs.components).await?;
     lifecycle.started.store(true, Ordering::Release);
     let running = Running {
         url: format!("https://{address}"),
@@ -166,7 +206,11 @@ impl Membership {
         let (leases, namespace) = mode.leases();
         let objects = mode.objects(&resources.pipeline);
         Self {
-            election: Arc::new(Election { storage: resources.storage.clone(), identity: identity.clone() }),
+            election: Arc::new(Election {
+                storage: resources.storage.clone(),
+                identity: identity.clone(),
+                is_leading: Arc::default(),
+            }),
             replicas: Arc::new(Replicas {
                 identity,
                 address: advertised,
@@ -190,6 +234,7 @@ fn start_background_work(
 ) {
     let loader = resources.loader.clone();
     lifecycle.spawn(loader.clone().housekeeping(resources.registry.clone()));
+    lifecycle.spawn(loader.clone().follow_trust());
     let lead = move || supervisor.clone().run(controllers.clone());
     match membership {
         Some(membership) => {
@@ -204,14 +249,20 @@ fn start_background_work(
 /// Installs the plugins that the flags name, and waits until every installed plugin is running or has failed to.
 async fn load_plugins(
     options: &Options,
+    mode: &dyn Mode,
     resources: &Resources,
-    components: Vec<(PathBuf, Vec<u8>)>,
+    lifecycle: &Lifecycle,
+    components: Vec<ComponentFile>,
 ) -> Result<(), SetupError> {
     let installer = Installer { pipeline: resources.pipeline.clone(), checker: resources.checker.clone() };
     installer.install_once(components).await?;
+    if let Some(dir) = options.plugin_dir.as_ref().filter(|_| !options.disable_plugins) {
+        lifecycle
+            .spawn(PluginDirectory::open(dir, installer.clone(), mode.objects(&resources.pipeline)).await?.follow());
+    }
     for (digest, path) in &options.prepared_plugins {
         installer
-            .install_stored(digest.clone(), |_| {})
+            .install_stored(digest.clone(), Default::default(), |_| {})
             .await
             .map_err(|error| SetupError::about(path.display(), error))?;
     }

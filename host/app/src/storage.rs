@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use config::{DEFAULT_EVENT_TTL, SetupError, StorageOptions, StoreKind};
-use model::{Outage, Storage};
+use model::{CatalogSource, Lifecycle, Outage, Storage};
 use store::archive::Reader;
 use store::encrypted::{Encrypted, Keys};
 use store::sqlite::Sqlite;
@@ -68,6 +68,32 @@ pub async fn follow_keys(storage: Arc<Storage>, mut configured: watch::Receiver<
             Ok(()) = configured.changed() => {}
             () = tokio::time::sleep(KEY_RETRY_INTERVAL), if outcome.is_err() => {}
             else => return,
+        }
+    }
+}
+
+/// A misspelt resource would leave the real one in plain text, with nothing to show it.
+pub async fn warn_of_unknown_resources(
+    catalogs: Arc<dyn CatalogSource>,
+    lifecycle: Arc<Lifecycle>,
+    mut configured: watch::Receiver<Arc<Keys>>,
+) {
+    while !lifecycle.has_started() {
+        tokio::time::sleep(RETRY_INTERVAL).await;
+    }
+    loop {
+        let (catalog, keys) = (catalogs.current(), configured.borrow_and_update().clone());
+        let served =
+            catalog.resources().map(|own| (own.definition.group.as_str(), own.definition.names.plural.as_str()));
+        for resource in keys.unmatched(&served.chain([(model::INTERNAL_GROUP, "keys")]).collect::<Vec<_>>()) {
+            tracing::warn!(
+                resource,
+                "the encryption configuration names a resource that is not served; a name is PLURAL.GROUP"
+            );
+        }
+        drop(catalog);
+        if configured.changed().await.is_err() {
+            return;
         }
     }
 }

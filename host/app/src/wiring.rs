@@ -12,13 +12,16 @@ use controllers::{ObjectController, Supervisor};
 use http::{Dispatcher, Filters, FlowControl, HealthCheck, PeerProxy, Probe, RequestMetrics, ResourceHandlers, Routes};
 use model::{Admission, Controller, Lifecycle, RuntimeConfig, Storage};
 use pipeline::Pipeline;
+use sources::builtins::KeyRotations;
 use sources::plugins::{
     self, Activator, Checker, ComponentCollector, ControllerManager, Loader, LoaderSettings, LocalServer,
     PluginController,
 };
 use sources::{NameLock, Registry};
+use tokio::sync::watch;
 use transport::Certificates;
 
+use crate::metrics::ServerMetrics;
 use crate::mode::Mode;
 
 /// The admission steps that the flags can name, apart from the plugins.
@@ -65,13 +68,21 @@ pub struct Resources {
     pub local_server: LocalServer,
 }
 
+/// What is made before the resources are.
+pub struct ResourceParts {
+    pub runtime_config: RuntimeConfig,
+    /// Where Pods would reach this server.
+    pub address: SocketAddr,
+    pub trust: Option<watch::Receiver<Arc<signing::Trust>>>,
+    pub rotations: KeyRotations,
+}
+
 pub fn resources(
     options: &Options,
     mode: &dyn Mode,
     storage: &Arc<Storage>,
     lifecycle: &Arc<Lifecycle>,
-    runtime_config: RuntimeConfig,
-    address: SocketAddr,
+    ResourceParts { runtime_config, address, trust, rotations }: ResourceParts,
 ) -> Result<Resources, SetupError> {
     let local_server = LocalServer::default();
     let settings = LoaderSettings {
@@ -80,6 +91,7 @@ pub fn resources(
         compile_quickly: options.compile_quickly,
         prepared_files: options.prepared_plugins.iter().cloned().collect(),
         server: options.workloads.for_plugins(address, &options.admission.disable_admission_plugins),
+        trust,
         is_disabled: options.disable_plugins,
         admission: options.admission.clone(),
         namespaces: mode.namespaces().cached().clone(),
@@ -87,9 +99,11 @@ pub fn resources(
         authorizer: mode.authorizer(),
     };
     let loader = Arc::new(Loader::new(settings, storage.clone(), lifecycle.clone())?);
-    let checker = Checker::new(loader.clone(), storage.clone(), mode.secrets(), mode.parent_resources());
+    let checker =
+        Checker::new(loader.clone(), storage.clone(), mode.secrets(), mode.parent_resources(), options.request_timeout);
     let mut kinds = mode.kinds();
     kinds.extend(plugins::kinds(&checker, &mode.authorizer()));
+    kinds.push(rotations.into_kind());
     let registry = Arc::new(Registry::new(storage, kinds, loader.clone(), runtime_config).map_err(SetupError)?);
     let pipeline =
         Arc::new(Pipeline::new(registry.clone(), admission_chain(&options.admission, mode), mode.authorizer()));
@@ -139,6 +153,7 @@ pub struct HttpParts {
     pub flow: Arc<FlowControl>,
     pub peers: Option<PeerProxy>,
     pub service_accounts: Arc<ServiceAccounts>,
+    pub metrics: Arc<ServerMetrics>,
 }
 
 pub fn filters(
@@ -152,9 +167,9 @@ pub fn filters(
     let metrics = Arc::new(RequestMetrics::default());
     let loader = loader.clone();
     let routes = Routes::new(health_checks(mode, storage.clone(), loader.clone(), parts.supervisor, lifecycle))
-        .with_metrics(metrics.clone(), parts.flow.clone(), move || loader.encode_metrics())
+        .with_metrics(metrics.clone(), parts.flow.clone(), move || loader.encode_metrics() + &parts.metrics.encode())
         .with_backup(storage.clone(), mode.authorizer())
-        .with_issuer(&parts.service_accounts);
+        .with_issuer(parts.service_accounts);
     Filters {
         timeout: options.request_timeout,
         storage: storage.clone(),

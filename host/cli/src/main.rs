@@ -4,6 +4,7 @@ mod author;
 mod backup;
 mod envtest;
 mod files;
+mod keys;
 mod operator;
 mod serve;
 mod terminal;
@@ -25,6 +26,10 @@ enum Command {
     Backup(backup::Backup),
     /// Load a backup into an empty data directory or etcd prefix
     Restore(backup::Restore),
+    /// Print a kubeconfig with a new client certificate, for a user of a standalone server
+    Kubeconfig(keys::Kubeconfig),
+    /// Replace the server's CAs and its key for tokens, with no outage
+    RotateKeys(keys::RotateKeys),
     /// Write programs that controller-runtime's envtest runs in place of kube-apiserver and etcd
     Envtest(envtest::Envtest),
     #[command(name = envtest::STAND_IN_COMMAND, hide = true, subcommand)]
@@ -65,6 +70,8 @@ fn main() -> ExitCode {
         Command::Plugin(Plugin::Author(command)) => block_on(command.run()),
         Command::Backup(backup) => block_on(backup.run()),
         Command::Restore(restore) => block_on(restore.run()),
+        Command::Kubeconfig(kubeconfig) => kubeconfig.run(),
+        Command::RotateKeys(rotate) => block_on(rotate.run()),
         Command::Envtest(envtest) => block_on(envtest.run()),
         Command::StandIn(stand_in) => block_on(stand_in.run()),
         Command::Compile { output, quick } => {

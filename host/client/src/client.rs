@@ -90,7 +90,7 @@ impl Client {
     }
 
     /// The body of a successful GET, as it arrives.
-    pub async fn stream(&self, path: &str) -> Result<impl Stream<Item = Result<Bytes>>> {
+    pub async fn stream<'a>(&'a self, path: &str) -> Result<impl Stream<Item = Result<Bytes>> + use<'a>> {
         let body = self.request(Method::GET, path, &Value::Null, media::JSON).await?;
         Ok(body.into_data_stream().map_err(|error| self.to_status(error)))
     }

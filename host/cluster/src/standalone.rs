@@ -77,6 +77,10 @@ pub struct NoParent;
 
 #[async_trait]
 impl ParentResources for NoParent {
+    fn exists(&self) -> bool {
+        false
+    }
+
     async fn discover(&self) -> Result<Arc<[Discovered]>> {
         Ok(Arc::default())
     }
@@ -99,7 +103,15 @@ impl ParentResources for NoParent {
         Ok(true)
     }
 
-    async fn conflict(&self, _: &str) -> Result<Option<String>> {
-        Ok(None)
+    async fn served_elsewhere(&self, _: &str) -> Result<Vec<model::OtherServer>> {
+        Ok(Vec::new())
+    }
+
+    async fn crds_in(&self, _: &str) -> Result<Vec<(String, Vec<String>)>> {
+        Ok(Vec::new())
+    }
+
+    async fn is_holding(&self, _: &str) -> Result<bool> {
+        Ok(false)
     }
 }

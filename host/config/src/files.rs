@@ -1,5 +1,6 @@
 //! Files that the operator gives us, and files that we keep.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
@@ -7,11 +8,27 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::SetupError;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Whether what each followed file now holds is in use, by name.
+static IN_USE: Mutex<BTreeMap<String, bool>> = Mutex::new(BTreeMap::new());
+
+/// Notes whether what a file holds is in use, or with None, that it is no longer followed.
+pub fn note_in_use(name: String, is_in_use: Option<bool>) {
+    match is_in_use {
+        Some(is_in_use) => IN_USE.lock().insert(name, is_in_use),
+        None => IN_USE.lock().remove(&name),
+    };
+}
+
+pub fn in_use() -> BTreeMap<String, bool> {
+    IN_USE.lock().clone()
+}
 
 /// A value that follows the files that it was read from.
 pub type Reloading<T> = Arc<ArcSwap<T>>;
@@ -55,6 +72,7 @@ impl<T, P: Fn([&[u8]; N]) -> Result<T, String>, const N: usize> Files<P, N> {
     /// Hands each new value to `publish`, for as long as `is_wanted`.
     async fn follow(mut self, is_wanted: impl Fn() -> bool, publish: impl Fn(T)) {
         let mut previous = self.seen.clone();
+        note_in_use(self.names(), Some(true));
         while is_wanted() {
             tokio::time::sleep(POLL_INTERVAL).await;
             // A file must read the same twice, so that one caught half written is not taken for the whole.
@@ -63,7 +81,9 @@ impl<T, P: Fn([&[u8]; N]) -> Result<T, String>, const N: usize> Files<P, N> {
                 continue;
             }
             self.seen = now;
-            match self.value() {
+            let value = self.value();
+            note_in_use(self.names(), Some(value.is_ok()));
+            match value {
                 Ok(fresh) => {
                     publish(fresh);
                     tracing::info!(file = self.names(), "reloaded");
@@ -71,6 +91,7 @@ impl<T, P: Fn([&[u8]; N]) -> Result<T, String>, const N: usize> Files<P, N> {
                 Err(error) => tracing::warn!(cause = error.0, "cannot reload a file; keeping what it held before"),
             }
         }
+        note_in_use(self.names(), None);
     }
 }
 

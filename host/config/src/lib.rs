@@ -6,6 +6,7 @@ mod options;
 
 pub use error::SetupError;
 pub use options::{
-    AdmissionOptions, AuthenticationOptions, AuthorizationMode, DEFAULT_EVENT_TTL, FrontProxyOptions, OidcOptions,
-    Options, ParentOptions, PeerOptions, Service, StorageOptions, StoreKind, TlsOptions,
+    AdmissionOptions, AuditOptions, AuthenticationOptions, AuthorizationMode, DEFAULT_EVENT_TTL, FrontProxyOptions,
+    OidcOptions, Options, ParentOptions, PeerOptions, Service, StorageOptions, StoreKind, TlsOptions,
+    positive_duration,
 };

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use api::manifest::Phase;
 use api::object::api_version;
+use api::plugin::adoption::{HOLD_PATH, held};
 use api::request::User;
 use api::{Json, Operation, Result, Status, Verb};
 use axum::body::Body;
@@ -45,6 +46,9 @@ impl AdmissionWebhook {
         path: &str,
         body: &mut Body,
     ) -> Result<Response> {
+        if path == HOLD_PATH {
+            return hold_off(flow, body).await;
+        }
         let (phase, plugin) = self.secret.verify(path).ok_or_else(|| Status::new(401, "Unauthorized"))?;
         // Whose request it is about is not known until it has been parsed.
         let (bytes, _room) = body::read(body, REVIEW_BYTES, flow, Tenant::new(plugin, plugin)).await?;
@@ -58,9 +62,7 @@ impl AdmissionWebhook {
             Box::pin(self.review(catalog, phase, plugin, &request)),
         );
         let response = share.run_handler(tenant, std::pin::pin!(review)).await?;
-        Ok(reply::json(
-            &json!({ "apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response }),
-        ))
+        Ok(answer(&response))
     }
 
     /// It fails if the plugin should be running, and is not.
@@ -126,6 +128,32 @@ impl AdmissionWebhook {
         };
         self.resources.get(&format!("{names:?} {namespaced}"), make).await
     }
+}
+
+fn answer(response: &Value) -> Response {
+    reply::json(&json!({ "apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response }))
+}
+
+/// Refuses a write to a CRD that is being adopted, in a way that has clients try again.
+async fn hold_off(flow: &FlowControl, body: &mut Body) -> Result<Response> {
+    // Anyone can send this, so nothing is built from the rest of it.
+    #[derive(serde::Deserialize)]
+    struct Review {
+        request: Request,
+    }
+    #[derive(serde::Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Request {
+        uid: String,
+        dry_run: Option<bool>,
+    }
+    let (bytes, _room) = body::read(body, REVIEW_BYTES, flow, Tenant::new(HOLD_PATH, "")).await?;
+    let review = fairness::blocking_if_large(bytes.len(), || serde_json::from_slice::<Review>(&bytes));
+    let Request { uid, dry_run } = review.map_err(Status::bad_request)?.request;
+    let mut status = held("`wasm-apiserver plugin install --adopt` is moving this resource to a plugin");
+    // That command finds out by a dry run whether the hold is in force, and must not wait to be told.
+    status.details.take_if(|_| dry_run == Some(true));
+    Ok(answer(&json!({ "uid": uid, "allowed": false, "status": status.to_json() })))
 }
 
 /// Returns the changed object, if there is one.

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 
 use crate::peers::PeerProxy;
 use crate::resources::ResourceHandlers;
-use crate::routes::{Probe, Routes};
+use crate::routes::{BACKUP_RESOURCE_PATH, Probe, Routes};
 
 /// What a request asks for, as read from its first line, and what it gathers on its way.
 pub struct RequestInfo {
@@ -75,7 +75,7 @@ impl Dispatcher {
         };
         let mut context = RequestContext::new(catalog, user, action.verb.clone(), info.notes.clone());
         context.tenant = tenant;
-        if action.is_resource() {
+        if action.is_resource() && action.path != BACKUP_RESOURCE_PATH {
             self.resources.handle(context, action, query, head, body).await
         } else {
             Box::pin(self.routes.handle(context, query, head)).await

@@ -26,4 +26,4 @@ pub use listener::Listener;
 pub use metrics::RequestMetrics;
 pub use peers::{PeerClient, PeerProxy};
 pub use resources::ResourceHandlers;
-pub use routes::{BACKUP_PATH, HealthCheck, Probe, Routes};
+pub use routes::{BACKUP_PATH, BACKUP_RESOURCE_PATH, HealthCheck, Probe, Routes};

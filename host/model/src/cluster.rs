@@ -77,6 +77,12 @@ pub struct Discovered {
     pub has_status: bool,
 }
 
+/// One of the parent's APIServices.
+pub struct OtherServer {
+    pub version: String,
+    pub is_for_crds: bool,
+}
+
 /// A plugin's ServiceAccount in the parent cluster, and the parent as that account sees it.
 pub struct ParentAccount {
     pub user: Arc<User>,
@@ -87,6 +93,10 @@ pub struct ParentAccount {
 /// The resources that the parent cluster serves, as plugins read them. A standalone server has none.
 #[async_trait]
 pub trait ParentResources: Send + Sync {
+    fn exists(&self) -> bool {
+        true
+    }
+
     /// Each group's preferred version comes first.
     async fn discover(&self) -> Result<Arc<[Discovered]>>;
 
@@ -110,8 +120,14 @@ pub trait ParentResources: Send + Sync {
     /// Whether the server's own account may read what this grant covers.
     async fn may_read(&self, grant: &Grant) -> Result<bool>;
 
-    /// Why a plugin may not serve `group`, if the parent has another server for it.
-    async fn conflict(&self, group: &str) -> Result<Option<String>>;
+    /// The versions of `group` that the parent does not send to this server.
+    async fn served_elsewhere(&self, group: &str) -> Result<Vec<OtherServer>>;
+
+    /// The CRDs of `group` by name, with the versions that each would serve.
+    async fn crds_in(&self, group: &str) -> Result<Vec<(String, Vec<String>)>>;
+
+    /// Whether the webhook configuration with this uid still holds off writes to CRDs.
+    async fn is_holding(&self, uid: &str) -> Result<bool>;
 }
 
 /// Takes part in the activation of a plugin.

@@ -21,7 +21,7 @@ pub use catalog::{
     SubresourceResult, Target, View, accept_conversion, batches, set_api_version,
 };
 pub use cluster::{
-    ActivationHook, Discovered, Namespaces, ObjectKind, Objects, ParentAccount, ParentResources, Secrets,
+    ActivationHook, Discovered, Namespaces, ObjectKind, Objects, OtherServer, ParentAccount, ParentResources, Secrets,
 };
 pub use failure::{HookFailure, HookResult};
 pub use fence::{Fence, Fences, fenced};

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use api::options::ListOptions;
+use api::plugin::{Hold, adoption};
 use api::selector::FieldTerm;
 use api::{Result, Status};
 use model::{CatalogSource, Contents, Lifecycle, Refresher, RequestContext, Selector, Served, Target, View, batches};
@@ -15,6 +16,7 @@ use tokio::time::{Instant, Sleep};
 
 use crate::Pipeline;
 
+const MOVING: &str = "the resource is moving to a CRD";
 const BOOKMARK_INTERVAL: Duration = Duration::from_secs(60);
 /// A watch with no timeout of its own ends after between one and two of these, so that clients spread out.
 const DEFAULT_TIMEOUT_SECONDS: u64 = 1800;
@@ -81,6 +83,10 @@ impl Pipeline {
             Selector::new(&target.served, &target.namespace, options.labels.clone(), options.fields.clone())?;
         let named = options.revision.unwrap_or_default();
         let wants_state = options.send_initial_events.unwrap_or(named == 0);
+        // client-go would answer a 410 to this by asking again at once.
+        if wants_state && target.served.strategy().hold() == Some(Hold::All) {
+            return Err(adoption::held(MOVING));
+        }
         let resumed = if wants_state { 0 } else { named };
         let Contents { collection, at, refresher } =
             target.served.resource.backend.watch(context, target, &options, resumed, &self.catalogs).await?;
@@ -161,6 +167,7 @@ impl Watch {
 
     /// It goes on from the revision `at`, or if that is 0, from now.
     async fn start(&mut self, options: &ListOptions, at: Option<Revision>, wants_state: bool) -> Result<()> {
+        self.require_not_held()?;
         let collection = self.collection.clone();
         let named = options.revision.unwrap_or_default();
         self.served.resource.backend.wait_for(named).await?;
@@ -181,6 +188,13 @@ impl Watch {
         }
         self.watcher = Some(watcher);
         Ok(())
+    }
+
+    fn require_not_held(&self) -> Result<()> {
+        match self.served.strategy().hold() {
+            Some(Hold::All) => Err(Status::new(410, format!("{MOVING}: list it again"))),
+            _ => Ok(()),
+        }
     }
 
     /// Waits until there may be more events. None at the end of the watch.
@@ -205,6 +219,7 @@ impl Watch {
         // Read before the events are taken, so that a bookmark never passes one that is still to come.
         let revision = self.collection.revision();
         let stopped = self.refresher.as_ref().and_then(|refresher| refresher.outcome());
+        let stopped = stopped.or_else(|| self.require_not_held().err().map(Err));
         let Delivery::Events(events) = watcher.take() else { return None };
         let revision = events.last().map_or(revision, |last| last.revision.max(revision));
         self.pending.extend(events.into_iter().map(Pending::Change));

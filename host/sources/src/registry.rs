@@ -94,9 +94,15 @@ impl Registry {
         let inputs = self.inputs();
         let (mut plugins, mut absences) = self.loader.resolve();
         compiled.update(&self.storage, &self.crds.snapshot());
+        // A CRD that a plugin has adopted, or is to hand back to, does not stand in while that plugin is away.
+        let is_plugins = |resource: &Resource| {
+            let name = (resource.definition.group.clone(), resource.definition.names.plural.clone());
+            absences.iter().any(|absence| absence.resources.contains(&name))
+        };
+        let of_crds: Vec<_> = compiled.resources().filter(|own| absences.is_empty() || !is_plugins(own)).collect();
         absences.extend(compiled.absences());
         let mut resources = self.builtins.clone();
-        resources.extend(plugins.iter().flat_map(|plugin| &plugin.resources).chain(compiled.resources()).cloned());
+        resources.extend(plugins.iter().flat_map(|plugin| &plugin.resources).chain(of_crds).cloned());
         resources.extend(self.placeholders.lock().iter().cloned());
         plugins.sort_by_key(|plugin| plugin.spec.admission.order);
         let admission_plugins = plugins

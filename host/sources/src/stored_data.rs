@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use api::object::{changes, differences, split_api_version};
+use api::plugin::KeptResource;
 use api::{FieldErrors, Json, Operation, Result};
 use model::{Attributes, HookFailure, HookResult, Origin, RequestContext, Resource, Served, Storage, Target, batches};
 use serde_json::{Value, json};
@@ -13,6 +14,7 @@ use store::cache::Object;
 
 /// Records are named `plural.group`.
 const RECORDS: &str = "resources";
+const PLUGIN_OWNER: &str = "plugin/";
 /// The check stops after this many problems.
 const MAX_PROBLEMS: usize = 20;
 
@@ -39,8 +41,31 @@ pub(crate) async fn record(storage: &Storage, resource: &Resource, is_migrated: 
     storage.edit_record(RECORDS, &resource.definition.full_name(), edit).await.map(drop)
 }
 
+/// As [`record`], for objects that are being copied in for a plugin that is not yet installed.
+pub(crate) async fn record_copy(
+    storage: &Storage,
+    resource: &str,
+    plugin: &str,
+    scope: &str,
+    version: &str,
+) -> Result<()> {
+    let wanted = json!({ "owner": plugin_owner(plugin), "scope": scope, "storageVersion": version, "storedVersions": [version] });
+    storage.edit_record(RECORDS, resource, |record| *record = wanted.clone()).await.map(drop)
+}
+
 fn plugin_owner(name: &str) -> String {
-    format!("plugin/{name}")
+    format!("{PLUGIN_OWNER}{name}")
+}
+
+/// The resources that have objects, and that plugins were the last to serve.
+pub(crate) fn of_plugins(storage: &Storage) -> Vec<KeptResource> {
+    let describe = |record: &Arc<Object>| {
+        let (plural, group) = api::status::split_qualified(record.name());
+        let plugin = record.value()["owner"].text().strip_prefix(PLUGIN_OWNER)?.into();
+        let objects = storage.cache.resource(group, plural).snapshot().len();
+        (objects > 0).then(|| KeptResource { plugin, resource: record.name().into(), objects })
+    };
+    storage.records(RECORDS).snapshot().all().filter_map(describe).collect()
 }
 
 /// The resources, as `plural.group`, that this plugin was the last to serve.
@@ -71,7 +96,11 @@ pub(crate) async fn problems(context: &RequestContext, resource: &Arc<Resource>,
     }
 }
 
-async fn problems_among(context: &RequestContext, resource: &Arc<Resource>, objects: &[Arc<Object>]) -> Vec<String> {
+pub(crate) async fn problems_among(
+    context: &RequestContext,
+    resource: &Arc<Resource>,
+    objects: &[Arc<Object>],
+) -> Vec<String> {
     let name = resource.definition.full_name();
     let mut found = Vec::new();
     for batch in batches(objects) {

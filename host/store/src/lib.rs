@@ -138,8 +138,11 @@ pub trait Store: Send + Sync {
     /// Every entry but the blobs, at one revision.
     async fn dump(&self) -> Result<(Revision, Vec<Entry>)>;
 
-    /// Makes every later revision greater than this one. It is only for a store that no server is using.
+    /// Makes every later revision greater than this one. Followers must then be loaded afresh.
     async fn skip_to(&self, revision: Revision) -> Result<()>;
+
+    /// The size of the database's files. On etcd, that includes what others keep there.
+    async fn size_in_bytes(&self) -> Result<i64>;
 
     /// Every blob's key and revision.
     async fn blobs(&self) -> Result<Vec<(String, Revision)>>;

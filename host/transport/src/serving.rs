@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use api::Json;
 use api::request::MASTERS;
 use arc_swap::ArcSwapOption;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -17,12 +16,12 @@ use x509_parser::extensions::GeneralName;
 use config::files::{self, Reloading};
 use config::{SetupError, TlsOptions};
 
-use crate::authority::Authority;
+use crate::authority::{Authority, YEAR};
+use crate::kubeconfig::{ADMIN_KUBECONFIG, kubeconfig};
 use crate::pem::parse_identity;
 use crate::provider::provider;
+use crate::rotation::{self, CLIENT_CA, SERVING_CA, successor};
 use crate::trust::{AnyClient, CaBundle};
-
-const AUTHORITY_FILES: [&str; 4] = ["serving-ca.key", "serving-ca.crt", "client-ca.key", "client-ca.crt"];
 
 /// Our certificates last a year, and are made afresh at each start and this often.
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(30 * 86_400);
@@ -37,6 +36,8 @@ pub struct Certificates {
     by_name: Vec<(Vec<String>, Reloading<CertifiedKey>)>,
     /// Our client CA, which is not the serving CA.
     pub client_trust: ArcSwapOption<CaBundle>,
+    /// Held while the CAs' files are read or written.
+    files: parking_lot::Mutex<()>,
 }
 
 impl Certificates {
@@ -67,60 +68,72 @@ impl Certificates {
                 .transpose()?,
             by_name: tls.tls_sni_cert_key.iter().map(|flag| named_identity(flag)).collect::<Result<_, _>>()?,
             client_trust: ArcSwapOption::empty(),
+            files: Default::default(),
         };
         certificates.renew()?;
         Ok(Arc::new(certificates))
     }
 
     pub fn kubeconfig_path(&self) -> PathBuf {
-        self.data_dir.join("admin.kubeconfig")
+        self.data_dir.join(ADMIN_KUBECONFIG)
     }
 
     /// The PEM by which a client can trust us.
     pub fn trusted_by_clients(&self) -> Result<Vec<u8>, SetupError> {
-        files::read(self.given.as_ref().map_or(&self.data_dir.join("serving-ca.crt"), |(path, _)| path))
+        let _files = self.files.lock();
+        self.read_trusted()
+    }
+
+    fn read_trusted(&self) -> Result<Vec<u8>, SetupError> {
+        self.given.as_ref().map_or_else(|| self.with_successor(SERVING_CA), |(path, _)| files::read(path))
+    }
+
+    /// A CA's certificate, and during a rotation, that of the next.
+    fn with_successor(&self, name: &str) -> Result<Vec<u8>, SetupError> {
+        let next = Authority::open_existing(&self.data_dir, &successor(name))?.map(|next| next.pem);
+        Ok((Authority::open(&self.data_dir, name)?.pem + &next.unwrap_or_default()).into())
+    }
+
+    /// When each certificate that is served expires, in seconds since 1970, by the flag that gave it.
+    pub fn expirations(&self) -> Vec<(String, i64)> {
+        let main = match &self.given {
+            Some((_, identity)) => Some(("tls-cert-file".to_owned(), identity.load_full())),
+            None => self.own.load_full().map(|own| ("own".to_owned(), own)),
+        };
+        let named =
+            self.by_name.iter().map(|(names, own)| (format!("tls-sni-cert-key:{}", names.join(",")), own.load_full()));
+        let end = |der: &[u8]| Some(x509_parser::parse_x509_certificate(der).ok()?.1.validity().not_after.timestamp());
+        let first_end = |identity: &CertifiedKey| identity.cert.iter().filter_map(|der| end(der)).min();
+        main.into_iter().chain(named).filter_map(|(name, identity)| Some((name, first_end(&identity)?))).collect()
     }
 
     /// Our CAs and their keys, by file name.
     pub fn authorities(&self) -> Result<Value, SetupError> {
-        let mut ours = json!({});
-        for name in AUTHORITY_FILES {
-            ours.set(name, String::from_utf8_lossy(&files::read(&self.data_dir.join(name))?));
-        }
-        Ok(ours)
+        let _files = self.files.lock();
+        rotation::read_all(&self.data_dir)
     }
 
-    /// Replaces our CAs with those that another replica got from [`Self::authorities`].
-    pub fn adopt_authorities(&self, shared: &Value) -> Result<(), SetupError> {
-        let ours = self.authorities()?;
-        // Only the keys are compared: a CA certificate that was renewed with the same key is as good as the shared one.
-        if AUTHORITY_FILES.iter().filter(|name| name.ends_with(".key")).all(|name| shared[name] == ours[name]) {
-            return Ok(());
-        }
-        // The keys are written last, so that after a crash on the way, this is done again.
-        for name in AUTHORITY_FILES.iter().rev() {
-            files::write_private(&self.data_dir.join(name), shared[name].text())?;
-        }
-        self.renew()
+    /// Replaces our CAs with what another replica, or a rotation, has made of [`Self::authorities`].
+    pub fn adopt_authorities(&self, wanted: &Value) -> Result<(), SetupError> {
+        let has_changed = {
+            let _files = self.files.lock();
+            rotation::write_all(&self.data_dir, wanted)?
+        };
+        if has_changed { self.renew() } else { Ok(()) }
     }
 
     fn renew(&self) -> Result<(), SetupError> {
-        let serving_ca = Authority::open(&self.data_dir, "serving-ca")?;
-        let client_ca = Authority::open(&self.data_dir, "client-ca")?;
-        let [chain, key] = serving_ca.issue_serving(&self.names)?;
+        let _files = self.files.lock();
+        let [chain, key] = Authority::open(&self.data_dir, SERVING_CA)?.issue_serving(&self.names)?;
         self.own.store(Some(Arc::new(parse_identity([chain.as_bytes(), key.as_bytes()]).map_err(SetupError)?)));
-        self.client_trust.store(Some(Arc::new(CaBundle::parse([client_ca.pem.as_bytes()]).map_err(SetupError)?)));
-        let trusted = self.trusted_by_clients()?;
-        let [certificate, key] = client_ca.issue_client("admin", MASTERS)?.map(|pem| BASE64_STANDARD.encode(pem));
-        let cluster = json!({ "server": format!("https://{}", self.address), "certificate-authority-data": BASE64_STANDARD.encode(trusted) });
-        let config = json!({
-            "apiVersion": "v1", "kind": "Config", "current-context": "wasm-apiserver",
-            "clusters": [{ "name": "wasm-apiserver", "cluster": cluster }],
-            "users": [{ "name": "admin", "user": { "client-certificate-data": certificate, "client-key-data": key } }],
-            "contexts": [{ "name": "wasm-apiserver", "context": { "cluster": "wasm-apiserver", "user": "admin" } }],
-        });
-        match files::write_private(&self.kubeconfig_path(), &api::encoding::yaml::encode(&config).map_err(SetupError)?)
-        {
+        self.client_trust
+            .store(Some(Arc::new(CaBundle::parse([&self.with_successor(CLIENT_CA)?]).map_err(SetupError)?)));
+        let trusted = BASE64_STANDARD.encode(self.read_trusted()?);
+        let cluster = json!({ "server": format!("https://{}", self.address), "certificate-authority-data": trusted });
+        match files::write_private(
+            &self.kubeconfig_path(),
+            &kubeconfig(&self.data_dir, &cluster, "admin", &[MASTERS], YEAR)?,
+        ) {
             // A server on a full disk must still start, to serve reads and to take the deletes that make room.
             Err(error) if self.kubeconfig_path().exists() => {
                 tracing::warn!(cause = error.0, "cannot renew admin.kubeconfig; keeping the old one");

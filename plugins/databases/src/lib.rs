@@ -7,7 +7,13 @@ use wasm_apiserver_sdk::prelude::*;
 
 const GROUP: &str = "db.example.com";
 
-export!(|_: NoConfig| plugin!().serve(Api::<Database>::new(GROUP).spoke::<v1alpha1::Database>()));
+export!(|_: NoConfig| {
+    plugin!()
+        .serve(Api::<Database>::new(GROUP).spoke::<v1alpha1::Database>())
+        .lets("view", &["get", "list", "watch"], GROUP, "databases")
+        .lets("edit", &["create", "update", "patch", "delete"], GROUP, "databases")
+        .lets("edit", &["get", "update", "patch"], GROUP, "databases/scale")
+});
 
 /// A database, with one primary and any number of standbys.
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -60,6 +60,7 @@ func (o *operator) start(markers *contract.Markers) error {
 		o.manifest.Indexes = append(o.manifest.Indexes, contract.Index{Name: own.name, Resource: o.mapper.resource(own.kind)})
 	}
 	o.manifest.Grants = markers.GrantsBeyond(o.manifest.Resources)
+	o.manifest.Roles = markers.Roles
 	o.warmUp()
 	return nil
 }

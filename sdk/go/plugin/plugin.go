@@ -33,6 +33,19 @@ type Plugin struct {
 	Controllers []AnyController
 	// Grants are asked for together with those of the +kubebuilder:rbac markers.
 	Grants []Grant
+	// Roles are offered together with those of the +plugin:role markers.
+	Roles []RoleRule
+}
+
+// RoleRule offers to let the users of a role use one of the plugin's own resources.
+type RoleRule struct {
+	// Role is "admin", "edit" or "view". Each includes the next.
+	Role  string
+	Group string
+	// Resource is a plural name, or "plural/subresource".
+	Resource string
+	// Verbs are RBAC's. With none, they may read.
+	Verbs []string
 }
 
 // Grant asks the operator for leave to use a resource that is not the plugin's own.

@@ -136,6 +136,11 @@ func (s *server) describe() (*contract.Manifest, error) {
 		}
 		manifest.Controllers = append(manifest.Controllers, declared)
 	}
+	manifest.Roles = slices.Clone(s.markers.Roles)
+	for _, rule := range s.plugin.Roles {
+		grant := contract.Grant{Group: rule.Group, Resource: rule.Resource, Verbs: rule.Verbs}
+		manifest.Roles = append(manifest.Roles, contract.RoleRule{Role: rule.Role, Grant: grant})
+	}
 	manifest.Grants = s.markers.GrantsBeyond(manifest.Resources)
 	for _, grant := range s.plugin.Grants {
 		manifest.Grants = append(manifest.Grants, contract.Grant(grant))

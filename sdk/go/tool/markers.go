@@ -50,6 +50,7 @@ func readMarkers(plugin *program) (*contract.Markers, error) {
 		crd.Generator{}.RegisterMarkers(registry), deepcopy.Generator{}.RegisterMarkers(registry),
 		rbac.Generator{}.RegisterMarkers(registry), webhook.Generator{}.RegisterMarkers(registry),
 		registry.Define(configMarker, markers.DescribesType, struct{}{}),
+		registry.Define(roleMarker, markers.DescribesPackage, roleRule{}),
 	); err != nil {
 		return nil, err
 	}

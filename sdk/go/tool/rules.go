@@ -15,6 +15,14 @@ import (
 	"wasm-apiserver.io/sdk/internal/contract"
 )
 
+const roleMarker = "plugin:role"
+
+// roleRule is +plugin:role:name=edit,groups=G,resources=R,verbs=create;delete.
+type roleRule struct {
+	Name                     string
+	Groups, Resources, Verbs []string
+}
+
 // readRules adds one package's RBAC and webhook markers. controller-gen passes over those in a declaration's doc
 // comment. They count here, since a project that has one there would lose a webhook without a word.
 func readRules(found *contract.Markers, registry *markers.Registry, root *loader.Package) {
@@ -35,13 +43,17 @@ func readRules(found *contract.Markers, registry *markers.Registry, root *loader
 
 func readRule(found *contract.Markers, registry *markers.Registry, comment string) error {
 	text := strings.TrimSpace(strings.TrimPrefix(comment, "//"))
-	if !strings.HasPrefix(text, "+kubebuilder:rbac:") && !strings.HasPrefix(text, "+kubebuilder:webhook:") {
+	if !strings.HasPrefix(text, "+kubebuilder:rbac:") && !strings.HasPrefix(text, "+kubebuilder:webhook:") && !strings.HasPrefix(text, "+"+roleMarker+":") {
 		return nil
 	}
 	value, err := registry.Lookup(text, markers.DescribesPackage).Parse(text)
 	switch value := value.(type) {
 	case rbac.Rule:
 		found.Grants = append(found.Grants, grantsOf(value)...)
+	case roleRule:
+		for _, grant := range grantsOf(rbac.Rule{Groups: value.Groups, Resources: value.Resources, Verbs: value.Verbs}) {
+			found.Roles = append(found.Roles, contract.RoleRule{Role: value.Name, Grant: grant})
+		}
 	case webhook.Config:
 		found.Webhooks = append(found.Webhooks, webhookOf(value))
 	}

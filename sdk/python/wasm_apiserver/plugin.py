@@ -23,6 +23,7 @@ class Plugin:
         self.config_shape = config
         self.controllers: list[Controller[Any]] = []
         self.grants: list[dict[str, Any]] = []
+        self.roles: list[dict[str, Any]] = []
 
     def config(self) -> Any:
         """The operator's settings, with the defaults of their fields. Call it in a hook, not as the module loads."""
@@ -102,6 +103,13 @@ class Plugin:
             {"group": group, "resource": resource, "verbs": verbs, "namespaces": namespaces, "resourceNames": names}
         )
 
+    def lets(self, role: str, verbs: Sequence[str], group: str, resource: str) -> None:
+        """Offers to let the users of a role use RBAC's `verbs` on one of the plugin's own resources.
+
+        The role is `admin`, `edit` or `view`, and each includes the next. `resource` may be `plural/subresource`.
+        """
+        self.roles.append({"role": role, "group": group, "resource": resource, "verbs": verbs})
+
     def run(
         self,
         subject: Version[T] | host.Objects[T],
@@ -133,4 +141,5 @@ class Plugin:
             "admission": [rule for index, policy in enumerate(self.policies) for rule in policy.manifest(index)],
             "controllers": [controller.manifest() for controller in self.controllers],
             "grants": self.grants,
+            "roles": self.roles,
         }

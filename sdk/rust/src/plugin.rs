@@ -20,6 +20,7 @@ pub struct Plugin {
     policies: Vec<(Box<dyn Admission>, Option<bool>)>,
     pub(crate) controllers: Vec<Controller>,
     grants: Vec<Value>,
+    roles: Vec<Value>,
     config_schema: fn() -> Value,
 }
 
@@ -33,6 +34,7 @@ impl Plugin {
             policies: Vec::new(),
             controllers: Vec::new(),
             grants: Vec::new(),
+            roles: Vec::new(),
             config_schema: || Value::Null,
         }
     }
@@ -85,6 +87,13 @@ impl Plugin {
         self
     }
 
+    /// Offers to let the users of a role (`admin`, `edit` or `view`) use RBAC's `verbs` on one of the plugin's own
+    /// resources, or on `plural/subresource`. `edit` includes `view`, and `admin` includes both.
+    pub fn lets(mut self, role: &str, verbs: &[&str], group: &str, resource: &str) -> Self {
+        self.roles.push(json!({ "role": role, "group": group, "resource": resource, "verbs": verbs }));
+        self
+    }
+
     /// Has the host run a controller.
     pub fn run(mut self, controller: Controller) -> Self {
         self.controllers.push(controller);
@@ -103,7 +112,7 @@ impl Plugin {
             "resources": self.kinds.iter().map(|kind| kind.manifest()).collect::<Value>(),
             "admission": self.policies.iter().enumerate().flat_map(|(index, (policy, scale))| policy.manifest(index, *scale)).collect::<Value>(),
             "controllers": self.controllers.iter().map(Controller::manifest).collect::<Value>(),
-            "grants": self.grants,
+            "grants": self.grants, "roles": self.roles,
         })
     }
 }

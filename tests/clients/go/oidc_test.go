@@ -70,6 +70,14 @@ func TestOnlyASoundOIDCTokenAuthenticates(t *testing.T) {
 			t.Errorf("%v: got %s, want %s", row.changes, got, row.want)
 		}
 	}
+	flags := []string{"--oidc-issuer-url", issuer, "--oidc-client-id", "us", "--oidc-ca-file", caFile, "--oidc-username-prefix", "-"}
+	first := s
+	s = start(t, append(flags, "--oidc-username-claim", "nick", "--oidc-groups-claim", "groups", "--oidc-groups-prefix", "oidc:", "--oidc-required-claim", "team=web")...)
+	says(t, who(key, object{"nick": "a", "team": "web"}), "a[oidc:g system:authenticated]")
+	says(t, who(key, object{"nick": "a", "team": "other"}), nobody)
+	s = start(t, append(flags, "--oidc-signing-algs", "ES256,RS384")...)
+	says(t, who(key, nil), nobody)
+	s = first
 	published.Store(other)
 	eventually(t, "a new key under the same kid", func() bool { return who(other, nil) == ann })
 }

@@ -246,3 +246,10 @@ func TestLongWorkloadsServeAnOperatorsBundleAChartAndWebapp(t *testing.T) {
 	kubectl("delete webapp shop")
 	s.shows("get deployments", "No resources found")
 }
+
+func TestLongWorkloadsTakeAPrivilegedPodOnlyWithTheFlag(t *testing.T) {
+	const pod = "{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: a, image: a, securityContext: {privileged: true}}]}}"
+	for flag, answer := range map[string]string{"": "disallowed by cluster policy", "--allow-privileged": "pod/a created"} {
+		says(t, startWorkloads(t, "--disable-admission-plugins=ServiceAccount "+flag).kubectl("create -f -", pod), answer)
+	}
+}

@@ -126,6 +126,23 @@ impl Api {
         Box::new(BufReader::new(response).lines().map(|line| serde_json::from_str(&line.unwrap()).unwrap()))
     }
 
+    /// Waits until a plugin's condition has this reason, and returns its message.
+    #[track_caller]
+    pub fn awaits_reason(&self, plugin: &str, condition: &str, reason: &str) -> String {
+        let mut found = Value::Null;
+        super::eventually(&format!("{plugin}'s {condition} to be {reason}"), || {
+            let object = self.get(&format!("/apis/wasm-apiserver.io/v1alpha1/plugins/{plugin}")).body;
+            found = api::object::condition(&object, condition).clone();
+            found["reason"] == reason
+        });
+        found["message"].text().into()
+    }
+
+    /// The value of the first series in `/metrics` whose line begins like this.
+    pub fn metric(&self, start: &str) -> Option<f64> {
+        self.get("/metrics").text.lines().find(|line| line.starts_with(start))?.rsplit(' ').next()?.parse().ok()
+    }
+
     #[track_caller]
     pub fn gone(&self, path: &str) {
         super::eventually(&format!("{path} to go"), || self.get(path).code == 404);

@@ -96,27 +96,50 @@ impl Cluster {
         self.kubectl("apply -f manifests.yaml").unwrap();
     }
 
-    /// Starts what the Deployment describes, with its account's token and a read-only root. Only the port may differ.
-    pub fn pod(&self, port: u16) -> Server {
+    /// Writes the chart's ConfigMap as files, as the kubelet does.
+    pub fn project_settings(&self, dir: &std::path::Path) {
+        let map = self.get(&format!("/api/v1/namespaces/{NAMESPACE}/configmaps/wasm-apiserver")).is(200);
+        std::fs::create_dir_all(dir).unwrap();
+        let stale = std::fs::read_dir(dir)
+            .unwrap()
+            .flatten()
+            .filter(|own| map["data"].get(own.file_name().to_str().unwrap()).is_none());
+        stale.for_each(|own| std::fs::remove_file(own.path()).unwrap());
+        map["data"].entries().iter().for_each(|(name, text)| std::fs::write(dir.join(name), text.text()).unwrap());
+    }
+
+    /// Writes the credentials of a pod's account.
+    pub fn project_account(&self, pod_spec: &Value, dir: &std::path::Path) {
+        let token =
+            self.kubectl(&format!("create token {} -n {NAMESPACE}", pod_spec["serviceAccountName"].text())).unwrap();
+        std::fs::create_dir_all(dir).unwrap();
+        std::fs::write(dir.join("token"), token).unwrap();
+        std::fs::copy(self.path("apiserver.crt"), dir.join("ca.crt")).unwrap();
+        std::fs::write(dir.join("namespace"), NAMESPACE).unwrap();
+    }
+
+    /// Sends the Service to loopback, and returns the spec of the Deployment's pods.
+    pub fn pod_spec(&self) -> Value {
         let to_loopback = "spec: {type: ExternalName, externalName: localhost, clusterIP: null, clusterIPs: null, ipFamilies: null, ipFamilyPolicy: null}";
         self.merge(&format!("/api/v1/namespaces/{NAMESPACE}/services/wasm-apiserver"), to_loopback).is(200);
-        let spec: Value = self.get(&format!("/apis/apps/v1/namespaces/{NAMESPACE}/deployments/wasm-apiserver")).is(200)
+        self.get(&format!("/apis/apps/v1/namespaces/{NAMESPACE}/deployments/wasm-apiserver")).is(200)
             ["spec"]["template"]["spec"]
-            .take();
+            .take()
+    }
+
+    /// Starts what the Deployment describes, with its account's token and a read-only root. Only the port may differ.
+    pub fn pod(&self, port: u16) -> Server {
+        let spec = self.pod_spec();
         let arguments: Vec<&str> = spec["containers"][0]["args"].texts().collect();
         assert_eq!(arguments[0], "serve");
         let mut server = Server::prepare_embedded(
             &arguments[1..]
                 .join(" ")
+                .replace("/etc/wasm-apiserver", "settings")
                 .replace(&format!("--secure-port={}", self.port), &format!("--secure-port={port}")),
         );
-        std::fs::create_dir(server.path("account")).unwrap();
-        server.write(
-            "account/token",
-            self.kubectl(&format!("create token {} -n {NAMESPACE}", spec["serviceAccountName"].text())).unwrap(),
-        );
-        server.write("account/ca.crt", std::fs::read(self.path("apiserver.crt")).unwrap());
-        server.write("account/namespace", NAMESPACE);
+        self.project_settings(&server.path("settings"));
+        self.project_account(&spec, &server.path("account"));
         let account = "/var/run/secrets/kubernetes.io/serviceaccount";
         let volume = spec["containers"][0]["volumeMounts"][0]["mountPath"].text();
         server.within = Some(format!(

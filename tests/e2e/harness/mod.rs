@@ -5,6 +5,7 @@ pub mod cluster;
 pub mod mock_host;
 pub mod peers;
 pub mod probe;
+pub mod registry;
 pub mod webhook;
 pub mod workshop;
 
@@ -32,6 +33,11 @@ pub fn component(name: &str) -> String {
     let path = root().join(format!("target/plugins/{name}.wasm"));
     assert!(path.exists(), "{} is missing: run `make test`", path.display());
     path.display().to_string()
+}
+
+/// The same component with another digest: it gains a custom section.
+pub fn variant(name: &str, mark: u8) -> Vec<u8> {
+    [std::fs::read(component(name)).unwrap(), vec![0, 3, 1, b'x', mark]].concat()
 }
 
 pub fn yaml(text: &str) -> Value {

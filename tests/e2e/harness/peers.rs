@@ -76,6 +76,12 @@ impl Etcd {
         self.call("put", json!({"key": BASE64_STANDARD.encode(key), "value": BASE64_STANDARD.encode(value)}));
     }
 
+    pub fn value(&self, key: &str) -> Vec<u8> {
+        BASE64_STANDARD
+            .decode(self.call("range", json!({"key": BASE64_STANDARD.encode(key)}))["kvs"][0]["value"].text())
+            .unwrap()
+    }
+
     pub fn keys(&self, prefix: &str) -> BTreeSet<String> {
         let found = self.call("range", json!({"key": BASE64_STANDARD.encode(prefix), "range_end": BASE64_STANDARD.encode(format!("{prefix}\x7f")), "keys_only": true}));
         found["kvs"]

@@ -1,13 +1,22 @@
 {{- $etcd := .Values.etcd -}}
 {{- if and (gt (int .Values.replicas) 1) (not $etcd.servers) }}
 {{- fail "more than one replica needs etcd.servers: the embedded store is for one" }}
+{{- end }}
+{{- if and $etcd.tlsSecret (not $etcd.servers) }}
+{{- fail "etcd.tlsSecret needs etcd.servers" }}
+{{- end }}
+{{- if and $etcd.servers .Values.volume.existingClaim }}
+{{- fail "volume.existingClaim is for the embedded store, so it cannot go with etcd.servers" }}
+{{- end }}
+{{- if and .Values.pluginTrustedRoot (not .Values.pluginTrust) }}
+{{- fail "pluginTrustedRoot needs pluginTrust" }}
 {{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "metadata" . | nindent 2 }}
 spec:
-  replicas: {{ .Values.replicas }}
+  replicas: {{ int .Values.replicas }}
   strategy:
     {{- if $etcd.servers }}
     rollingUpdate: {maxUnavailable: 0}
@@ -21,19 +30,19 @@ spec:
     metadata:
       labels:
         {{- include "selector" . | nindent 8 }}
+        {{- with omit .Values.podLabels "app.kubernetes.io/name" "app.kubernetes.io/instance" }}
+        {{- include "strings" . | trim | nindent 8 }}
+        {{- end }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- include "strings" . | trim | nindent 8 }}
+      {{- end }}
     spec:
       serviceAccountName: {{ .Release.Name }}
-      enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        fsGroupChangePolicy: OnRootMismatch
-        seccompProfile: {type: RuntimeDefault}
+      {{- include "pod" . | nindent 6 }}
       containers:
         - name: wasm-apiserver
-          image: {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+          {{- include "container" . | nindent 10 }}
           args:
             - serve
             - --api-service={{ .Release.Namespace }}/{{ .Release.Name }}:{{ .Values.servicePort }}
@@ -41,6 +50,14 @@ spec:
             - "--bind-address={{ .Values.bindAddress }}"
             - --secure-port={{ .Values.port }}
             - --data-dir=/var/lib/wasm-apiserver
+            {{- if not (.Values.extraArgs | join " " | contains "--plugin-dir") }}
+            - --plugin-dir=/etc/wasm-apiserver
+            {{- else if .Values.plugins }}
+            {{- fail "plugins cannot go with --plugin-dir in extraArgs" }}
+            {{- end }}
+            {{- if .Values.pluginTrust }}
+            - --plugin-trust=/etc/wasm-apiserver/trust
+            {{- end }}
             {{- if $etcd.servers }}
             - --etcd-servers={{ join "," $etcd.servers }}
             - --etcd-prefix={{ $etcd.prefix }}
@@ -54,6 +71,10 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
+          {{- with .Values.env }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
           ports:
             - {name: https, containerPort: {{ .Values.port }}}
           livenessProbe:
@@ -65,12 +86,9 @@ spec:
             timeoutSeconds: 5
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: data, mountPath: /var/lib/wasm-apiserver}
+            - {name: settings, mountPath: /etc/wasm-apiserver, readOnly: true}
             {{- if $etcd.tlsSecret }}
             - {name: etcd, mountPath: /etc/etcd, readOnly: true}
             {{- end }}
@@ -81,8 +99,9 @@ spec:
         {{- if $etcd.servers }}
         - {name: data, emptyDir: {}}
         {{- else }}
-        - {name: data, persistentVolumeClaim: {claimName: {{ .Release.Name }}}}
+        - {name: data, persistentVolumeClaim: {claimName: {{ .Values.volume.existingClaim | default .Release.Name | quote }}}}
         {{- end }}
+        - {name: settings, configMap: {name: {{ .Release.Name }}}}
         {{- with $etcd.tlsSecret }}
         - {name: etcd, secret: {secretName: {{ . }}}}
         {{- end }}
@@ -98,18 +117,9 @@ spec:
             matchLabels:
               {{- include "selector" . | nindent 14 }}
       {{- end }}
-      {{- with .Values.image.pullSecrets }}
-      imagePullSecrets:
-        {{- range . }}
-        - name: {{ . }}
-        {{- end }}
-      {{- end }}
       {{- with .Values.priorityClassName }}
       priorityClassName: {{ . }}
       {{- end }}
-      {{- with .Values.nodeSelector }}
-      nodeSelector: {{ toJson . }}
-      {{- end }}
-      {{- with .Values.tolerations }}
-      tolerations: {{ toJson . }}
+      {{- with .Values.affinity }}
+      affinity: {{ toJson . }}
       {{- end }}

@@ -1,4 +1,4 @@
-{{- if not .Values.etcd.servers -}}
+{{- if not (or .Values.etcd.servers .Values.volume.existingClaim) -}}
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
@@ -8,7 +8,7 @@ metadata:
 spec:
   accessModes: [ReadWriteOnce]
   {{- with .Values.volume.storageClass }}
-  storageClassName: {{ . }}
+  storageClassName: {{ eq . "-" | ternary "" . | quote }}
   {{- end }}
   resources:
     requests: {storage: {{ .Values.volume.size }}}

@@ -1,9 +1,9 @@
 //! The audit log: one `audit.k8s.io/v1` Event a line.
 
+mod file;
 mod policy;
 
 use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Arc;
 
 use api::request::{Action, User};
@@ -16,10 +16,11 @@ use futures::StreamExt;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use self::file::{LogFile, Rotation};
 use self::policy::{Decision, Level, Policy, Stage};
 use crate::headers::header;
 use config::files::{Reloading, reloading};
-use config::{Options, SetupError};
+use config::{AuditOptions, SetupError};
 use model::{Notes, Outage};
 
 struct Sink {
@@ -33,21 +34,20 @@ pub struct AuditLog {
 }
 
 impl AuditLog {
-    pub fn open(options: &Options) -> Result<Option<Self>, SetupError> {
+    pub fn open(options: &AuditOptions) -> Result<Option<Self>, SetupError> {
         let Some((path, policy)) = options.audit_log_path.as_ref().zip(options.audit_policy_file.as_ref()) else {
             return Ok(None);
         };
         let policy = reloading([policy], |[bytes]| api::encoding::yaml::parse_config(bytes))?;
-        let open = || {
-            std::fs::OpenOptions::new()
-                .append(true)
-                .create(true)
-                .mode(0o600)
-                .open(path)
-                .map_err(|error| SetupError::about(path.display(), error))
+        let rotation = Rotation::of(options);
+        let file: Box<dyn Write + Send> = if path.as_os_str() == "-" {
+            rotation.inspect(|_| {
+                tracing::warn!("the audit log is standard output, so the flags that rotate it have no effect")
+            });
+            Box::new(std::io::stdout())
+        } else {
+            Box::new(LogFile::open(path, rotation).map_err(|error| SetupError::about(path.display(), error))?)
         };
-        let file: Box<dyn Write + Send> =
-            if path.as_os_str() == "-" { Box::new(std::io::stdout()) } else { Box::new(open()?) };
         Ok(Some(Self { policy, sink: Arc::new(Sink { file: file.into(), outage: Outage::of("the audit log") }) }))
     }
 

@@ -6,6 +6,7 @@ mod local;
 mod oidc;
 mod service_account;
 mod token_file;
+mod token_keys;
 
 use std::sync::Arc;
 

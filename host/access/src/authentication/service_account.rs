@@ -1,22 +1,15 @@
 //! Service account tokens: JWTs signed with a key in the store, so that every replica accepts them.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use api::request::User;
-use api::{Json, Result, Status};
-use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+use api::{Json, Result};
 use config::AuthenticationOptions;
-use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use model::Storage;
-use parking_lot::Mutex;
-use ring::rand::SystemRandom;
-use ring::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, KeyPair};
 use serde_json::{Value, json};
 use store::cache::{Collection, object_key};
 
-/// Tokens whose signatures have been checked. Expiry and the account are still checked on every use.
-const REMEMBERED_TOKENS: usize = 4096;
+use super::token_keys::TokenKeys;
 
 pub struct ServiceAccounts {
     issuer: String,
@@ -27,10 +20,7 @@ pub struct ServiceAccounts {
     secrets: Arc<Collection>,
     pods: Arc<Collection>,
     nodes: Arc<Collection>,
-    signing_key: EncodingKey,
-    /// The uncompressed point: a 4, then x, then y.
-    public_key: Vec<u8>,
-    verified: Mutex<HashMap<String, Arc<Value>>>,
+    pub keys: TokenKeys,
 }
 
 /// A Pod that is stopping still needs its token, so that lasts until a minute after its deadline.
@@ -41,13 +31,6 @@ fn is_running(object: &Value) -> bool {
 
 impl ServiceAccounts {
     pub async fn open(storage: &Storage, options: &AuthenticationOptions) -> Result<Self> {
-        let algorithm = &ECDSA_P256_SHA256_FIXED_SIGNING;
-        let random = SystemRandom::new();
-        let fresh = BASE64_STANDARD.encode(EcdsaKeyPair::generate_pkcs8(algorithm, &random).map_err(Status::internal)?);
-        let record = storage
-            .edit_record("keys", "service-account", |record| record.set_default("pkcs8", fresh.as_str()))
-            .await?;
-        let der = BASE64_STANDARD.decode(record["pkcs8"].text()).map_err(Status::internal)?;
         let issuer = options.service_account_issuer.clone();
         Ok(Self {
             audiences: if options.api_audiences.is_empty() {
@@ -61,18 +44,8 @@ impl ServiceAccounts {
             secrets: storage.cache.resource("", "secrets"),
             pods: storage.cache.resource("", "pods"),
             nodes: storage.cache.resource("", "nodes"),
-            signing_key: EncodingKey::from_ec_der(&der),
-            public_key: EcdsaKeyPair::from_pkcs8(algorithm, &der, &random)
-                .map_err(Status::internal)?
-                .public_key()
-                .as_ref()
-                .into(),
-            verified: Mutex::default(),
+            keys: TokenKeys::open(storage).await?,
         })
-    }
-
-    fn key_id(&self) -> String {
-        api::sha256(&self.public_key)
     }
 
     /// A token for `account`, which also ends when the first of the `bound` objects does.
@@ -84,36 +57,14 @@ impl ServiceAccounts {
             "iss": self.issuer, "sub": User::service_account(account.namespace(), account.name()).name, "aud": audiences,
             "iat": now, "nbf": now, "exp": expiry, "jti": uuid::Uuid::new_v4().to_string(), "kubernetes.io": own,
         });
-        jsonwebtoken::encode(
-            &Header { kid: Some(self.key_id()), ..Header::new(Algorithm::ES256) },
-            &claims,
-            &self.signing_key,
-        )
-        .map_err(Status::internal)
-    }
-
-    fn claims(&self, token: &str) -> Option<Arc<Value>> {
-        let hash = api::sha256(token.as_bytes());
-        if let Some(claims) = self.verified.lock().get(&hash) {
-            return Some(claims.clone());
-        }
-        let mut validation = Validation::new(Algorithm::ES256);
-        validation.set_issuer(&[&self.issuer]);
-        validation.validate_aud = false;
-        let claims = Arc::new(
-            jsonwebtoken::decode::<Value>(token, &DecodingKey::from_ec_der(&self.public_key), &validation).ok()?.claims,
-        );
-        let mut verified = self.verified.lock();
-        if verified.len() >= REMEMBERED_TOKENS {
-            verified.clear();
-        }
-        verified.insert(hash, claims.clone());
-        Some(claims)
+        self.keys.sign(&claims)
     }
 
     pub(super) fn verify(&self, token: &str, audiences: &[String]) -> Option<(User, Vec<String>)> {
-        let claims =
-            self.claims(token).filter(|claims| claims["exp"].as_i64() > Some(chrono::Utc::now().timestamp()))?;
+        let claims = self
+            .keys
+            .claims(token, &self.issuer)
+            .filter(|claims| claims["exp"].as_i64() > Some(chrono::Utc::now().timestamp()))?;
         let own = &claims["kubernetes.io"];
         let find = |collection: &Collection, namespace: &str, reference: &Value| {
             let object = collection.get(&object_key(namespace, reference["name"].text()))?.value();
@@ -150,10 +101,5 @@ impl ServiceAccounts {
             "issuer": self.issuer, "jwks_uri": format!("{}/openid/v1/jwks", self.issuer.trim_end_matches('/')),
             "response_types_supported": ["id_token"], "subject_types_supported": ["public"], "id_token_signing_alg_values_supported": ["ES256"],
         })
-    }
-
-    pub fn key_set(&self) -> Value {
-        let [x, y] = [&self.public_key[1..33], &self.public_key[33..]].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part));
-        json!({ "keys": [{ "use": "sig", "kty": "EC", "kid": self.key_id(), "crv": "P-256", "alg": "ES256", "x": x, "y": y }] })
     }
 }

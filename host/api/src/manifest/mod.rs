@@ -6,6 +6,7 @@ mod controller;
 mod grant;
 mod index;
 mod loopholes;
+mod roles;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -21,6 +22,7 @@ pub use self::changes::changes;
 pub use self::controller::{ControllerDefinition, ResourceReference};
 pub use self::grant::{Grant, READ_VERBS};
 pub use self::index::IndexDefinition;
+pub use self::roles::{ROLE_LABEL, RoleRule, USER_ROLES, role_name};
 
 /// The group of the host's own API.
 pub const HOST_GROUP: &str = "wasm-apiserver.io";
@@ -38,6 +40,7 @@ pub struct Manifest {
     pub admission_steps: Vec<String>,
     /// Those that it lists, and those that its controllers need.
     pub grants: Vec<Grant>,
+    pub roles: Vec<RoleRule>,
     pub config_schema: Value,
     /// Keywords, rules and defaults that will not do what they say. `plugin build` fails on them, but a plugin that has them loads.
     pub mistakes: Vec<String>,
@@ -148,6 +151,7 @@ impl Manifest {
             indexes: list(&source, "indexes", crate::encoding::typed)?,
             admission_steps: list(&source, "admissionSteps", crate::encoding::typed)?,
             grants: list(&source, "grants", crate::encoding::typed)?,
+            roles: list(&source, "roles", crate::encoding::typed)?,
             config_schema: source["configSchema"].clone(),
             mistakes: Vec::new(),
             objections: Vec::new(),
@@ -259,6 +263,7 @@ impl Manifest {
             .enumerate()
             .for_each(|(index, rule)| rule.validate(&format!("admission[{index}]"), errors));
         self.validate_controllers(errors);
+        self.roles.iter().enumerate().for_each(|(at, rule)| rule.validate(&format!("roles[{at}]"), self, errors));
         self.indexes.iter().enumerate().for_each(|(at, index)| index.validate(&format!("indexes[{at}]"), errors));
         for (index, grant) in self.grants.iter().enumerate().take(self.source["grants"].items().len()) {
             if grant.resource.is_empty() {

@@ -1,9 +1,11 @@
 //! The objects of the host's own group. `builtin/types/plugins.types` describes the same fields to clients.
 
 pub mod account;
+pub mod adoption;
 pub mod follow_up;
 mod host_port;
 pub mod outcome;
+pub mod reason;
 pub mod recording;
 pub mod requests;
 mod review;
@@ -14,9 +16,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 pub use self::host_port::HostPort;
-pub use self::review::{AuditReport, ReviewReport, STILL_COMPILING};
+pub use self::review::{AuditReport, KeptResource, ReviewReport, STILL_COMPILING};
 pub use self::spec::{
-    AdmissionSettings, ControllerSettings, FailurePolicy, HostSecret, Limits, PluginSpec, SecretReference, Source,
+    AdmissionSettings, ControllerSettings, FailurePolicy, Hold, HostSecret, Limits, PluginSpec, SecretReference, Source,
 };
 pub use self::status::{
     Condition, ConditionType, ControllerState, ControllerStatus, Migration, PlacedFinalizer, PluginRevision,
@@ -29,8 +31,8 @@ pub const PLURAL: &str = "plugins";
 pub const PURGE_FINALIZER: &str = "wasm-apiserver.io/purge";
 /// This holds a Plugin until its controllers' finalizers have been taken off their objects.
 pub const RELEASE_FINALIZER: &str = "wasm-apiserver.io/release-objects";
-/// The reason of the `Ready` condition while that cannot be done.
-pub const RELEASE_FAILED: &str = "ObjectsNotReleased";
+/// No component has this digest. A Plugin with it is made only to be deleted, which purges what that name has kept.
+pub const PURGE_ONLY_DIGEST: &str = "sha256:0000000000000000000000000000000000000000000000000000000000000000";
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default)]
@@ -62,6 +64,15 @@ impl Plugin {
     /// Whether the server has accepted or refused the present spec.
     pub fn is_observed(&self) -> bool {
         self.status.observed_generation == self.metadata.generation
+    }
+
+    /// Whether the present spec is the one that every replica is to run.
+    pub fn is_active(&self) -> bool {
+        let is_spec = |active: &PluginRevision| {
+            let digest = if self.spec.digest.is_empty() { &active.digest } else { &self.spec.digest };
+            active.spec == PluginSpec { digest: digest.clone(), ..self.spec.clone() }
+        };
+        self.is_observed() && (self.status.is_ready() || self.status.active.as_ref().is_some_and(is_spec))
     }
 
     pub fn purges_on_delete(&self) -> bool {

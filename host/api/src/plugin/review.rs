@@ -32,12 +32,25 @@ pub struct ReviewReport {
     /// Stored objects that it would break. `spec.force` overrides these.
     #[serde(skip_serializing_if = "is_default")]
     pub data_problems: Vec<String>,
+    /// With `--plugin-trust`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub signer: String,
     /// Behind kube-apiserver, for a plugin that has controllers.
     #[serde(skip_serializing_if = "is_default")]
     pub server_account: Option<ServerAccount>,
     /// What one reconcile of each object would do, if the review asks for that.
     #[serde(skip_serializing_if = "is_default")]
     pub controllers: Vec<ControllerStatus>,
+}
+
+/// Objects that a removed plugin has left. A `PluginInventory` lists them.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct KeptResource {
+    pub plugin: String,
+    /// `plural.group`.
+    pub resource: String,
+    pub objects: usize,
 }
 
 /// Which stored objects a plugin would refuse.

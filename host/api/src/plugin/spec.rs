@@ -44,6 +44,20 @@ pub struct PluginSpec {
     /// A digest that may be served although stored objects fail its check.
     #[serde(skip_serializing_if = "is_default")]
     pub force: String,
+    /// It may take the place of CRDs of the same names.
+    #[serde(skip_serializing_if = "is_default")]
+    pub adopt: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub hold: Option<Hold>,
+}
+
+/// Which requests for a plugin's resources must wait, while its objects are handed back to CRDs.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Hold {
+    /// Gets wait too, so that no garbage collector can conclude from a new uid that an owner has gone.
+    Writes,
+    /// Watches end with 410, so that no client takes one of this server's resource versions to the cluster.
+    All,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -55,6 +69,9 @@ pub struct Source {
     pub pull_secret: Option<SecretReference>,
     #[serde(skip_serializing_if = "is_default")]
     pub chunks: Vec<String>,
+    /// The chunk that holds the component's signatures.
+    #[serde(skip_serializing_if = "is_default")]
+    pub signatures: String,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -165,7 +182,10 @@ impl PluginSpec {
     }
 
     pub fn validate(&self, errors: &mut FieldErrors) {
-        let Source { url, chunks, .. } = &self.source;
+        let Source { url, chunks, signatures, .. } = &self.source;
+        if !signatures.is_empty() && !is_hash(signatures) {
+            errors.invalid("spec.source.signatures", signatures.as_str(), "must be a SHA-256 hash in hex");
+        }
         match (self.digest.as_str(), url.as_str()) {
             ("", "") => errors.required("spec.digest", "unless spec.source.url is given"),
             ("", _) => {}

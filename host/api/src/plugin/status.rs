@@ -17,6 +17,9 @@ pub struct PluginStatus {
     pub conditions: Vec<Condition>,
     #[serde(skip_serializing_if = "is_default")]
     pub active: Option<PluginRevision>,
+    /// With `--plugin-trust`, who signed the active component.
+    #[serde(skip_serializing_if = "is_default")]
+    pub signer: String,
     /// What a rollback goes back to.
     #[serde(skip_serializing_if = "is_default")]
     pub previous: Option<PluginRevision>,
@@ -152,6 +155,10 @@ pub enum ConditionType {
     Available,
     /// It is false while there are data problems, and absent until there have been some.
     ObjectsValid,
+    /// It is true while `Available` is false. Helm and Flux wait for it to go, and do not know `Available`.
+    Reconciling,
+    /// Behind kube-apiserver: it is false while the plugin hides a CRD, and absent until it has.
+    CrdsVisible,
 }
 
 impl ConditionType {
@@ -160,6 +167,8 @@ impl ConditionType {
             Self::Ready => "Ready",
             Self::Available => "Available",
             Self::ObjectsValid => "ObjectsValid",
+            Self::Reconciling => "Reconciling",
+            Self::CrdsVisible => "CRDsVisible",
         }
     }
 }
@@ -199,6 +208,21 @@ impl PluginStatus {
         }
     }
 
+    pub fn set_available(&mut self, holds: bool, reason: &str, message: &str) {
+        self.set_condition(ConditionType::Available, holds, reason, message);
+        if holds {
+            self.conditions.retain(|condition| condition.kind != ConditionType::Reconciling.as_str());
+        } else {
+            self.set_condition(ConditionType::Reconciling, true, reason, message);
+        }
+    }
+
+    pub fn set_serving(&mut self) {
+        let message =
+            if self.data_problems.is_empty() { "" } else { "some objects need repair: see status.dataProblems" };
+        self.set_condition(ConditionType::Ready, true, super::reason::SERVING, message);
+    }
+
     pub fn set_data_problems(&mut self, problems: Vec<String>) {
         if let Some(first) = problems.first() {
             let message = format!("repair or delete the objects in status.dataProblems, such as {first}");
@@ -206,15 +230,18 @@ impl PluginStatus {
         } else if self.condition(ConditionType::ObjectsValid).is_some() {
             self.set_condition(ConditionType::ObjectsValid, true, "CheckPassed", "");
         }
-        if self.is_ready() {
-            let message = if problems.is_empty() { "" } else { "some objects need repair: see status.dataProblems" };
-            self.set_condition(ConditionType::Ready, true, "Serving", message);
-        }
         self.data_problems = problems;
+        if self.is_ready() {
+            self.set_serving();
+        }
     }
 
     pub fn is_ready(&self) -> bool {
         self.condition(ConditionType::Ready).is_some_and(Condition::holds)
+    }
+
+    pub fn ready_reason(&self) -> &str {
+        self.condition(ConditionType::Ready).map_or("", |ready| &ready.reason)
     }
 
     /// Why the present spec was refused, or what is amiss although it is served.

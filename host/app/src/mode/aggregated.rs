@@ -8,8 +8,9 @@ use access::{
     Authenticator, DelegatingAuthenticator, DelegatingAuthorizer, LocalAuthenticator, ParentAuthentication, Superusers,
 };
 use admission::Webhooks;
-use api::Result;
 use api::manifest::{HOST_GROUP, Phase};
+use api::plugin::adoption::HOLD_LABEL;
+use api::{Json, Result};
 use async_trait::async_trait;
 use client::{Client, Reflector, Retries, Selection};
 use cluster::parent::{
@@ -150,9 +151,13 @@ impl Mode for Aggregated {
     fn webhooks(&self, phase: Phase) -> Webhooks {
         let configurations = self.reflectors.webhook_configurations(phase).collection.clone();
         let service = self.options.api_service.clone();
-        // The webhooks that this server has registered are its own plugins, which have already run.
+        // The webhooks that this server has registered are its own plugins, which have already run. A hold is for the
+        // CRDs that are being adopted, and a request that has got here is past that.
         Webhooks::new(phase, configurations, self.reflectors.namespaces.collection.clone(), self.authorizer()).ignoring(
-            move |configuration| service.as_ref().is_some_and(|service| is_registered_for(configuration, service)),
+            move |configuration| {
+                configuration.meta("labels").get(HOLD_LABEL).is_some()
+                    || service.as_ref().is_some_and(|service| is_registered_for(configuration, service))
+            },
         )
     }
 

@@ -10,14 +10,9 @@ use serde_json::{Value, json};
 use crate::terminal::{complain, say};
 
 pub fn print(manifest: &Manifest) -> Result<()> {
-    ensure!(!manifest.resources.is_empty(), "{} serves no resources", manifest.name);
-    let mut names = manifest.resources.iter().filter(|own| !own.group.contains('.') || own.strategy.typed);
-    if let Some(name) = names.next().map(Definition::full_name) {
-        bail!("{name} cannot be a CRD: it is typed, or its group has no dot");
-    }
-    let (computed, stored): (Vec<_>, Vec<_>) = manifest.resources.iter().partition(|own| own.computed.is_some());
-    ensure!(!stored.is_empty(), "{} has only computed resources, which cannot be CRDs", manifest.name);
-    computed.iter().for_each(|own| complain(format!("warning: {} is computed, and is left out", own.full_name())));
+    let stored = convertible(manifest)?;
+    let computed = manifest.resources.iter().filter(|own| own.computed.is_some());
+    computed.for_each(|own| complain(format!("warning: {} is computed, and is left out", own.full_name())));
     for definition in stored {
         let text = api::encoding::yaml::encode(&crd(definition)).map_err(anyhow::Error::msg)?;
         say(format!("---\n{}", text.trim_end_matches('\n')));
@@ -30,8 +25,20 @@ pub fn print(manifest: &Manifest) -> Result<()> {
     Ok(())
 }
 
+/// The stored resources, if all of them can be CRDs.
+pub fn convertible(manifest: &Manifest) -> Result<Vec<&Definition>> {
+    ensure!(!manifest.resources.is_empty(), "{} serves no resources", manifest.name);
+    let mut names = manifest.resources.iter().filter(|own| !own.group.contains('.') || own.strategy.typed);
+    if let Some(name) = names.next().map(Definition::full_name) {
+        bail!("{name} cannot be a CRD: it is typed, or its group has no dot");
+    }
+    let stored: Vec<_> = manifest.resources.iter().filter(|own| own.computed.is_none()).collect();
+    ensure!(!stored.is_empty(), "{} has only computed resources, which cannot be CRDs", manifest.name);
+    Ok(stored)
+}
+
 /// What only a plugin can do.
-fn lacking(definition: &Definition) -> Vec<&'static str> {
+pub fn lacking(definition: &Definition) -> Vec<&'static str> {
     let any = |test: &dyn Fn(&VersionDefinition) -> bool| definition.versions.iter().any(test);
     let parts = [
         ("its hooks", any(&|version| !version.hooks.is_empty())),
@@ -53,7 +60,7 @@ fn lacking(definition: &Definition) -> Vec<&'static str> {
     parts.into_iter().filter_map(|(part, is_lacking)| is_lacking.then_some(part)).collect()
 }
 
-fn crd(definition: &Definition) -> Value {
+pub fn crd(definition: &Definition) -> Value {
     let mut names = json!(definition.names);
     names.entries_mut().retain(|_, name| *name != json!([]));
     json!({

@@ -72,6 +72,7 @@ pub async fn run(file: &Path, as_crds: bool) -> Result<()> {
         let words = grant.in_words();
         line(if grant.only_reads() { "Reads:" } else { "May:" }, words.split_once(' ').unwrap_or_default().1.into());
     }
+    manifest.roles.iter().for_each(|rule| line("Role:", format!("{} may {}", rule.role, rule.grant.describe())));
     manifest.config_schema["properties"].entries().iter().for_each(|(key, schema)| {
         line("Config:", format!("{key} ({}) {}", schema["type"].text(), schema["description"].text()))
     });

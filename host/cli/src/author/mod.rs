@@ -2,7 +2,7 @@
 
 mod build;
 mod cases;
-mod crds;
+pub mod crds;
 mod dev;
 mod from_crd;
 mod inspect;

@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use crate::terminal::say;
 
-const MANAGER: &str = "wasm-apiserver";
+pub const MANAGER: &str = "wasm-apiserver";
 /// Bindings come first, so that none is left that names a role which someone else could then make.
 const RBAC_PLURALS: [&str; 4] = ["rolebindings", "clusterrolebindings", "roles", "clusterroles"];
 
@@ -47,13 +47,16 @@ impl Rbac {
         let manifest = manifest.with_context(|| self.file.display().to_string())?;
         let asked = PluginSpec { grants: manifest.grants.clone(), ..PluginSpec::default() };
         let spec = plugin.as_ref().map_or(&asked, |plugin| &plugin.spec);
-        if !needs_account(&manifest, spec) {
-            say(format!("# {} makes no calls to the cluster, so it needs no account of its own.", manifest.name));
-            return Ok(());
-        }
         let name = plugin.as_ref().map(Plugin::name).filter(|name| !name.is_empty()).unwrap_or(&manifest.name);
-        let user = User::service_account(&self.namespace, &self.server_account).name;
-        for object in rbac_objects(name, &manifest, spec, &ServerAccount { namespace: self.namespace, user }) {
+        let mut objects = manifest.cluster_roles(name, None);
+        if needs_account(&manifest, spec) {
+            let user = User::service_account(&self.namespace, &self.server_account).name;
+            objects
+                .splice(..0, rbac_objects(name, &manifest, spec, &ServerAccount { namespace: self.namespace, user }));
+        } else {
+            say(format!("# {} makes no calls to the cluster, so it needs no account of its own.", manifest.name));
+        }
+        for object in objects {
             say("---");
             api::encoding::yaml::encode(&object).map_err(anyhow::Error::msg)?.lines().for_each(say);
         }
@@ -73,10 +76,7 @@ fn path_of(object: &Value) -> String {
 }
 
 async fn find(client: &Client, object: &Value) -> api::Result<Value> {
-    client
-        .get(&path_of(object))
-        .await
-        .or_else(|status| if status.is_not_found() { Ok(Value::Null) } else { Err(status) })
+    super::find_at(client, &path_of(object)).await
 }
 
 /// Whether the cluster has at least these rights in place. What the operator may not read is taken to be there.

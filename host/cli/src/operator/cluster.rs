@@ -27,7 +27,7 @@ pub async fn await_available(client: &Client, plugin: &Plugin) -> Result<()> {
     Ok(())
 }
 
-async fn problem(client: &Client, name: &str) -> Result<Option<String>> {
+pub async fn problem(client: &Client, name: &str) -> Result<Option<String>> {
     let status = super::get(client, name).await?.status;
     let available = status.condition(ConditionType::Available).cloned().unwrap_or_default();
     if !available.holds() {

@@ -1,6 +1,8 @@
 //! `plugin install` and `plugin rollback`. Both ask the server what would happen before they change anything.
 
-use anyhow::{Context, Result, bail};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
 use api::Json;
 use api::manifest::{Grant, Manifest};
 use api::plugin::account::{rbac_objects, service_account_name};
@@ -9,9 +11,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::Args;
 use client::{Client, Method};
 use serde_json::{Value, json};
+use signing::Signature;
+use sources::plugins::{RegistryCredentials, download, download_signatures, encode_signatures};
 
 use super::settings::Settings;
-use super::{Connection, account, find, grants, plugin_path, post, read, settled};
+use super::{Connection, account, adoption, find, grants, plugin_path, post, publish, read, roles, settled};
 use crate::terminal::{self, say};
 
 #[derive(Args)]
@@ -27,6 +31,9 @@ pub struct Install {
     /// A kubernetes.io/dockerconfigjson Secret with the registry's credentials
     #[arg(long, value_name = "NAMESPACE/NAME")]
     pull_secret: Option<String>,
+    /// Take over the CRDs of the same names, with their objects
+    #[arg(long)]
+    adopt: bool,
     #[command(flatten)]
     settings: Settings,
     #[command(flatten)]
@@ -37,7 +44,7 @@ pub struct Install {
 
 #[derive(Args)]
 pub struct Caution {
-    /// Let the plugin do what it asks to, by copying that to spec.grants. In a cluster, this makes its roles too
+    /// Let the plugin do what it asks to, by copying that to spec.grants. This also makes the roles that it needs or offers
     #[arg(long)]
     grant: bool,
     /// Grant it only in this namespace, in place of all earlier grants. Give it once for each, or '*' for all
@@ -52,8 +59,11 @@ pub struct Caution {
 }
 
 async fn review(client: &Client, name: &str, spec: &Value, previews_controllers: bool) -> Result<ReviewReport> {
-    let mut question = json!({ "spec": spec });
-    question.set("previewControllers", previews_controllers.then_some(true));
+    ask(client, name, json!({ "spec": spec, "previewControllers": previews_controllers })).await
+}
+
+/// Sends a `PluginReview`, and again for as long as the component is being compiled.
+pub async fn ask(client: &Client, name: &str, question: Value) -> Result<ReviewReport> {
     let is_compiling = |status: &api::Status| {
         status.details.iter().flat_map(|details| &details.causes).any(|cause| cause.reason == STILL_COMPILING)
     };
@@ -69,7 +79,7 @@ async fn review(client: &Client, name: &str, spec: &Value, previews_controllers:
     read(&answer["status"])
 }
 
-fn refusal(name: &str, problems: &[String]) -> anyhow::Error {
+pub fn refusal(name: &str, problems: &[String]) -> anyhow::Error {
     anyhow::anyhow!("{name} was refused:\n  {}", problems.join("\n  "))
 }
 
@@ -78,9 +88,18 @@ impl Install {
         let client = self.connection.connect().await?;
         let mut origin = self.upload(&client).await?;
         // The first look learns the digest, the name and the config's schema.
-        let mut first = origin.clone();
-        self.settings.apply(&mut first, &Value::Null)?;
-        let described = review(&client, self.name.as_deref().unwrap_or_default(), &first, false).await?;
+        let describe = async |origin: &Value| {
+            let mut first = origin.clone();
+            self.settings.apply(&mut first, &Value::Null)?;
+            review(&client, self.name.as_deref().unwrap_or_default(), &first, false).await
+        };
+        let mut described = describe(&origin).await?;
+        if described.problems.iter().any(|problem| problem.starts_with(sources::plugins::DOWNLOAD_FAILED))
+            && let Some(relayed) = self.relay(&client).await?
+        {
+            origin = relayed;
+            described = describe(&origin).await?;
+        }
         if described.digest.is_empty() {
             return Err(refusal(&self.source, &described.problems));
         }
@@ -94,7 +113,30 @@ impl Install {
         }
         spec.entries_mut().append(origin.entries_mut());
         self.settings.apply(&mut spec, &manifest.config_schema)?;
-        deploy(&client, name, &before, spec, &self.caution).await
+        if !self.adopt {
+            adoption::require_consent(&client, &manifest, &before).await?;
+            return deploy(&client, name, &before, spec, &self.caution, false).await;
+        }
+        spec.set("adopt", true);
+        deploy(&client, name, &before, spec, &self.caution, true).await
+    }
+
+    /// Pulls with this user's Docker credentials what the server cannot, and uploads it. None if that fails too.
+    async fn relay(&self, client: &Client) -> Result<Option<Value>> {
+        if !self.source.starts_with("oci://") || self.pull_secret.is_some() {
+            return Ok(None);
+        }
+        let credentials = RegistryCredentials::Docker;
+        let bytes = match terminal::during("Pulling", download(&self.source, &credentials)).await {
+            Ok(bytes) => bytes,
+            Err(cause) => {
+                say(format!("The server cannot pull it, and nor can this machine: {cause}"));
+                return Ok(None);
+            }
+        };
+        say("The server cannot pull it, so it is pulled here and uploaded. --pull-secret lets the server do that.");
+        let signatures = download_signatures(&self.source, &credentials).await.map_err(anyhow::Error::msg)?;
+        self.upload_bytes(client, &bytes, &signatures).await.map(Some)
     }
 
     /// Sends a local file to the server. Returns the part of a spec that says where the component is.
@@ -111,33 +153,43 @@ impl Install {
             origin.set("digest", self.digest.clone());
             return Ok(origin);
         }
-        let bytes = std::fs::read(&self.source).with_context(|| self.source.clone())?;
-        runtime::check_header(&bytes).with_context(|| self.source.clone())?;
-        api::plugin::check_digest(&bytes, self.digest.as_deref().unwrap_or_default()).map_err(anyhow::Error::msg)?;
+        let path = Path::new(&self.source);
+        self.upload_bytes(client, &publish::read_component(path)?, Signature::beside(path)?.as_slice()).await
+    }
+
+    async fn upload_bytes(&self, client: &Client, bytes: &[u8], signatures: &[Signature]) -> Result<Value> {
+        let upload = async |chunk: &[u8]| {
+            let name = api::sha256(chunk);
+            post(client, "PluginChunk", &name, json!({ "data": BASE64_STANDARD.encode(chunk) })).await.map(|_| name)
+        };
+        api::plugin::check_digest(bytes, self.digest.as_deref().unwrap_or_default()).map_err(anyhow::Error::msg)?;
         let mut chunks = Vec::new();
         for (index, chunk) in bytes.chunks(api::limits::CHUNK_BYTES).enumerate() {
             terminal::progress(&format!(
                 "Uploading: {index} of {} MiB",
                 bytes.len().div_ceil(api::limits::CHUNK_BYTES)
             ));
-            chunks.push(api::sha256(chunk));
-            post(client, "PluginChunk", &chunks[index], json!({ "data": BASE64_STANDARD.encode(chunk) })).await?;
+            chunks.push(upload(chunk).await?);
         }
-        Ok(json!({ "source": { "chunks": chunks }, "digest": api::plugin::digest(&bytes) }))
+        let mut source = json!({ "chunks": chunks });
+        if !signatures.is_empty() {
+            source.set("signatures", upload(&encode_signatures(signatures).map_err(anyhow::Error::msg)?).await?);
+        }
+        Ok(json!({ "source": source, "digest": api::plugin::digest(bytes) }))
     }
 }
 
 pub async fn rollback(client: &Client, name: &str, caution: &Caution) -> Result<()> {
     let before = client.get(&plugin_path(name)?).await?;
     // After a refused upgrade, the way back is to what is still being served.
-    let is_refused = !read::<Plugin>(&before)?.status.is_ready();
+    let is_refused = !read::<Plugin>(&before)?.is_active();
     let earlier = &before["status"][if is_refused { "active" } else { "previous" }]["spec"];
     if earlier.is_null() {
         bail!("{name} has no earlier revision to go back to");
     }
     let mut spec = before["spec"].clone();
     ["source", "digest", "config", "grants"].iter().for_each(|key| spec.set(key, earlier[key].clone()));
-    deploy(client, name, &before, spec, caution).await
+    deploy(client, name, &before, spec, caution, false).await
 }
 
 /// Reviews the spec. With `--grant`, it first gains what the plugin asks for.
@@ -160,13 +212,16 @@ async fn review_with_grants(client: &Client, name: &str, spec: &mut Value, cauti
     review(client, name, spec, caution.dry_run).await
 }
 
-fn manifest_of(report: &ReviewReport) -> Result<Manifest> {
+pub fn manifest_of(report: &ReviewReport) -> Result<Manifest> {
     Manifest::parse(report.manifest.clone()).map_err(anyhow::Error::msg)
 }
 
 /// Says what the plugin would do, and fails if the operator has yet to agree to any of it.
 fn announce(name: &str, report: &ReviewReport, spec: &PluginSpec, is_new: bool, caution: &Caution) -> Result<()> {
     let manifest = manifest_of(report)?;
+    if !report.signer.is_empty() {
+        say(format!("{name} is signed by {}", report.signer));
+    }
     grants::show(name, &manifest, spec);
     report.warnings.iter().for_each(|warning| say(format!("warning: {warning}")));
     manifest.admission.iter().for_each(|rule| say(format!("{name} {rule}")));
@@ -193,7 +248,18 @@ fn announce(name: &str, report: &ReviewReport, spec: &PluginSpec, is_new: bool, 
     Ok(())
 }
 
-async fn deploy(client: &Client, name: &str, before: &Value, mut spec: Value, caution: &Caution) -> Result<()> {
+async fn deploy(
+    client: &Client,
+    name: &str,
+    before: &Value,
+    mut spec: Value,
+    caution: &Caution,
+    adopts: bool,
+) -> Result<()> {
+    ensure!(
+        spec["hold"].is_null(),
+        "{name} is being handed back: run `plugin remove {name} --to-crds` again to finish that"
+    );
     let report = review_with_grants(client, name, &mut spec, caution).await?;
     if !report.problems.is_empty() {
         return Err(refusal(name, &report.problems));
@@ -201,6 +267,11 @@ async fn deploy(client: &Client, name: &str, before: &Value, mut spec: Value, ca
     let (manifest, settings) = (manifest_of(&report)?, read::<PluginSpec>(&spec)?);
     announce(name, &report, &settings, before.is_null(), caution)?;
     grants::check_secrets(client, &settings).await;
+    roles::show(client, name, &manifest, caution.grant).await?;
+    let adoption = match adopts {
+        true => Some(adoption::Adoption::plan(client, name, &manifest, &spec, caution.force).await?),
+        false => None,
+    };
     spec.set("force", caution.force.then_some(report.digest.as_str()));
     if let Some(server) = &report.server_account {
         let objects = rbac_objects(name, &manifest, &settings, server);
@@ -218,7 +289,16 @@ async fn deploy(client: &Client, name: &str, before: &Value, mut spec: Value, ca
         say(format!("{name} passes the check{caveat}. Nothing was changed, since this was a dry run."));
         return Ok(());
     }
-    let plugin = terminal::during("Activating", commit(client, name, before, spec)).await?;
+    let activate = terminal::during("Activating", commit(client, name, before, spec));
+    let plugin = match &adoption {
+        Some(adoption) => adoption.carry_out(activate).await?,
+        None => activate.await?,
+    };
+    if caution.grant {
+        roles::accept(client, &plugin, &manifest)
+            .await
+            .with_context(|| format!("{name} is installed, but not its roles"))?;
+    }
     terminal::during("Waiting for the cluster", super::cluster::await_available(client, &plugin)).await?;
     say(format!("{name} {} is being served ({}).", manifest.version, report.digest));
     match (plugin.spec.admission.monitor, manifest.controllers.is_empty()) {

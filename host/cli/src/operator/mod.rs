@@ -1,9 +1,13 @@
 //! The commands that act on a running server.
 
 mod account;
+mod adoption;
 mod cluster;
 mod grants;
 mod install;
+mod publish;
+mod remove;
+mod roles;
 mod settings;
 
 use std::collections::BTreeMap;
@@ -13,8 +17,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use api::Json;
 use api::object::plain;
-use api::plugin::{API_VERSION, AuditReport, PURGE_FINALIZER, Plugin, RELEASE_FAILED};
-use api::request::User;
+use api::plugin::{API_VERSION, AuditReport, KeptResource, Plugin};
 use clap::{Args, Subcommand};
 use client::{Client, Method, Retries};
 use serde_json::{Value, json};
@@ -47,13 +50,7 @@ pub enum Command {
     /// Show the installed plugins, and the objects that their controllers fail on
     List(Connection),
     /// Stop serving a plugin. Its objects stay, and come back with it
-    Remove {
-        #[command(flatten)]
-        plugin: Named,
-        /// Delete its objects too, whatever finalizers or liens they have
-        #[arg(long)]
-        purge: bool,
-    },
+    Remove(remove::Remove),
     /// Go back to the component and config that were served before
     Rollback {
         #[command(flatten)]
@@ -65,9 +62,11 @@ pub enum Command {
     Migrate(Named),
     /// List the stored objects that an admission plugin would refuse
     Audit(Named),
-    /// Print the ServiceAccount, roles and bindings that a plugin needs in a cluster
+    /// Print the ServiceAccount, roles and bindings that a plugin needs in a cluster, and the roles that it offers to users
     Rbac(account::Rbac),
-    /// Push a component to an OCI registry, with the credentials in Docker's config.json
+    /// Sign a component, in FILE.sigstore.json. `install` and `push` take that along
+    Sign(publish::Sign),
+    /// Push a component to an OCI registry, with Docker's credentials
     Push {
         file: PathBuf,
         /// oci://REGISTRY/NAME:TAG
@@ -80,14 +79,15 @@ impl Command {
         match self {
             Self::Install(install) => install.run().await,
             Self::List(connection) => list(&connection.connect().await?).await,
-            Self::Remove { plugin, purge } => remove(&plugin.connection.connect().await?, &plugin.name, purge).await,
+            Self::Remove(remove) => remove.run().await,
             Self::Rollback { plugin, caution } => {
                 install::rollback(&plugin.connection.connect().await?, &plugin.name, &caution).await
             }
             Self::Migrate(plugin) => migrate(&plugin.connection.connect().await?, &plugin.name).await,
             Self::Audit(plugin) => audit(&plugin.connection.connect().await?, &plugin.name).await,
             Self::Rbac(rbac) => rbac.run().await,
-            Self::Push { file, reference } => push(&file, &reference).await,
+            Self::Push { file, reference } => publish::push(&file, &reference).await,
+            Self::Sign(sign) => sign.run(),
         }
     }
 }
@@ -106,9 +106,21 @@ fn plugin_path(name: &str) -> Result<String> {
 }
 
 /// Creates an object of the host's group.
-async fn post(client: &Client, kind: &str, name: &str, mut object: Value) -> api::Result<Value> {
+pub async fn post(client: &Client, kind: &str, name: &str, mut object: Value) -> api::Result<Value> {
     object.set_meta("name", name);
-    client.send(Method::POST, &format!("/apis/{API_VERSION}/{}s", kind.to_lowercase()), &object).await
+    let plural = format!("{}s", kind.to_lowercase()).replace("inventorys", "inventories");
+    client.send(Method::POST, &format!("/apis/{API_VERSION}/{plural}"), &object).await
+}
+
+/// Null if it does not exist.
+async fn find_at(client: &Client, path: &str) -> api::Result<Value> {
+    client.get(path).await.or_else(|status| if status.is_not_found() { Ok(Value::Null) } else { Err(status) })
+}
+
+/// The objects that removed plugins have left.
+async fn kept(client: &Client) -> Result<Vec<KeptResource>> {
+    let inventory = post(client, "PluginInventory", "", json!({})).await?;
+    inventory["status"]["kept"].items().iter().map(read).collect()
 }
 
 fn read<T: serde::de::DeserializeOwned>(reply: &Value) -> Result<T> {
@@ -121,10 +133,7 @@ async fn get(client: &Client, name: &str) -> Result<Plugin> {
 
 /// The plugin as JSON, or null. A spec that is written back stays JSON, so that a newer server's fields are kept.
 async fn find(client: &Client, name: &str) -> Result<Value> {
-    Ok(client
-        .get(&plugin_path(name)?)
-        .await
-        .or_else(|status| if status.is_not_found() { Ok(Value::Null) } else { Err(status) })?)
+    Ok(find_at(client, &plugin_path(name)?).await?)
 }
 
 /// Waits until the server has acted on the spec that was just written, and fails if it refused it.
@@ -160,45 +169,15 @@ async fn list(client: &Client) -> Result<()> {
     for plugin in client.get(&format!("/apis/{API_VERSION}/plugins")).await?["items"].items() {
         let plugin: Plugin = read(plugin)?;
         plugin.status.controllers.iter().for_each(|controller| grants::show_controller(plugin.name(), controller));
+        let hidden = plugin.status.condition(api::plugin::ConditionType::CrdsVisible).filter(|own| !own.holds());
+        hidden.into_iter().for_each(|own| say(format!("{}: {}", plugin.name(), own.message)));
     }
-    Ok(())
-}
-
-async fn remove(client: &Client, name: &str, purge: bool) -> Result<()> {
-    let path = plugin_path(name)?;
-    let mut plugin = client.get(&path).await?;
-    if plugin.meta("finalizers").has_text(PURGE_FINALIZER) != purge && !plugin.is_deleting() {
-        api::metadata::set_finalizer(&mut plugin, PURGE_FINALIZER, purge);
-        client.send(Method::PATCH, &path, &json!({ "metadata": { "finalizers": plugin.meta("finalizers") } })).await?;
+    // Someone who may only read plugins still gets the list.
+    for KeptResource { plugin, resource, objects } in kept(client).await.unwrap_or_default() {
+        say(format!(
+            "{plugin} has left objects of {resource} ({objects}). `plugin remove {plugin} --purge` deletes them."
+        ));
     }
-    client.send(Method::DELETE, &path, &Value::Null).await?;
-    let gone = async {
-        loop {
-            let latest = find(client, name).await?;
-            if latest.uid() != plugin.uid() {
-                return anyhow::Ok(());
-            }
-            let ready = api::object::condition(&latest, "Ready");
-            if ready["reason"] == RELEASE_FAILED {
-                bail!("{name} has stopped, and the server will keep trying, but {}", ready["message"].text());
-            }
-            tokio::time::sleep(POLL_INTERVAL).await;
-        }
-    };
-    terminal::during("Removing", gone).await?;
-    if let Some((namespace, _)) = User::new(plugin["status"]["account"].text(), &[]).as_service_account() {
-        let removed = account::remove(client, name, namespace).await;
-        removed.with_context(|| format!("{name} has been removed, but not its account and roles"))?;
-    }
-    let status = read::<Plugin>(&plugin)?.status;
-    if !status.finalizers.is_empty() {
-        say("Its finalizers were taken off their objects with no finalize, so what they would have cleaned up stays.");
-    }
-    say(match (purge, status.resources.is_empty()) {
-        (_, true) => format!("Removed {name}."),
-        (true, _) => format!("Removed {name} and its objects."),
-        (false, _) => format!("Removed {name}. Its objects are kept, and come back if it is installed again."),
-    });
     Ok(())
 }
 
@@ -234,26 +213,5 @@ async fn audit(client: &Client, name: &str) -> Result<()> {
     let report: AuditReport = read(&answer["status"])?;
     report.refusals.iter().for_each(say);
     say(format!("{name} would refuse {} of {} objects.", report.refused, report.checked));
-    Ok(())
-}
-
-/// Docker's `config.json`, or null.
-fn registry_credentials() -> Result<Value> {
-    let dir = std::env::var_os("DOCKER_CONFIG")
-        .map(PathBuf::from)
-        .or_else(|| std::env::home_dir().map(|home| home.join(".docker")));
-    dir.map(|dir| dir.join("config.json"))
-        .filter(|path| path.exists())
-        .map_or(Ok(Value::Null), |path| crate::files::read_yaml(&path))
-}
-
-async fn push(file: &std::path::Path, reference: &str) -> Result<()> {
-    let bytes = std::fs::read(file).with_context(|| file.display().to_string())?;
-    runtime::check_header(&bytes).with_context(|| file.display().to_string())?;
-    let digest = api::plugin::digest(&bytes);
-    terminal::during("Pushing", sources::plugins::push(reference, bytes, &registry_credentials()?))
-        .await
-        .map_err(anyhow::Error::msg)?;
-    say(format!("Pushed {reference}, with the digest {digest}."));
     Ok(())
 }

@@ -7,15 +7,18 @@ use std::time::Duration;
 
 use super::API_SERVICE_GROUP;
 use api::encoding::media::AGGREGATED_DISCOVERY;
+use api::encoding::media::TABLE;
 use api::manifest::Grant;
 use api::object::api_version;
 use api::plugin::account::{ServerAccount, service_account_name};
+use api::plugin::adoption::{AUTOMANAGED_LABEL, HOLD_LABEL};
 use api::request::{Action, User};
+use api::status::split_qualified;
 use api::{Json, Result, Status, Verb};
 use async_trait::async_trait;
 use client::{Client, Reflector, Selection, TtlCache, collection_path, parent_failure};
 use config::Service;
-use model::{Discovered, ParentAccount, ParentResources, ReadOnlyBackend, Resource, Served};
+use model::{Discovered, OtherServer, ParentAccount, ParentResources, ReadOnlyBackend, Resource, Served};
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -39,6 +42,7 @@ struct Parent {
     /// The Service through which the parent reaches this server, if the server registers itself.
     service: Option<Service>,
     discovery: TtlCache<Arc<[Discovered]>>,
+    crd_names: TtlCache<Arc<[String]>>,
 }
 
 impl Parent {
@@ -70,7 +74,13 @@ fn listed(document: &Value) -> impl Iterator<Item = Discovered> {
 
 impl MirroredResources {
     pub fn new(client: Client, client_for_plugins: Client, service: Option<Service>) -> Self {
-        let parent = Parent { client: client.clone(), client_for_plugins, service, discovery: TtlCache::default() };
+        let parent = Parent {
+            client: client.clone(),
+            client_for_plugins,
+            service,
+            discovery: TtlCache::default(),
+            crd_names: TtlCache::default(),
+        };
         Self { parent: Arc::new(parent), client, mirrors: Mutex::default() }
     }
 
@@ -163,18 +173,41 @@ impl ParentResources for MirroredResources {
         Ok(true)
     }
 
-    async fn conflict(&self, group: &str) -> Result<Option<String>> {
-        let Some(ours) = &self.parent.service else { return Ok(None) };
+    async fn served_elsewhere(&self, group: &str) -> Result<Vec<OtherServer>> {
+        let Some(ours) = &self.parent.service else { return Ok(Vec::new()) };
         let all = self.client.get(&collection_path(API_SERVICE_GROUP, "v1", "", "apiservices")).await?;
         let is_another_servers = |api_service: &&Value| {
             let service = &api_service["spec"]["service"];
             api_service["spec"]["group"] == group
                 && (service["namespace"] != *ours.namespace || service["name"] != *ours.name)
         };
-        let other = all["items"].items().iter().find(is_another_servers);
-        Ok(other.map(|other| {
-            format!("the cluster already serves the group {group} (APIService {}): choose another group", other.name())
-        }))
+        let describe = |other: &Value| OtherServer {
+            version: other["spec"]["version"].text().into(),
+            is_for_crds: other.meta("labels")[AUTOMANAGED_LABEL] == "true",
+        };
+        Ok(all["items"].items().iter().filter(is_another_servers).map(describe).collect())
+    }
+
+    async fn crds_in(&self, group: &str) -> Result<Vec<(String, Vec<String>)>> {
+        let path = collection_path("apiextensions.k8s.io", "v1", "", "customresourcedefinitions");
+        // A table of names is small, and a cluster's CRDs are not.
+        let list = async {
+            let table = self.client.get_as(&format!("{path}?includeObject=None&resourceVersion=0"), TABLE).await?;
+            Ok((table["rows"].items().iter().map(|row| row["cells"][0].text().into()).collect(), DISCOVERY_LIFE))
+        };
+        let mut crds = Vec::new();
+        for name in self.parent.crd_names.get("", list).await?.iter().filter(|name| split_qualified(name).1 == group) {
+            let crd = self.client.get(&format!("{path}/{}?resourceVersion=0", client::escape(name))).await?;
+            let served = crd["spec"]["versions"].items().iter().filter(|version| version["served"].is_true());
+            crds.push((name.clone(), served.map(|version| version["name"].text().into()).collect()));
+        }
+        Ok(crds)
+    }
+
+    async fn is_holding(&self, uid: &str) -> Result<bool> {
+        let path = collection_path(api::manifest::WEBHOOK_GROUP, "v1", "", "validatingwebhookconfigurations");
+        let holds = self.client.get(&format!("{path}?labelSelector={}", client::escape(HOLD_LABEL))).await?;
+        Ok(holds["items"].items().iter().any(|hold| hold.uid() == uid))
     }
 
     async fn prefetch(&self, grants: &[Grant]) {

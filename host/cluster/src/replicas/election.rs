@@ -4,6 +4,7 @@
 //! and all its controllers' writes are fenced on that.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use model::{Fence, Storage, fenced};
@@ -24,6 +25,7 @@ pub struct Election {
     pub storage: Arc<Storage>,
     /// This replica's name.
     pub identity: String,
+    pub is_leading: Arc<AtomicBool>,
 }
 
 struct Term {
@@ -57,6 +59,7 @@ impl Election {
                     fence,
                 });
             }
+            self.is_leading.store(term.is_some(), Ordering::Relaxed);
             tokio::time::sleep(RENEW_INTERVAL).await;
         }
     }

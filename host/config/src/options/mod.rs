@@ -1,6 +1,7 @@
 //! The flags of `serve`. Those that kube-apiserver also has mean the same here.
 
 mod admission;
+mod audit;
 mod parent;
 mod workloads;
 
@@ -11,6 +12,7 @@ use std::time::Duration;
 use clap::{Args, Parser, ValueEnum};
 
 pub use self::admission::AdmissionOptions;
+pub use self::audit::AuditOptions;
 pub use self::parent::{ParentOptions, Service};
 pub use self::workloads::WorkloadOptions;
 
@@ -21,7 +23,7 @@ fn duration(text: &str) -> Result<Duration, String> {
     nanos.map(Duration::from_nanos).ok_or_else(|| "expected a duration such as 30s or 1h30m".into())
 }
 
-fn positive_duration(text: &str) -> Result<Duration, String> {
+pub fn positive_duration(text: &str) -> Result<Duration, String> {
     duration(text)
         .and_then(|duration| if duration.is_zero() { Err("must be more than 0".into()) } else { Ok(duration) })
 }
@@ -37,9 +39,12 @@ pub struct Options {
     /// Install this component, with the grants that it asks for, unless this flag has already applied it
     #[arg(long = "plugin", value_name = "FILE")]
     pub plugins: Vec<PathBuf>,
-    /// As --plugin, for every .wasm file in a directory
+    /// Install each .wasm and .plugin.yaml file in a directory, and follow it as files are added, changed and removed
     #[arg(long, value_name = "DIR")]
     pub plugin_dir: Option<PathBuf>,
+    /// Run only plugins that these signers have signed: a file of PEM public keys, or a policy
+    #[arg(long, value_name = "FILE")]
+    pub plugin_trust: Option<PathBuf>,
     /// Run no plugin. Their resources answer 503, their admission is skipped, and Plugin objects can be repaired
     #[arg(long)]
     pub disable_plugins: bool,
@@ -70,13 +75,7 @@ pub struct Options {
     /// After SIGTERM, how long to go on serving while unready
     #[arg(long, default_value = "0s", value_parser = duration)]
     pub shutdown_delay_duration: Duration,
-    /// Write audit events to this file, or to standard output with -
-    #[arg(long, value_name = "FILE", requires = "audit_policy_file")]
-    pub audit_log_path: Option<PathBuf>,
-    /// Which requests to audit: an audit.k8s.io/v1 Policy
-    #[arg(long, value_name = "FILE", requires = "audit_log_path")]
-    pub audit_policy_file: Option<PathBuf>,
-    /// Encrypt resources at rest: an EncryptionConfiguration with aesgcm and identity providers
+    /// Encrypt resources at rest: an EncryptionConfiguration with aesgcm, aescbc, secretbox and identity providers
     #[arg(long, value_name = "FILE")]
     pub encryption_provider_config: Option<PathBuf>,
     /// For the author's commands: where compiled code is kept, if not in the data directory.
@@ -95,6 +94,8 @@ pub struct Options {
     #[arg(skip)]
     pub disable_plugin_controllers: bool,
 
+    #[command(flatten)]
+    pub audit: AuditOptions,
     #[command(flatten)]
     pub storage: StorageOptions,
     #[command(flatten)]

@@ -8,6 +8,7 @@ mod write;
 use access::headers::header;
 use api::encoding::media::{Format, Projection};
 use api::options::{ListOptions, Query, read_revision};
+use api::plugin::{Hold, adoption};
 use api::request::Action;
 use api::{Result, Status, Verb};
 use axum::http::request::Parts;
@@ -44,6 +45,7 @@ impl ResourceHandlers {
         body: Bytes,
     ) -> Result<Response> {
         let target = resolve(&context, action)?;
+        require_not_held(&target, &action.verb)?;
         context.is_housekeeping = target.served.resource.is_computed() && is_housekeeper(&head);
         let format = Format::negotiate(header(&head.headers, "accept"))?;
         if let Some(warning) = target.served.deprecation_warning() {
@@ -78,6 +80,17 @@ fn is_housekeeper(head: &Parts) -> bool {
         .split_once(") kubernetes/")
         .and_then(|(_, rest)| rest.rsplit(['/', ':']).next());
     matches!(client, Some("namespace-controller" | "metadata-informers"))
+}
+
+/// A watch is let through, since it must hear of a hold as its first event.
+fn require_not_held(target: &Target, verb: &Verb) -> Result<()> {
+    match (target.served.strategy().hold(), verb) {
+        (None, _) | (_, Verb::Watch) | (Some(Hold::Writes), Verb::List) => Ok(()),
+        _ => Err(adoption::held(format_args!(
+            "{} is being handed back to a CRD",
+            target.served.resource.definition.full_name()
+        ))),
+    }
 }
 
 async fn get(request: &ResourceRequest) -> Result<Response> {

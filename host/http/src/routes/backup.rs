@@ -16,6 +16,8 @@ use model::{Authorizer, Storage, to_status};
 use store::archive::Line;
 
 pub const BACKUP_PATH: &str = "/backup";
+/// The same, where an aggregator passes it on. With `?watch=true`, that sets it no time limit.
+pub const BACKUP_RESOURCE_PATH: &str = "/apis/wasm-apiserver.io/v1alpha1/backups";
 
 /// Each backup in progress holds a copy of every object.
 static IN_PROGRESS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(2);
@@ -36,7 +38,14 @@ pub async fn serve(State(backups): State<Backups>, Extension(request): Extension
 /// Every entry at one revision, as it is stored, so that what is encrypted stays so.
 async fn stream(backups: &Backups, user: &User) -> Result<Body> {
     // It holds the keys that sign tokens, so permission to read every path, or every resource, is not enough.
-    backups.authorizer.require(user, &Action::on("*".into(), "*", "*", "", "")).await?;
+    // A verb and a group that nothing else has can be given to an account that only takes backups.
+    if !backups
+        .authorizer
+        .allows(user, &Action::on("backup".into(), "backup.wasm-apiserver.io", "backups", "", ""))
+        .await?
+    {
+        backups.authorizer.require(user, &Action::on("*".into(), "*", "*", "", "")).await?;
+    }
     let permit = IN_PROGRESS
         .try_acquire()
         .map_err(|_| Status::new(429, "two backups are already in progress").retry_after(1))?;

@@ -20,7 +20,7 @@ use model::{Authorizer, Catalog, RequestContext, Storage};
 use serde_json::json;
 use tower_service::Service;
 
-pub use self::backup::BACKUP_PATH;
+pub use self::backup::{BACKUP_PATH, BACKUP_RESOURCE_PATH};
 pub use self::health::{HealthCheck, Probe};
 use crate::flow::FlowControl;
 use crate::metrics::RequestMetrics;
@@ -76,16 +76,20 @@ impl Routes {
     }
 
     pub fn with_backup(self, storage: Arc<Storage>, authorizer: Arc<dyn Authorizer>) -> Self {
-        self.route(BACKUP_PATH, get(backup::serve).with_state(backup::Backups { storage, authorizer }))
+        let serve = get(backup::serve).with_state(backup::Backups { storage, authorizer });
+        let mut routes = self.route(BACKUP_PATH, serve.clone());
+        routes.router = routes.router.route(BACKUP_RESOURCE_PATH, serve);
+        routes
     }
 
     /// The documents with which others can check service accounts' tokens.
-    pub fn with_issuer(self, service_accounts: &ServiceAccounts) -> Self {
+    pub fn with_issuer(self, service_accounts: Arc<ServiceAccounts>) -> Self {
         let discovery = service_accounts.discovery();
-        let keys = service_accounts.key_set().to_string();
         self.route("/.well-known/openid-configuration", get(move || async move { reply::json(&discovery) })).route(
             "/openid/v1/jwks",
-            get(move || async move { reply::with_body(200, "application/jwk-set+json", keys) }),
+            get(move || async move {
+                reply::with_body(200, "application/jwk-set+json", service_accounts.keys.key_set().to_string())
+            }),
         )
     }
 

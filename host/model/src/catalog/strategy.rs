@@ -68,6 +68,11 @@ pub trait Strategy: Send + Sync {
         false
     }
 
+    /// Which requests must wait, while its objects are handed back to a CRD.
+    fn hold(&self) -> Option<api::plugin::Hold> {
+        None
+    }
+
     /// Whether its hooks may name guards, so that a create must be ready to start again.
     fn may_guard(&self) -> bool {
         false

@@ -4,6 +4,7 @@ mod config_data;
 mod escalation;
 mod events;
 mod expressions;
+mod key_rotation;
 mod kind;
 mod leases;
 mod namespaces;
@@ -18,6 +19,7 @@ use std::time::Duration;
 
 use access::{LocalAuthenticator, Rbac};
 
+pub use self::key_rotation::KeyRotations;
 pub use self::kind::Kind;
 pub(crate) use self::kind::{AGE, Handler, with_status};
 pub use self::namespaces::install as install_namespaces;

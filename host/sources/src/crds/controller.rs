@@ -5,6 +5,7 @@ use std::sync::Arc;
 use api::metadata::set_finalizer;
 use api::object::{condition, set_condition};
 use api::options::DeleteOptions;
+use api::plugin::adoption::SUCCESSOR_ANNOTATION;
 use api::{Json, Result, Status, Subresource, Verb};
 use async_trait::async_trait;
 use controllers::{Reconciler, Requeue};
@@ -39,12 +40,13 @@ impl Reconciler for CrdController {
         }
         let resource = self.compile(&crd)?;
         let context = self.pipeline.internal_context();
+        let predecessor = self.predecessor(&crd);
         let checked_at = resource.collection.revision();
-        let mut refusal = check(&context, &crd, &resource).await;
+        let mut refusal = check(&context, &crd, &resource, predecessor.as_ref()).await;
         // The check may be long, so it runs without the lock, and the names are looked at once more.
         let _lock = self.name_lock.lock().await;
         if refusal.is_none() {
-            refusal = taken_names(&self.pipeline.catalog(), &crd, &resource);
+            refusal = taken_names(&self.pipeline.catalog(), &crd, &resource, predecessor.as_ref());
         }
         if refusal.is_none() && !waits_for_ca_bundle(&crd) {
             stored_data::record(&self.storage, &resource, false).await?;
@@ -61,21 +63,28 @@ impl Reconciler for CrdController {
 }
 
 /// Why the CRD cannot be served, if there is a reason.
-async fn check(context: &RequestContext, crd: &Value, resource: &Arc<Resource>) -> Option<Refusal> {
-    if let Some(refusal) = taken_names(&context.catalog, crd, resource) {
+async fn check(
+    context: &RequestContext,
+    crd: &Value,
+    resource: &Arc<Resource>,
+    predecessor: Option<&Origin>,
+) -> Option<Refusal> {
+    if let Some(refusal) = taken_names(&context.catalog, crd, resource, predecessor) {
         return Some(refusal);
     }
     let problems = if is_established(crd) { Vec::new() } else { stored_data::problems(context, resource, 0).await };
     (!problems.is_empty()).then(|| Refusal::of_all_names(crd, "StoredDataAtRisk", problems.join("; ")))
 }
 
-fn taken_names(catalog: &Catalog, crd: &Value, resource: &Resource) -> Option<Refusal> {
+fn taken_names(catalog: &Catalog, crd: &Value, resource: &Resource, predecessor: Option<&Origin>) -> Option<Refusal> {
     let is_other_crd = |other: &&Arc<Resource>| {
         matches!(other.origin, Origin::Crd { .. }) && other.definition.full_name() != crd.name()
     };
     let others = catalog.in_group(&resource.definition.group).filter(is_other_crd).map(|other| &other.definition.names);
-    names::clash(crd, others)
-        .or_else(|| name_conflict(catalog, resource).map(|why| Refusal::of_all_names(crd, "NameConflict", why)))
+    names::clash(crd, others).or_else(|| {
+        name_conflict(catalog, resource, |origin| Some(origin) == predecessor)
+            .map(|why| Refusal::of_all_names(crd, "NameConflict", why))
+    })
 }
 
 /// A CA injector usually fills it in a moment later.
@@ -84,6 +93,13 @@ fn waits_for_ca_bundle(crd: &Value) -> bool {
 }
 
 impl CrdController {
+    /// The plugin that the CRD may stand behind.
+    fn predecessor(&self, crd: &Value) -> Option<Origin> {
+        let uid = crd.meta("annotations")[SUCCESSOR_ANNOTATION].as_str()?;
+        let plugins = self.storage.cache.resource(api::manifest::HOST_GROUP, api::plugin::PLURAL).snapshot();
+        plugins.all().find(|plugin| plugin.value().uid() == uid).map(|plugin| Origin::Plugin(plugin.name().into()))
+    }
+
     /// The resource that the CRD would define, were its names accepted.
     fn compile(&self, crd: &Value) -> Result<Arc<Resource>> {
         let mut accepted = crd.clone();

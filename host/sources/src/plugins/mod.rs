@@ -16,8 +16,11 @@ mod kinds;
 mod serving;
 
 pub use self::acting::Credentials;
-pub use self::components::push;
-pub use self::control::{Activator, Checker, ComponentCollector, Installer, PluginController, read_plugin_flags};
+pub use self::components::signatures::encode as encode_signatures;
+pub use self::components::{DOWNLOAD_FAILED, RegistryCredentials, download, download_signatures, push};
+pub use self::control::{
+    Activator, Checker, ComponentCollector, ComponentFile, Installer, PluginController, PluginDirectory,
+};
 pub use self::controllers::{ControllerManager, Rehearsal, Verdict};
 pub use self::kinds::kinds;
 pub use self::serving::{Loader, LoaderSettings, LocalServer};

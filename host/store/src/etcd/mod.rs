@@ -212,6 +212,11 @@ impl Store for Etcd {
         Ok(())
     }
 
+    async fn size_in_bytes(&self) -> Result<i64> {
+        let status = |client: etcd_client::Client| async move { client.maintenance_client().status().await };
+        Ok(self.keyspace.endpoints.read(status).await?.db_size())
+    }
+
     async fn blobs(&self) -> Result<Vec<(String, Revision)>> {
         let entries = self.keyspace.range(BLOB_PREFIX, END, GetOptions::new().with_keys_only(), 0).await?;
         Ok(entries.into_iter().map(|entry| (entry.key, entry.revision)).collect())

@@ -90,6 +90,11 @@ impl Database {
         Ok(())
     }
 
+    pub fn size_in_bytes(&self) -> Result<i64> {
+        let query = "SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()";
+        Ok(self.connection.query_row(query, [], |row| row.get(0))?)
+    }
+
     pub fn follow(&mut self, follower: Arc<dyn Follower>) -> Result<()> {
         follower.reset(self.revision, self.dump()?.1);
         self.followers.push(follower);

@@ -121,6 +121,10 @@ impl Store for Sqlite {
         self.run(move |database| database.skip_to(revision)).await
     }
 
+    async fn size_in_bytes(&self) -> Result<i64> {
+        self.run(|database| database.size_in_bytes()).await
+    }
+
     async fn blobs(&self) -> Result<Vec<(String, Revision)>> {
         self.run(|database| database.keys_from(BLOB_PREFIX)).await
     }

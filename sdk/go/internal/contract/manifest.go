@@ -12,6 +12,7 @@ type Manifest struct {
 	Controllers    []Controller    `json:"controllers,omitempty"`
 	Indexes        []Index         `json:"indexes,omitempty"`
 	Grants         []Grant         `json:"grants,omitempty"`
+	Roles          []RoleRule      `json:"roles,omitempty"`
 	AdmissionSteps []string        `json:"admissionSteps,omitempty"`
 	Definitions    json.RawMessage `json:"definitions,omitempty"`
 	ConfigSchema   json.RawMessage `json:"configSchema,omitempty"`
@@ -143,6 +144,11 @@ type Controller struct {
 type Index struct {
 	Name string `json:"name"`
 	Resource
+}
+
+type RoleRule struct {
+	Role string `json:"role"`
+	Grant
 }
 
 type Grant struct {

@@ -13,6 +13,7 @@ type Markers struct {
 	Types   map[string]KindVersion
 	Configs map[string]json.RawMessage
 	Grants  []Grant
+	Roles   []RoleRule
 	// In the order in which kube-apiserver would call them.
 	Webhooks []Webhook
 }

@@ -1,5 +1,7 @@
-//! Keeps the parent's APIServices and webhook configurations in step with the plugins. It touches only what it made.
+//! Keeps the parent's APIServices and webhook configurations in step with the plugins. It touches only what it
+//! made, or is to adopt.
 
+mod adoption;
 mod converge;
 mod wanted;
 
@@ -89,7 +91,7 @@ impl Controller for Registration {
 
 impl ActivationHook for Registration {
     fn amend_status(&self, status: &mut PluginStatus) {
-        status.set_condition(ConditionType::Available, false, "Registering", "it is being registered with the cluster");
+        status.set_available(false, "Registering", "it is being registered with the cluster");
     }
 }
 
@@ -122,7 +124,10 @@ impl Registration {
         let owners = self.owner_references().await?;
         let plugins = self.active_plugins()?;
         let wanted = Wanted::new(&self.settings, &plugins, owners)?;
-        let outcome = self.converge_all(&wanted).await;
+        let adoptions = async {
+            futures::future::try_join_all(plugins.iter().map(|plugin| self.adopt(plugin, &wanted))).await.map(drop)
+        };
+        let outcome = adoptions.await.and(self.converge_all(&wanted).await);
         for plugin in &plugins {
             let problem = match &outcome {
                 Ok(true) => wanted.api_service_names(plugin).find_map(|name| self.why_unavailable(&name)),
@@ -146,13 +151,17 @@ impl Registration {
     /// Returns whether everything was already as wanted.
     async fn converge_all(&self, wanted: &Wanted<'_>) -> Result<bool> {
         let service = &self.settings.service;
+        let mut api_services = wanted.api_services();
+        let leaving = wanted.leaving();
+        api_services
+            .retain(|own| !leaving.contains(own.name()) || self.api_services.collection.get(own.name()).is_some());
         let mut outcome = converge(
             &self.client,
             &self.storage,
             service,
             &self.api_services,
             (API_SERVICE_GROUP, "apiservices"),
-            wanted.api_services(),
+            api_services,
         )
         .await;
         for phase in Phase::ALL {
@@ -167,6 +176,9 @@ impl Registration {
 
     fn why_unavailable(&self, name: &str) -> Option<String> {
         let api_service = self.api_services.collection.get(name).map(|stored| stored.value()).unwrap_or_default();
+        if api_service["spec"].is_object() && api_service["spec"]["service"].is_null() {
+            return Some(format!("the cluster itself serves the APIService {name}"));
+        }
         let available = condition(&api_service, "Available");
         let message = available["message"].as_str().unwrap_or("it has not been checked yet");
         (available["status"] != "True").then(|| format!("the APIService {name} is not available: {message}"))
@@ -184,7 +196,7 @@ impl Registration {
             context.builtin(HOST_GROUP, api::plugin::PLURAL, "", plugin.name())?.with_subresource(Subresource::Status);
         let set_available = |status: &mut PluginStatus| {
             if status.active == plugin.status.active {
-                status.set_condition(ConditionType::Available, problem.is_none(), reason, message);
+                status.set_available(problem.is_none(), reason, message);
             }
         };
         self.pipeline.edit(&context, &target, |latest| api::plugin::edit_status(latest, set_available)).await

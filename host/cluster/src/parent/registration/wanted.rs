@@ -1,12 +1,12 @@
 //! The APIServices and webhook configurations that some plugins call for. They follow from the plugins' status, not
 //! from what this replica has loaded, so that they never come and go with a restart.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{RegistrationSettings, SERVICE_ANNOTATION};
 use crate::parent::{API_SERVICE_GROUP, WebhookSecret};
 use api::manifest::{AdmissionRule, HOST_GROUP, Phase, WEBHOOK_GROUP};
-use api::plugin::{API_VERSION, Plugin};
+use api::plugin::{API_VERSION, Hold, Plugin};
 use api::{Json, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use config::Service;
@@ -88,6 +88,12 @@ impl<'a> Wanted<'a> {
         versions
             .filter(|(group, version)| self.settings.runtime_config.allows(group, version))
             .map(|(group, version)| format!("{version}.{group}"))
+    }
+
+    /// The APIServices that `plugin remove --to-crds` is about to delete, and that must not come back.
+    pub fn leaving(&self) -> BTreeSet<String> {
+        let leaving = self.plugins.iter().filter(|plugin| plugin.spec.hold == Some(Hold::All));
+        leaving.flat_map(|plugin| self.api_service_names(plugin)).collect()
     }
 
     pub fn api_services(&self) -> Vec<Value> {

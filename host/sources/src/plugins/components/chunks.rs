@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use api::limits::{CHUNK_BYTES, COMPONENT_BYTES};
+use api::plugin::Plugin;
 use api::{FieldErrors, Json, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use model::{Attributes, Storage, to_status};
@@ -12,8 +13,12 @@ use store::Revision;
 const CHUNKS: &str = "~chunks/";
 const COMPONENTS: &str = "~components/";
 
+pub(super) fn chunk_key(name: &str) -> String {
+    format!("{CHUNKS}{name}")
+}
+
 /// Writes even what is there already: the new revision tells the collector that it is wanted.
-async fn put(storage: &Storage, key: &str, value: &[u8]) -> Result<()> {
+pub(super) async fn put(storage: &Storage, key: &str, value: &[u8]) -> Result<()> {
     loop {
         let expected = storage.store.get(key).await.map_err(to_status)?.map_or(0, |entry| entry.revision);
         if storage.commit(store::Write::put(key, value.to_vec(), expected)).await?.is_some() {
@@ -38,9 +43,15 @@ pub async fn upload(storage: &Storage, write: &Attributes<'_>, mut chunk: Value)
     }
     errors.finish(write.target.served.invalid_subject(chunk.name()))?;
     if !write.dry_run {
-        put(storage, &format!("{CHUNKS}{}", chunk.name()), &bytes).await?;
+        store_chunk(storage, &bytes).await?;
     }
     Ok(chunk)
+}
+
+/// Returns its name.
+pub async fn store_chunk(storage: &Storage, bytes: &[u8]) -> Result<String> {
+    let name = api::sha256(bytes);
+    put(storage, &chunk_key(&name), bytes).await.map(|()| name)
 }
 
 /// Stores a whole component, and returns its digest.
@@ -48,9 +59,7 @@ pub async fn store_component(storage: &Storage, bytes: &[u8]) -> Result<String> 
     let digest = api::plugin::digest(bytes);
     let mut names = Vec::new();
     for chunk in bytes.chunks(CHUNK_BYTES) {
-        let name = api::sha256(chunk);
-        put(storage, &format!("{CHUNKS}{name}"), chunk).await?;
-        names.push(name);
+        names.push(store_chunk(storage, chunk).await?);
     }
     put(storage, &format!("{COMPONENTS}{digest}"), names.join("\n").as_bytes()).await.map(|()| digest)
 }
@@ -89,17 +98,23 @@ async fn assemble(storage: &Storage, digest: &str, names: &[String]) -> Result<V
     api::plugin::check_digest(&bytes, digest).map(|()| bytes)
 }
 
-/// Deletes the blobs that no digest in `wanted` uses, and that were just as unused at the last call.
+/// Deletes the blobs that none of the plugins uses, and that were just as unused at the last call.
 /// Returns the unused ones, for the next call.
 pub async fn collect(
     storage: &Storage,
-    wanted: &[String],
+    plugins: &[Plugin],
     unused_before: &HashSet<(String, Revision)>,
 ) -> Result<HashSet<(String, Revision)>, String> {
     let mut used = HashSet::new();
-    for digest in wanted {
+    for plugin in plugins {
+        let revisions = plugin.status.active.iter().chain(&plugin.status.previous).map(|revision| &revision.spec);
+        used.extend(
+            revisions.chain([&plugin.spec]).filter_map(|spec| super::signatures::key(&spec.digest, &spec.source)),
+        );
+    }
+    for digest in plugins.iter().flat_map(Plugin::digests) {
         used.insert(format!("{COMPONENTS}{digest}"));
-        used.extend(listed(storage, digest).await?.into_iter().flatten().map(|name| format!("{CHUNKS}{name}")));
+        used.extend(listed(storage, digest).await?.into_iter().flatten().map(|name| chunk_key(&name)));
     }
     let mut unused: Vec<_> = storage
         .store

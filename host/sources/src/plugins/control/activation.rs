@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 
 use api::Result;
 use api::manifest::Grant;
-use api::plugin::{Plugin, PluginSpec, ReviewReport};
+use api::plugin::{Plugin, PluginSpec, ReviewReport, reason};
 use controllers::Requeue;
 use futures::FutureExt;
 use model::{ActivationHook, CatalogSource};
 use parking_lot::Mutex;
 use store::cache::Scope;
 
-use super::check::Checker;
+use super::check::{Checker, LoadFailure};
 use crate::name_lock::NameLock;
 use crate::plugins::serving::LoadedPlugin;
 use crate::stored_data;
@@ -23,7 +23,6 @@ const FIRST_RETRY: Duration = Duration::from_secs(15);
 /// Objects that are written during a check are checked too, in rounds, until one is this quick.
 const QUICK_ROUND: Duration = Duration::from_millis(100);
 const ROUNDS: usize = 10;
-pub const GRANTS_MISSING: &str = "GrantsMissing";
 
 /// Why a spec is not served, as its `Ready` condition says it, and when to try again.
 pub struct Refusal {
@@ -33,10 +32,19 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    fn of_grants(missing: &[Grant]) -> Option<Self> {
+    /// One that may pass with no change here.
+    pub(super) fn for_now(reason: &'static str, message: String) -> Self {
+        Self { reason, message, retry: Requeue::with_backoff_from(FIRST_RETRY) }
+    }
+
+    pub(super) fn of_grants(missing: &[Grant]) -> Option<Self> {
         let asks: Vec<String> =
             missing.iter().map(|grant| format!("it asks to {}: add that to spec.grants", grant.describe())).collect();
-        (!asks.is_empty()).then(|| Self { reason: GRANTS_MISSING, message: asks.join("; "), retry: Requeue::never() })
+        (!asks.is_empty()).then(|| Self {
+            reason: reason::GRANTS_MISSING,
+            message: asks.join("; "),
+            retry: Requeue::never(),
+        })
     }
 }
 
@@ -59,7 +67,7 @@ struct Progress {
 }
 
 pub struct Activator {
-    checker: Checker,
+    pub(super) checker: Checker,
     catalogs: Arc<dyn CatalogSource>,
     name_lock: NameLock,
     pub(super) hooks: Vec<Arc<dyn ActivationHook>>,
@@ -91,21 +99,18 @@ impl Activator {
     }
 
     pub(super) async fn accept(&self, plugin: &Plugin) -> Result<Result<Accepted<'_>, Refusal>> {
-        let candidate = match self.checker.load(plugin.name(), &self.pinned_spec(plugin)).await {
-            Ok(candidate) => candidate,
-            Err(message) => {
-                return Ok(Err(Refusal {
-                    reason: "LoadFailed",
-                    message,
-                    retry: Requeue::with_backoff_from(FIRST_RETRY),
-                }));
+        let (digest, outcome) = match self.checker.load(plugin.name(), &self.pinned_spec(plugin)).await {
+            Ok(candidate) => (candidate.digest.clone(), self.check(plugin, candidate).await),
+            Err(LoadFailure { reason, message }) => {
+                let mut refusal = Refusal::for_now(reason, message);
+                if reason == reason::NOT_TRUSTED {
+                    refusal.retry = refusal.retry.or_when(self.checker.loader.next_trust_change());
+                }
+                return Ok(Err(refusal));
             }
         };
-        let outcome = self.check(plugin, candidate.clone()).await;
         if !matches!(outcome, Ok(Ok(_))) {
-            self.downloaded
-                .lock()
-                .insert(plugin.metadata.uid.clone(), (plugin.metadata.generation, candidate.digest.clone()));
+            self.downloaded.lock().insert(plugin.metadata.uid.clone(), (plugin.metadata.generation, digest));
         }
         outcome
     }
@@ -113,6 +118,13 @@ impl Activator {
     /// Only the last round holds the lock, so that a long check keeps no other plugin or CRD waiting.
     async fn check(&self, plugin: &Plugin, candidate: Arc<LoadedPlugin>) -> Result<Result<Accepted<'_>, Refusal>> {
         let storage = &self.checker.storage;
+        // Served like that, it would refuse every write that it is asked about.
+        let is_new_code = plugin.status.active.as_ref().is_none_or(|active| active.digest != candidate.digest);
+        if let Some(message) =
+            self.checker.unreadable(&self.catalogs.current(), &candidate).await?.filter(|_| is_new_code)
+        {
+            return Ok(Err(Refusal::for_now(reason::CANNOT_READ, message)));
+        }
         let mut progress = Progress::default();
         for _ in 0..ROUNDS {
             let began = Instant::now();
@@ -148,11 +160,12 @@ impl Activator {
     ) -> Result<Result<Option<Refusal>, Refusal>> {
         let catalog = self.catalogs.current();
         let after = std::mem::replace(since, self.checker.storage.cache.revision());
-        let ReviewReport { problems, missing_grants, data_problems, .. } =
+        let ReviewReport { mut problems, missing_grants, data_problems, .. } =
             self.checker.examine(catalog.clone(), candidate, after).await?;
+        problems.extend(self.checker.missing_copy(candidate).await?);
         if !problems.is_empty() {
             let retry = Requeue::with_backoff_from(FIRST_RETRY).or_when(self.catalogs.clone().change_after(catalog));
-            return Ok(Err(Refusal { reason: "Conflict", message: problems.join("; "), retry }));
+            return Ok(Err(Refusal { reason: reason::CONFLICT, message: problems.join("; "), retry }));
         }
         // Taking a grant from the code that is running must not hold up the spec's other settings.
         let running = self.checker.loader.running(plugin.name()).filter(|running| running.digest == candidate.digest);
@@ -181,6 +194,6 @@ impl Activator {
             tokio::time::sleep(FIRST_RETRY).then(|()| change)
         });
         let retry = mended.fold(Requeue::with_backoff_from(FIRST_RETRY), Requeue::or_when);
-        Ok(Err(Refusal { reason: "StoredDataAtRisk", message: data_problems.join("; "), retry }))
+        Ok(Err(Refusal { reason: reason::STORED_DATA_AT_RISK, message: data_problems.join("; "), retry }))
     }
 }

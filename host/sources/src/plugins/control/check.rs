@@ -6,26 +6,40 @@ use std::time::Duration;
 
 use api::manifest::Manifest;
 use api::plugin::account::needs_account;
-use api::plugin::{PlacedFinalizer, Plugin, PluginSpec, ReviewReport, STILL_COMPILING};
+use api::plugin::adoption::Objects;
+use api::plugin::{PlacedFinalizer, Plugin, PluginSpec, ReviewReport, STILL_COMPILING, Source, reason};
 use api::status::qualified;
 use api::{Result, Status};
 use model::{Catalog, FixedCatalog, ParentResources, RequestContext, Secrets, Storage};
 use store::Revision;
 
-use crate::name_lock::name_conflict;
 use crate::plugins::serving::{LoadedPlugin, Loader};
 use crate::plugins::{components, controllers};
 use crate::stored_data;
 
-/// A request has a minute, here and in a parent cluster, and a large component takes longer to compile.
+/// A request has a minute in a parent cluster, and a large component takes longer to compile.
 const COMPILE_WAIT: Duration = Duration::from_secs(45);
+
+pub struct LoadFailure {
+    /// Of the `Ready` condition.
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl From<String> for LoadFailure {
+    fn from(message: String) -> Self {
+        Self { reason: reason::LOAD_FAILED, message }
+    }
+}
 
 #[derive(Clone)]
 pub struct Checker {
     pub(in crate::plugins) loader: Arc<Loader>,
     pub(in crate::plugins) storage: Arc<Storage>,
     secrets: Arc<dyn Secrets>,
-    parent: Arc<dyn ParentResources>,
+    pub(super) parent: Arc<dyn ParentResources>,
+    /// How long a review waits for a compile before it asks to be sent again.
+    compile_wait: Duration,
 }
 
 impl Checker {
@@ -34,25 +48,67 @@ impl Checker {
         storage: Arc<Storage>,
         secrets: Arc<dyn Secrets>,
         parent: Arc<dyn ParentResources>,
+        request_timeout: Duration,
     ) -> Self {
-        Self { loader, storage, secrets, parent }
+        Self { loader, storage, secrets, parent, compile_wait: COMPILE_WAIT.min(request_timeout * 3 / 4) }
     }
 
     /// Fetches, compiles and loads a candidate. Nothing is served.
-    pub(crate) async fn load(&self, name: &str, spec: &PluginSpec) -> Result<Arc<LoadedPlugin>, String> {
+    pub(crate) async fn load(&self, name: &str, spec: &PluginSpec) -> Result<Arc<LoadedPlugin>, LoadFailure> {
         self.loader.require_enabled()?;
+        if self.has_moved(name, spec) {
+            components::confirm_source(&*self.secrets, spec).await?;
+        }
         let digest = if self.loader.compiled.is_prepared(&spec.digest) {
             spec.digest.clone()
         } else {
             components::obtain(&self.storage, &*self.secrets, spec).await?
         };
+        if let Err(message) = self.signer(&digest, &spec.source).await {
+            return Err(LoadFailure { reason: reason::NOT_TRUSTED, message });
+        }
         let stored_in = |resource: &str| {
             spec.storage_versions
                 .get(resource)
                 .cloned()
                 .or_else(|| stored_data::storage_version(&self.storage, resource))
         };
-        self.loader.load(name, &digest, spec.clone(), stored_in).await
+        Ok(self.loader.load(name, &digest, spec.clone(), stored_in).await?)
+    }
+
+    /// Whether the spec has a new URL with the digest that is active. That component is stored, so the URL would go unread.
+    fn has_moved(&self, name: &str, spec: &PluginSpec) -> bool {
+        let installed = self.loader.plugins.get(name).and_then(|stored| Plugin::read(&stored.value()).ok());
+        let active = installed.and_then(|plugin| plugin.status.active).filter(|active| active.digest == spec.digest);
+        !spec.source.url.is_empty() && active.is_some_and(|active| active.spec.source.url != spec.source.url)
+    }
+
+    /// As [`Loader::signer`], but if no stored signature counts, the source is asked for new ones.
+    pub(super) async fn signer(&self, digest: &str, source: &Source) -> Result<String, String> {
+        let refusal = match self.loader.signer(digest, source).await {
+            Err(refusal) => refusal,
+            signer => return signer,
+        };
+        match components::signatures::refresh(&self.storage, &*self.secrets, digest, source).await {
+            Ok(true) => self.loader.signer(digest, source).await.inspect(|_| self.loader.retry_failed()),
+            Ok(false) => Err(refusal),
+            Err(cause) => Err(format!("{refusal}; {cause}")),
+        }
+    }
+
+    /// Why the plugin's reads of the parent's objects would fail, if the server's own account may not make them.
+    pub(super) async fn unreadable(&self, catalog: &Catalog, plugin: &LoadedPlugin) -> Result<Option<String>> {
+        let mut grants = plugin.hooks.grants.partition().0;
+        grants.retain(|grant| grant.reads() && plugin.hooks.account.is_none() && catalog.is_foreign(&grant.group));
+        for grant in grants {
+            let is_there = self.parent.discover().await?.iter().any(|found| grant.covers(&found.group, &found.plural));
+            if is_there && !self.parent.may_read(&grant).await? {
+                return Ok(Some(format!(
+                    "the server's own account may not list and watch {grant} in the cluster: add that to the chart's `readable`"
+                )));
+            }
+        }
+        Ok(None)
     }
 
     /// Loads and examines a candidate, for a dry run.
@@ -62,9 +118,10 @@ impl Checker {
         name: &str,
         spec: &PluginSpec,
         previews_controllers: bool,
+        objects: &Objects,
     ) -> Result<ReviewReport> {
         let mut loading = Box::pin(self.load(name, spec));
-        let loaded = match tokio::time::timeout(COMPILE_WAIT, &mut loading).await {
+        let loaded = match tokio::time::timeout(self.compile_wait, &mut loading).await {
             Ok(loaded) => loaded,
             Err(_) if self.loader.keep_compiling() => {
                 let why = "the component is still being compiled: ask again";
@@ -75,6 +132,9 @@ impl Checker {
         match loaded {
             Ok(candidate) => {
                 let mut report = self.examine(catalog.clone(), &candidate, 0).await?;
+                report.signer = self.loader.signer(&candidate.digest, &spec.source).await.unwrap_or_default();
+                report.problems.extend(self.unreadable(&catalog, &candidate).await?);
+                report.data_problems.extend(super::transfer::problems(catalog.clone(), &candidate, objects).await);
                 if needs_account(&candidate.hooks.manifest, spec) {
                     report.server_account = self.parent.server_account().await?;
                 }
@@ -84,8 +144,8 @@ impl Checker {
                 Ok(report)
             }
             // The client looks up the installed settings by the name in the manifest, and then tries again with them.
-            Err(problem) => Ok(ReviewReport {
-                problems: vec![problem],
+            Err(failure) => Ok(ReviewReport {
+                problems: vec![failure.message],
                 ..self.describe_unconfigured(spec).await.unwrap_or_default()
             }),
         }
@@ -123,7 +183,7 @@ impl Checker {
         Ok(report)
     }
 
-    fn installed(&self, candidate: &LoadedPlugin) -> Option<Plugin> {
+    pub(super) fn installed(&self, candidate: &LoadedPlugin) -> Option<Plugin> {
         Plugin::read(&self.loader.plugins.get(&candidate.hooks.name)?.value()).ok()
     }
 
@@ -155,59 +215,10 @@ impl Checker {
         problems
     }
 
-    async fn conflicts(&self, catalog: &Catalog, candidate: &LoadedPlugin) -> Result<Vec<String>> {
-        let resources = &candidate.resources;
-        let mut conflicts: Vec<String> =
-            resources.iter().filter_map(|resource| name_conflict(catalog, resource)).collect();
-        conflicts.extend(self.reserved_groups(catalog, candidate).await?);
-        for group in resources.iter().map(|resource| &resource.definition.group).collect::<BTreeSet<_>>() {
-            conflicts.extend(self.parent.conflict(group).await?);
-        }
-        for resource in resources.iter().filter(|resource| resource.at(&resource.stored_as).is_none()) {
-            conflicts.push(format!(
-                "{} is stored as {}, which this plugin does not have: migrate to a version that it has first",
-                resource.definition.full_name(),
-                resource.stored_as
-            ));
-        }
-        Ok(conflicts)
-    }
-
-    async fn reserved_groups(&self, catalog: &Catalog, candidate: &LoadedPlugin) -> Result<Option<String>> {
-        let mut groups = candidate.hooks.manifest.reserved_groups();
-        if candidate.hooks.plugin.component().is_of_first_release {
-            // Such a plugin has always been free to take a domain that the server itself does not use.
-            let is_the_servers = |group| catalog.in_group(group).any(|resource| resource.is_builtin());
-            groups.retain(|group| !group.contains('.') || is_the_servers(group));
-        }
-        let name = |group: &&str| if group.is_empty() { "core".to_owned() } else { (*group).to_owned() };
-        let list = |groups: &BTreeSet<&str>| groups.iter().map(name).collect::<Vec<_>>().join(", ");
-        if groups.is_empty() {
-            return Ok(None);
-        }
-        if !candidate.spec.allow_reserved_groups {
-            return Ok(Some(format!(
-                "it adds resources to groups that Kubernetes has for itself ({}): allow that with \
-                 --allow-reserved-groups, or spec.allowReservedGroups",
-                list(&groups)
-            )));
-        }
-        let in_parent = self.parent.discover().await?;
-        groups.retain(|group| catalog.is_foreign(group) && in_parent.iter().any(|found| found.group == *group));
-        Ok((!groups.is_empty()).then(|| format!("the cluster already serves these groups: {}", list(&groups))))
-    }
-
     async fn warnings(&self, catalog: &Catalog, manifest: &Manifest) -> Result<Vec<String>> {
         let in_parent = self.parent.discover().await?;
         let mut warnings: Vec<String> = manifest.schema_warnings().collect();
         warnings.extend(manifest.loopholes(catalog.resources().map(|resource| &resource.definition)));
-        for grant in manifest.grants.iter().filter(|grant| grant.reads() && !manifest.makes_calls()) {
-            if catalog.in_group(&grant.group).next().is_none() && !self.parent.may_read(grant).await? {
-                warnings.push(format!(
-                    "the server's own account may not list and watch {grant} in the cluster, so those reads will fail"
-                ));
-            }
-        }
         for (group, plural) in unserved_by_rules(catalog, manifest) {
             if !in_parent.iter().any(|found| found.group == group && found.plural == plural) {
                 warnings.push(format!("its admission rules name {}, which is not served", qualified(plural, group)));

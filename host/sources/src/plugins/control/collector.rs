@@ -28,8 +28,8 @@ impl Controller for ComponentCollector {
         let mut unused = HashSet::new();
         loop {
             tokio::time::sleep(INTERVAL).await;
-            if let Some(wanted) = self.loader.wanted_digests() {
-                unused = chunks::collect(&self.storage, &wanted, &unused).await.unwrap_or_default();
+            if let Some(plugins) = self.loader.installed() {
+                unused = chunks::collect(&self.storage, &plugins, &unused).await.unwrap_or_default();
             }
         }
     }

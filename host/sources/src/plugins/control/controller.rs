@@ -8,8 +8,8 @@ use api::manifest::HOST_GROUP;
 use api::metadata::set_finalizer;
 use api::object::split_api_version;
 use api::plugin::{
-    API_VERSION, ConditionType, PLURAL, PURGE_FINALIZER, Plugin, PluginRevision, PluginSpec, PluginStatus,
-    ReplicaStatus, ServedResource, edit_status,
+    API_VERSION, ConditionType, PLURAL, PURGE_FINALIZER, PURGE_ONLY_DIGEST, Plugin, PluginRevision, PluginSpec,
+    PluginStatus, ReplicaStatus, ServedResource, edit_status, reason,
 };
 use api::{Result, Status, Subresource};
 use async_trait::async_trait;
@@ -22,10 +22,10 @@ use serde_json::json;
 use store::Write;
 use store::cache::{Object, Scope};
 
-use super::activation::{Accepted, Activator, GRANTS_MISSING, Refusal};
+use super::activation::{Accepted, Activator, Refusal};
 use super::migration;
 use crate::name_lock::NameLock;
-use crate::plugins::serving::{LoadedPlugin, Loader};
+use crate::plugins::serving::{DISABLED, LoadedPlugin, Loader};
 use crate::stored_data;
 
 const PURGE_BATCH: usize = 1024;
@@ -59,22 +59,24 @@ impl Reconciler for PluginController {
         if stored.is_deleting {
             return self.purge(&plugin).await.map(|()| Requeue::never());
         }
-        let lacks_grants =
-            plugin.status.condition(ConditionType::Ready).is_some_and(|ready| ready.reason == GRANTS_MISSING);
-        if self.loader.is_disabled() || (plugin.is_observed() && lacks_grants) {
+        if plugin.spec.digest == PURGE_ONLY_DIGEST && plugin.purges_on_delete() {
             return Ok(Requeue::never());
         }
+        if self.loader.is_disabled() {
+            return self.set_unready(&plugin, reason::PLUGINS_DISABLED, DISABLED).await.map(|()| Requeue::never());
+        }
         let replicas_change = self.replicas.iter().map(|replicas| replicas.next_change()).collect::<Vec<_>>();
-        if plugin.is_observed() && plugin.status.is_ready() {
-            self.report_replicas(&plugin).await?;
-            let requeue = replicas_change.into_iter().fold(self.migrate(&plugin).await?, Requeue::or_when);
-            return self.follow_repairs(&plugin, requeue).await;
+        if plugin.is_active() {
+            return Ok(replicas_change.into_iter().fold(self.look_after(&plugin).await?, Requeue::or_when));
+        }
+        if plugin.is_observed() && plugin.status.ready_reason() == reason::GRANTS_MISSING {
+            return Ok(Requeue::never());
         }
         if self.awaits_replicas(&plugin) {
             return Ok(replicas_change.into_iter().fold(Requeue::never(), Requeue::or_when));
         }
         match self.activator.accept(&plugin).await? {
-            Ok(accepted) => self.activate(&plugin, accepted).await.map(|()| Requeue::never()),
+            Ok(accepted) => self.activate(&plugin, accepted).await.map(|()| Requeue::after(Duration::ZERO)),
             Err(refusal) => self.refuse(&plugin, refusal).await,
         }
     }
@@ -85,7 +87,22 @@ fn target(context: &RequestContext, plugin: &Plugin) -> Result<Target> {
 }
 
 impl PluginController {
-    async fn edit_status(&self, plugin: &Plugin, edit: impl Fn(&mut PluginStatus) + Sync) -> Result<()> {
+    /// All that is left to do once the spec is the active one.
+    async fn look_after(&self, plugin: &Plugin) -> Result<Requeue> {
+        super::transfer::delete_adopted_crds(&self.storage, plugin).await?;
+        let catalog = self.pipeline.catalog();
+        let loader_change = self.loader.clone().next_change_of(plugin.name());
+        let (is_ready, recheck) = self.report_health(plugin, &catalog).await?;
+        self.report_replicas(plugin).await?;
+        if !is_ready {
+            return Ok(recheck.or_when(loader_change));
+        }
+        let requeue = self.migrate(plugin).await?.or_when(loader_change).or_when(self.loader.next_trust_change());
+        let requeue = self.report_hidden_crds(plugin, requeue).await?;
+        self.follow_repairs(plugin, requeue).await
+    }
+
+    pub(super) async fn edit_status(&self, plugin: &Plugin, edit: impl Fn(&mut PluginStatus) + Sync) -> Result<()> {
         let context = self.pipeline.internal_context();
         let target = target(&context, plugin)?.with_subresource(Subresource::Status);
         self.pipeline.edit(&context, &target, |latest| edit_status(latest, &edit)).await
@@ -166,6 +183,7 @@ impl PluginController {
         if let Some(Refusal { reason, message, .. }) = &accepted.revoked_grants {
             status.set_condition(ConditionType::Ready, false, reason, message);
         }
+        status.signer = self.loader.signer(&candidate.digest, &candidate.spec.source).await.unwrap_or_default();
         self.activator.hooks.iter().for_each(|hook| hook.amend_status(&mut status));
         self.loader.stage(plugin.name(), &status, candidate.clone());
         self.edit_status(plugin, |latest| *latest = status.clone()).await?;
@@ -187,7 +205,7 @@ impl PluginController {
         Ok(())
     }
 
-    async fn announce_refusal(&self, plugin: &Plugin, reason: &str, message: &str) {
+    pub(super) async fn announce_refusal(&self, plugin: &Plugin, reason: &str, message: &str) {
         if plugin.status.ready_message() != message {
             tracing::warn!(plugin = plugin.name(), reason, cause = message, "a plugin is not ready");
             self.record_event(plugin, "Warning", reason, message).await;
@@ -204,17 +222,8 @@ impl PluginController {
         .map(|()| retry)
     }
 
-    async fn record_event(&self, plugin: &Plugin, kind: &str, reason: &str, message: &str) {
-        let now = api::time::now();
-        let event = json!({
-            "metadata": { "name": format!("{}.{:x}", plugin.name(), chrono::Utc::now().timestamp_micros()) },
-            "involvedObject": { "apiVersion": API_VERSION, "kind": "Plugin", "name": plugin.name(), "uid": plugin.metadata.uid },
-            "type": kind, "reason": reason, "message": message, "source": { "component": "wasm-apiserver" },
-            "firstTimestamp": now, "lastTimestamp": now, "count": 1,
-        });
-        if let Err(status) = self.objects.create(ObjectKind::Event, "default", &event).await {
-            tracing::warn!(plugin = plugin.name(), cause = status.message, "cannot record an Event");
-        }
+    pub(super) async fn record_event(&self, plugin: &Plugin, kind: &str, reason: &str, message: &str) {
+        record_event(&*self.objects, &plugin.metadata, kind, reason, message).await;
     }
 
     /// Deletes the objects of every resource that this plugin was the last to serve, if it has the purge finalizer.
@@ -261,7 +270,7 @@ fn active_status(plugin: &Plugin, candidate: &LoadedPlugin) -> PluginStatus {
     status.resources = candidate.resources.iter().map(|resource| describe(resource)).collect();
     status.account = candidate.hooks.account.as_ref().map(|account| account.user.name.clone()).unwrap_or_default();
     status.admission_rules = Some(manifest.admission.clone());
-    status.set_condition(ConditionType::Ready, true, "Serving", "");
+    status.set_condition(ConditionType::Ready, true, reason::SERVING, "");
     status
 }
 
@@ -281,5 +290,24 @@ fn describe(resource: &Resource) -> ServedResource {
         subresources: custom.collect::<BTreeSet<_>>().into_iter().collect(),
         storage_version: split_api_version(&resource.stored_as).1.into(),
         declared_storage_version: definition.storage_version().into(),
+    }
+}
+
+pub(super) async fn record_event(
+    objects: &dyn Objects,
+    plugin: &api::plugin::Metadata,
+    kind: &str,
+    reason: &str,
+    message: &str,
+) {
+    let now = api::time::now();
+    let event = json!({
+        "metadata": { "name": format!("{}.{:x}", plugin.name, chrono::Utc::now().timestamp_micros()) },
+        "involvedObject": { "apiVersion": API_VERSION, "kind": "Plugin", "name": plugin.name, "uid": plugin.uid },
+        "type": kind, "reason": reason, "message": message, "source": { "component": "wasm-apiserver" },
+        "firstTimestamp": now, "lastTimestamp": now, "count": 1,
+    });
+    if let Err(status) = objects.create(ObjectKind::Event, "default", &event).await {
+        tracing::warn!(plugin = plugin.name, cause = status.message, "cannot record an Event");
     }
 }

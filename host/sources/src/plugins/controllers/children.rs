@@ -170,6 +170,8 @@ impl Children<'_> {
     async fn require_own(&self, served: &Served, stored: &Object) -> Result<()> {
         let whose = match controller_of(stored) {
             Some(owner) if owner.uid != self.owner.uid() => format!("belongs to {} {:?}", owner.kind, owner.name),
+            // The operator that the plugin has taken over from made it.
+            Some(_) if self.writer.actor.hooks.adopts => return Ok(()),
             // Its labels may have been edited away.
             Some(_) if self.feeds.is_marked(stored) || self.writer.has_applied(served, stored).await? => return Ok(()),
             _ => "was not made by this controller".into(),

@@ -7,8 +7,8 @@ use std::time::Duration;
 use api::manifest::{Grant, HOST_GROUP};
 use api::metadata::set_finalizer;
 use api::plugin::{
-    ConditionType, ControllerState, HostSecret, PLURAL, PlacedFinalizer, Plugin, PluginStatus, RELEASE_FAILED,
-    RELEASE_FINALIZER, edit_status,
+    ConditionType, ControllerState, HostSecret, PLURAL, PlacedFinalizer, Plugin, PluginStatus, RELEASE_FINALIZER,
+    edit_status,
 };
 use api::{Json, Result, Subresource};
 use async_trait::async_trait;
@@ -72,7 +72,7 @@ struct Run {
 }
 
 fn state_of(plugin: &Plugin) -> ControllerState {
-    match (plugin.spec.controllers.paused, plugin.is_monitored()) {
+    match (plugin.spec.controllers.paused || plugin.spec.hold.is_some(), plugin.is_monitored()) {
         (true, _) => ControllerState::Paused,
         (_, true) => ControllerState::Monitoring,
         _ => ControllerState::Running,
@@ -249,8 +249,10 @@ impl Run {
         if !status.is_conflict() {
             tracing::warn!(plugin = plugin.name(), cause = message, "cannot tidy up after a controller");
             if loader.plugins.get(plugin.name()).is_some_and(|stored| stored.is_deleting) {
-                self.edit_status(|own| own.set_condition(ConditionType::Ready, false, RELEASE_FAILED, &message))
-                    .await?;
+                self.edit_status(|own| {
+                    own.set_condition(ConditionType::Ready, false, api::plugin::reason::OBJECTS_NOT_RELEASED, &message)
+                })
+                .await?;
             }
         }
         Err(status)

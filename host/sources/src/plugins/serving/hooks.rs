@@ -49,6 +49,9 @@ pub struct Hooks {
     pub own: OnceLock<Vec<Weak<Resource>>>,
     pub(super) indexes: Indexes,
     pub hosts: ArcSwap<Hosts>,
+    pub hold: arc_swap::ArcSwapOption<api::plugin::Hold>,
+    /// `spec.adopt`.
+    pub adopts: bool,
     pub http_timeout: Duration,
     pub authorizer: Arc<dyn Authorizer>,
     /// Only a plugin with controllers or computed resources has one.

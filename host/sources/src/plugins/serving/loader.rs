@@ -22,7 +22,7 @@ use tokio::sync::watch;
 use super::compiled::CompiledComponents;
 use super::grants::Grants;
 use super::indexes::Indexes;
-use super::metrics::MetricsByPlugin;
+use super::metrics::{MetricsByPlugin, encode_conditions};
 use super::slot::{Attempt, DISABLED, LoadKey, Slot};
 use super::{Account, Hooks, Hosts, LoadedPlugin, LocalServer, PluginAdmission};
 use crate::plugins::computed::{Computation, ComputedBackend};
@@ -43,6 +43,7 @@ pub struct LoaderSettings {
     pub server: serde_json::Value,
     /// `--disable-plugins`.
     pub is_disabled: bool,
+    pub trust: Option<watch::Receiver<Arc<signing::Trust>>>,
     pub admission: AdmissionOptions,
     /// For plugins' namespace selectors.
     pub namespaces: Arc<Collection>,
@@ -54,16 +55,16 @@ pub struct LoaderSettings {
 pub struct Loader {
     /// The `Plugin` objects.
     pub plugins: Arc<Collection>,
-    settings: LoaderSettings,
-    storage: Arc<Storage>,
+    pub(super) settings: LoaderSettings,
+    pub(super) storage: Arc<Storage>,
     lifecycle: Arc<Lifecycle>,
     pub(crate) compiled: CompiledComponents,
     metrics: MetricsByPlugin,
-    slots: Mutex<BTreeMap<String, Slot>>,
+    pub(super) slots: Mutex<BTreeMap<String, Slot>>,
     /// Plugins that the controller has checked and loaded, so that its write of the status swaps them in at once.
     staged: Mutex<HashMap<String, (LoadKey, Arc<LoadedPlugin>)>>,
     /// Counts the loads that have finished, well or badly.
-    generation: watch::Sender<i64>,
+    pub(super) generation: watch::Sender<i64>,
 }
 
 /// A plugin's own resources need no grant, so it may not claim others than those that were checked at its install.
@@ -107,6 +108,19 @@ impl Loader {
         let _ = self.generation.subscribe().wait_for(|now| *now != generation).await;
     }
 
+    /// Resolves when this replica begins or ceases to run the plugin, or fails to for another reason.
+    pub(crate) fn next_change_of(self: Arc<Self>, name: &str) -> impl Future<Output = ()> + use<> {
+        let name = name.to_owned();
+        let state = move |loader: &Self| (loader.current(&name).is_some(), loader.failure(&name));
+        let (mut generation, seen) = (self.generation(), state(&self));
+        async move {
+            while state(&self) == seen {
+                self.change_after(generation).await;
+                generation = self.generation();
+            }
+        }
+    }
+
     pub fn running(&self, name: &str) -> Option<Arc<LoadedPlugin>> {
         self.slots.lock().get(name)?.running().cloned()
     }
@@ -142,7 +156,12 @@ impl Loader {
 
     /// The plugins' metrics, in Prometheus' text format.
     pub fn encode_metrics(&self) -> String {
-        self.metrics.encode()
+        self.metrics.encode() + &encode_conditions(&self.slots.lock())
+    }
+
+    /// Why this replica cannot run what the plugin's status asks for, if it has tried and failed.
+    pub(crate) fn failure(&self, name: &str) -> Option<String> {
+        self.slots.lock().get(name)?.attempt.as_ref()?.failure.clone()
     }
 
     pub(crate) fn stage(&self, name: &str, status: &PluginStatus, plugin: Arc<LoadedPlugin>) {
@@ -165,6 +184,9 @@ impl Loader {
             }
             if let Some(plugin) = slot.running() {
                 plugin.hooks.grants.replace(&slot.spec.grants);
+                if plugin.hooks.hold.swap(slot.spec.hold.map(Arc::new)).as_deref() != slot.spec.hold.as_ref() {
+                    plugin.resources.iter().for_each(|resource| resource.collection.wake_watchers());
+                }
                 if !plugin.hooks.hosts.load().follows(&slot.spec) {
                     plugin.hooks.hosts.store(Arc::new(Hosts::new(&slot.spec)));
                 }
@@ -201,7 +223,10 @@ impl Loader {
             let outcome =
                 self.load(&name, &active.digest, active.spec.clone(), |resource| versions.get(resource).cloned()).await;
             let outcome = outcome.and_then(|plugin| require_checked_resources(plugin, &status));
-            let is_done = match (self.slots.lock().get_mut(&name).filter(|slot| slot.wanted == key), outcome) {
+            let is_done = match (
+                self.slots.lock().get_mut(&name).filter(|slot| slot.wanted == key && slot.attempt.is_some()),
+                outcome,
+            ) {
                 (None, _) => true,
                 (Some(slot), Ok(plugin)) => {
                     slot.loaded = Some((key.clone(), plugin));
@@ -241,6 +266,7 @@ impl Loader {
         spec: PluginSpec,
         stored_in: impl Fn(&str) -> Option<String>,
     ) -> Result<Arc<LoadedPlugin>, String> {
+        self.signer(digest, &spec.source).await?;
         let plugin = runtime::Plugin::new(name, self.compiled.get(digest).await?, &spec.config, (&spec.limits).into());
         let manifest = self.compiled.manifest(&plugin, digest, &spec.config).await?;
         let name = if name.is_empty() { manifest.name.clone() } else { name.into() };
@@ -250,6 +276,8 @@ impl Loader {
             name: name.clone(),
             grants: Grants::new(&manifest, &spec.grants),
             hosts: ArcSwap::from_pointee(Hosts::new(&spec)),
+            hold: spec.hold.map(Arc::new).into(),
+            adopts: spec.adopt,
             http_timeout: spec.limits.http_timeout(),
             authorizer: self.settings.authorizer.clone(),
             manifest,
@@ -290,13 +318,9 @@ impl Loader {
         Ok(Arc::new(LoadedPlugin { digest: digest.into(), spec, hooks, admission, resources }))
     }
 
-    /// The components that any `Plugin` names. None if one cannot be read, since it may name any.
-    pub(crate) fn wanted_digests(&self) -> Option<Vec<String>> {
-        let mut digests = Vec::new();
-        for stored in self.plugins.snapshot().all() {
-            digests.extend(Plugin::read(&stored.parse().ok()?).ok()?.digests().map(String::from));
-        }
-        Some(digests)
+    /// None if one cannot be read, since it may name any component.
+    pub(crate) fn installed(&self) -> Option<Vec<Plugin>> {
+        self.plugins.snapshot().all().map(|stored| Plugin::read(&stored.parse().ok()?).ok()).collect()
     }
 
     /// Keeps copies of what the plugins read from a parent cluster, and deletes compiled code that none of them needs.
@@ -307,8 +331,9 @@ impl Loader {
             let grants = self.foreign_grants(&catalog);
             self.settings.parent.prefetch(&grants).await;
             if trimmed.elapsed() > TRIM_INTERVAL
-                && let Some(wanted) = self.wanted_digests()
+                && let Some(plugins) = self.installed()
             {
+                let wanted: Vec<String> = plugins.iter().flat_map(Plugin::digests).map(String::from).collect();
                 self.compiled.runtime.trim_cache(&wanted, TRIM_INTERVAL);
                 trimmed = Instant::now();
             }

@@ -13,6 +13,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use super::slot::Slot;
+
 type Histograms<Labels> = Family<Labels, Histogram, fn() -> Histogram>;
 
 /// One plugin's series. They go when the plugin does.
@@ -126,6 +128,25 @@ impl MetricsByPlugin {
         let of_plugins: Vec<_> = plugins.iter().map(|(name, own)| (vec![label("plugin", name)], own.clone())).collect();
         encode_all(&of_plugins, PLUGIN_SERIES) + &encode_all(&of_controllers, CONTROLLER_SERIES)
     }
+}
+
+/// What each Plugin's status says, and whether this replica runs it.
+pub fn encode_conditions(slots: &BTreeMap<String, Slot>) -> String {
+    let [conditions, running] = [(); 2].map(|()| Family::<Vec<(&str, String)>, Gauge>::default());
+    for (name, slot) in slots {
+        let plugin = ("plugin", name.clone());
+        for own in &slot.status.conditions {
+            let labels = vec![plugin.clone(), ("condition", own.kind.clone()), ("reason", own.reason.clone())];
+            conditions.get_or_create(&labels).set(own.holds().into());
+        }
+        running.get_or_create(&vec![plugin]).set(slot.servable().is_some().into());
+    }
+    let mut registry = Registry::default();
+    registry.register("wasm_plugin_condition", "1 if the Plugin's condition is true", conditions);
+    registry.register("wasm_plugin_running", "1 if this replica runs the plugin", running);
+    let mut text = String::new();
+    let _ = prometheus_client::encoding::text::encode_registry(&mut text, &registry);
+    text
 }
 
 type Labels = Vec<(Cow<'static, str>, Cow<'static, str>)>;

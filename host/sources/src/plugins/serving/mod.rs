@@ -14,6 +14,7 @@ mod repair;
 mod rules;
 mod slot;
 mod strategy;
+mod trust;
 
 use std::sync::Arc;
 
@@ -28,6 +29,7 @@ pub use self::hosts::Hosts;
 pub use self::loader::{Loader, LoaderSettings};
 pub use self::metrics::ControllerMetrics;
 pub use self::reader::{ReadLog, Reader, selector};
+pub use self::slot::DISABLED;
 
 /// A plugin that is ready to serve.
 pub struct LoadedPlugin {

@@ -20,7 +20,17 @@ impl LoadKey {
     pub fn of(status: &PluginStatus) -> Self {
         let describe = |active: &api::plugin::PluginRevision| {
             let spec = &active.spec;
-            json!([active.digest, spec.config, spec.limits, spec.admission, status.storage_versions()]).to_string()
+            json!([
+                active.digest,
+                spec.source.url,
+                spec.source.signatures,
+                spec.adopt,
+                spec.config,
+                spec.limits,
+                spec.admission,
+                status.storage_versions()
+            ])
+            .to_string()
         };
         Self(status.active.as_ref().map(describe).unwrap_or_default())
     }

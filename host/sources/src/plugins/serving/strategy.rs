@@ -72,6 +72,10 @@ impl Strategy for Hooks {
         true
     }
 
+    fn hold(&self) -> Option<api::plugin::Hold> {
+        self.hold.load().as_deref().copied()
+    }
+
     fn may_guard(&self) -> bool {
         self.plugin.component().imports_guards
     }

@@ -1,18 +1,18 @@
 //! The host's own group: plugins, their bytes, and reviews of them.
 
+mod reviews;
+
 use std::sync::Arc;
 
 use api::manifest::Grant;
-use api::plugin::{API_VERSION, ConditionType, ControllerState, ControllerStatus, Plugin, PluginSpec};
+use api::plugin::{API_VERSION, ConditionType, ControllerState, ControllerStatus, Plugin, PluginSpec, reason};
 use api::request::{Action, User};
 use api::{FieldErrors, Json, Result, Status, Subresource, Verb, names};
 use async_trait::async_trait;
-use model::{Attributes, Authorizer, Storage, StrategyOptions};
+use model::{Attributes, Authorizer, StrategyOptions};
 use serde_json::{Value, json};
 
-use super::components::chunks;
-use super::control::{Checker, audit};
-use super::serving::Loader;
+use super::control::Checker;
 use crate::builtins::{AGE, Handler, Kind, with_status};
 
 /// In the column Serves. The status has them all.
@@ -33,20 +33,12 @@ pub fn kinds(checker: &Checker, authorizer: &Arc<dyn Authorizer>) -> Vec<Kind> {
             ("+Message", "string", ""),
         ],
         cells,
+        prepare,
         validate,
         handler: Arc::new(Plugins(authorizer.clone())),
         ..Kind::cluster(API_VERSION, "Plugin")
     };
-    vec![
-        plugin,
-        Kind::review(API_VERSION, "PluginChunk", Chunks(checker.storage.clone())),
-        Kind::review(API_VERSION, "PluginReview", Reviews { checker: checker.clone(), authorizer: authorizer.clone() }),
-        Kind::review(
-            API_VERSION,
-            "PluginAudit",
-            Audits { loader: checker.loader.clone(), authorizer: authorizer.clone() },
-        ),
-    ]
+    std::iter::once(plugin).chain(reviews::kinds(checker, authorizer)).collect()
 }
 
 fn cells(plugin: &Value) -> Value {
@@ -55,8 +47,10 @@ fn cells(plugin: &Value) -> Value {
     serves.extend(
         status.resources.get(SHOWN_RESOURCES).map(|_| format!("+{}", status.resources.len() - SHOWN_RESOURCES)),
     );
+    let is_disabled = status.ready_reason() == reason::PLUGINS_DISABLED;
     let admission = match &status.active {
         _ if status.admission_rules().is_empty() => "-",
+        _ if is_disabled => "off",
         Some(active) if active.spec.admission.monitor => "monitor",
         _ => "enforce",
     };
@@ -66,7 +60,7 @@ fn cells(plugin: &Value) -> Value {
         "Version": version.unwrap_or("-"),
         "Serves": if serves.is_empty() { "-".into() } else { serves.join(",") },
         "Admission": admission,
-        "Controllers": summary(&status.controllers),
+        "Controllers": if is_disabled && !status.controllers.is_empty() { "off".into() } else { summary(&status.controllers) },
         "Message": status.ready_message(),
     })
 }
@@ -83,6 +77,22 @@ fn summary(controllers: &[ControllerStatus]) -> String {
 
 fn read_spec(object: &Value) -> Result<PluginSpec> {
     PluginSpec::read(&object["spec"]).map_err(Status::bad_request)
+}
+
+fn prepare(write: &Attributes<'_>, plugin: &mut Value) {
+    let Some(old) = write.old else {
+        // With no condition at all, Helm and Flux would take it for ready.
+        let message = "it is being downloaded, compiled and checked";
+        return api::plugin::edit_status(plugin, |status| {
+            status.set_condition(ConditionType::Ready, false, reason::PENDING, message)
+        });
+    };
+    // `kubectl apply` of a URL merges it into the source that `plugin install` has left.
+    let (before, source) = (&old["spec"]["source"], &plugin["spec"]["source"]);
+    if source["url"].is_string() && source["url"] != before["url"] {
+        let stale: Vec<_> = ["chunks", "signatures"].into_iter().filter(|key| source[key] == before[key]).collect();
+        stale.into_iter().for_each(|key| drop(plugin.at("spec").at("source").unset(key)));
+    }
 }
 
 fn validate(write: &Attributes<'_>, plugin: &Value, errors: &mut FieldErrors) -> Result<()> {
@@ -143,56 +153,5 @@ impl Handler for Plugins {
             return Ok(());
         }
         require_holding(&self.0, &write.context.user, &new).await
-    }
-}
-
-struct Chunks(Arc<Storage>);
-
-#[async_trait]
-impl Handler for Chunks {
-    async fn answer(&self, write: &Attributes<'_>, chunk: Value) -> Result<Value> {
-        chunks::upload(&self.0, write, chunk).await
-    }
-}
-
-struct Reviews {
-    checker: Checker,
-    authorizer: Arc<dyn Authorizer>,
-}
-
-#[async_trait]
-impl Handler for Reviews {
-    async fn answer(&self, write: &Attributes<'_>, mut review: Value) -> Result<Value> {
-        let spec = read_spec(&review)?;
-        let mut errors = FieldErrors::default();
-        spec.validate(&mut errors);
-        errors.finish(write.target.served.invalid_subject(review.name()))?;
-        require_holding(&self.authorizer, &write.context.user, &spec).await?;
-        let previews = review["previewControllers"].is_true();
-        let report = self.checker.review(write.context.catalog.clone(), review.name(), &spec, previews).await?;
-        review.set("status", json!(report));
-        Ok(review)
-    }
-}
-
-struct Audits {
-    loader: Arc<Loader>,
-    authorizer: Arc<dyn Authorizer>,
-}
-
-#[async_trait]
-impl Handler for Audits {
-    async fn answer(&self, write: &Attributes<'_>, mut review: Value) -> Result<Value> {
-        let name = review.name();
-        let plugin = self
-            .loader
-            .running(name)
-            .ok_or_else(|| Status::new(404, format!("plugin {name:?} is not installed, or not running")))?;
-        if plugin.hooks.manifest.admission.is_empty() {
-            return Err(Status::bad_request(format!("plugin {name:?} has no admission rules")));
-        }
-        let report = audit::audit(write.context, &*self.authorizer, &plugin.admission).await?;
-        review.set("status", json!(report));
-        Ok(review)
     }
 }
