@@ -33,6 +33,7 @@ fn a_value_has_its_effect_or_is_refused() {
         ("replica=3", "replica"),
         ("etcd.server[0]=https://a", "server"),
         ("image.digest=abc", "digest"),
+        ("backup=null", "--reset-then-reuse-values"),
         ("etcd.tlsSecret=a", "needs etcd.servers"),
         ("etcd.servers[0]=https://a volume.existingClaim=a", "embedded store"),
         ("networkPolicy.enabled=true", "kube-apiserver's addresses"),

@@ -5,8 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 use api::Json;
 use serde_json::json;
 
+use crate::harness::peers::free_port;
 use crate::harness::registry::Registry;
-use crate::harness::{BINARY, Server, component, eventually, output, says, tool, variant};
+use crate::harness::{Api, BINARY, Process, Server, component, eventually, output, says, tool, variant};
 use crate::wardle::flunders;
 
 const PLUGINS: &str = "/apis/wasm-apiserver.io/v1alpha1/plugins";
@@ -98,6 +99,53 @@ fn a_plugin_from_before_the_trust_file_stops_until_its_file_is_signed() {
     run(&server, BINARY, "plugin sign a.wasm --key ours.key").unwrap();
     server.launch().unwrap();
     server.get(&flunders("v1beta1")).is(200);
+}
+
+#[test]
+fn over_https_the_signature_lies_beside_the_file() {
+    let (mut server, _) = with_keys("");
+    let (openssl, port) = (tool("openssl"), free_port());
+    let leaf = "-subj /CN=web -addext basicConstraints=CA:false -addext subjectAltName=IP:127.0.0.1";
+    run(&server, &openssl, &format!("req -x509 -newkey rsa:2048 -nodes -keyout web.key -out web.crt {leaf}")).unwrap();
+    let serve = format!("s_server -WWW -accept 127.0.0.1:{port} -cert web.crt -key web.key");
+    let _web = Process::spawn(&mut server.command(&openssl, &serve), server.path("web.log").as_ref());
+    eventually("the web server", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+    server.within = Some("export SSL_CERT_FILE=web.crt".into());
+    server.launch().unwrap();
+
+    let url = format!("https://127.0.0.1:{port}/a.wasm");
+    server.post(PLUGINS, &format!("{{metadata: {{name: wardle}}, spec: {{source: {{url: '{url}'}}}}}}")).is(201);
+    eventually("the missing signature to be named", || {
+        server.get(&format!("{PLUGINS}/wardle")).text.contains("a.wasm.sigstore.json")
+    });
+    server.get(&flunders("v1beta1")).is(404);
+    run(&server, BINARY, "plugin sign a.wasm --key ours.key").unwrap();
+    server.awaits_reason("wardle", "Ready", "Serving");
+    says(signer(&server), "key sha256:");
+}
+
+#[test]
+#[ignore = "it needs a registry, so `make test-clients` runs it"]
+fn the_signature_of_an_index_covers_the_component_that_it_lists() {
+    const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
+    const INDEX: &str = "application/vnd.oci.image.index.v1+json";
+    let (mut server, cosign) = with_keys("");
+    server.launch().unwrap();
+    let registry = Registry::start(false);
+    let image = |tag: &str| format!("{}/wardle:{tag}", registry.address);
+    server.plugin(&format!("push a.wasm oci://{}", image("a"))).unwrap();
+    let manifests = Api::new(&format!("http://{}/v2/wardle/manifests/", registry.address)).anonymous();
+    let listed = manifests.header("accept", MANIFEST).get("a").text;
+    let entry = json!({
+        "mediaType": MANIFEST, "digest": api::plugin::digest(listed.as_bytes()), "size": listed.len(),
+        "platform": {"architecture": "wasm", "os": "wasip2"},
+    });
+    let index = json!({"schemaVersion": 2, "mediaType": INDEX, "manifests": [entry]});
+    manifests.raw("PUT", "all", INDEX, index.to_string()).is(201);
+    let install = || server.plugin(&format!("install oci://{}", image("all")));
+    says(install().unwrap_err(), "it is not signed");
+    run(&server, &cosign, &format!("sign {OFFLINE} --key ours.key {}", image("all"))).unwrap();
+    says(install().unwrap(), "is signed by key sha256:");
 }
 
 #[test]

@@ -40,6 +40,8 @@ impl Backend for StoreBackend {
         stored: Option<&Arc<Object>>,
         guards: Guards,
     ) -> Result<Option<Arc<Object>>> {
+        // The hold may have begun while the write was in its hooks.
+        write.target.require_not_held()?;
         let key = write.target.key();
         let put =
             Write::put(self.collection.store_key(&key), object.clone(), stored.map_or(0, |stored| stored.revision));
@@ -51,7 +53,8 @@ impl Backend for StoreBackend {
         }))
     }
 
-    async fn delete(&self, _: &Attributes<'_>, stored: &Object, guards: Guards) -> Result<bool> {
+    async fn delete(&self, write: &Attributes<'_>, stored: &Object, guards: Guards) -> Result<bool> {
+        write.target.require_not_held()?;
         let write = Write { guards, ..Write::delete(self.collection.store_key(&stored.key), stored.revision) };
         Ok(self.storage.commit(write).await?.is_some())
     }

@@ -7,7 +7,7 @@ use super::{CRD, MAPS, all_things, apply, own_a_map, reference, things_as_a_crd}
 use crate::aggregation::{deployed, install_probe};
 use crate::harness::cluster::API_SERVICES;
 use crate::harness::probe::{THINGS, things};
-use crate::harness::{eventually, says};
+use crate::harness::{component, eventually, says};
 use crate::readiness::crd;
 
 const PLUGINS: &str = "/apis/wasm-apiserver.io/v1alpha1/plugins";
@@ -34,11 +34,13 @@ fn objects_keep_all_that_they_had_on_the_way_in_and_every_write_on_the_way_back(
     assert_eq!(cluster.plugin("list").unwrap().trim(), "No plugins are installed.");
 
     // With no copy, this would hide every object, and the garbage collector would act on that.
-    let digest = api::plugin::digest(&std::fs::read(crate::harness::component("probe")).unwrap());
-    let spec = json!({"adopt": true, "digest": digest, "config": {"manifest": things("v1")}});
+    let digest = api::plugin::digest(&std::fs::read(component("probe")).unwrap());
+    let chunks: Vec<_> =
+        std::fs::read(component("probe")).unwrap().chunks(api::limits::CHUNK_BYTES).map(api::sha256).collect();
+    let spec =
+        json!({"adopt": true, "digest": digest, "source": {"chunks": chunks}, "config": {"manifest": things("v1")}});
     cluster.send("POST", PLUGINS, &json!({"metadata": {"name": "probe"}, "spec": spec})).is(201);
     says(cluster.awaits_reason("probe", "Ready", "Conflict"), "have not been copied");
-    cluster.plugin("remove probe").unwrap();
 
     let (before, listed) = (all_things(&cluster), cluster.get(THINGS).is(200));
     let old_watch = cluster.watch(&format!("{THINGS}?resourceVersion={}", listed.meta("resourceVersion").text()));
@@ -63,8 +65,16 @@ fn objects_keep_all_that_they_had_on_the_way_in_and_every_write_on_the_way_back(
     says(cluster.plugin("remove probe --to-crds --dry-run").unwrap(), "lacks its hooks");
     assert_eq!(cluster.get(CRD).is(200)["spec"]["versions"][0]["served"], false);
 
+    let down = "{metadata: {name: v1.down.example.com}, spec: {group: down.example.com, version: v1, groupPriorityMinimum: 1, versionPriority: 1, service: {namespace: default, name: absent}}}";
+    cluster.post(API_SERVICES, down).is(201);
+    eventually("the refusal", || {
+        cluster
+            .plugin("remove probe --to-crds --dry-run")
+            .is_err_and(|error| error.contains("down.example.com/v1 is unavailable"))
+    });
+
     let watch = cluster.watch(THINGS);
-    says(cluster.plugin("remove probe --to-crds").unwrap(), "repaired in 2 objects");
+    says(cluster.plugin("remove probe --to-crds --ignore-api down.example.com/v1").unwrap(), "repaired in 2 objects");
     assert_eq!(watch.last().unwrap()["object"]["code"], 410);
     assert_eq!(cluster.get(&format!("{API_SERVICES}/v1.probe.example.com")).is(200)["spec"]["service"], Value::Null);
     assert_eq!(cluster.plugin("list").unwrap().trim(), "No plugins are installed.");

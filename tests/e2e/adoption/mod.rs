@@ -7,6 +7,7 @@ use api::Json;
 use serde_json::{Value, json};
 
 use crate::harness::probe::{THINGS, things};
+use crate::harness::webhook::{Gate, Webhook, allow};
 use crate::harness::{Api, Server, eventually, says, yaml};
 
 const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
@@ -50,7 +51,7 @@ fn all_things(api: &Api) -> Vec<Value> {
 }
 
 #[test]
-fn standalone_nothing_is_copied_no_request_fails_and_a_watch_misses_nothing() {
+fn standalone_nothing_is_copied_and_no_request_fails() {
     let mut server = Server::start("");
     things_as_a_crd(&server);
     apply(&server, "odd", "{}", "{unknown: 1}");
@@ -122,4 +123,31 @@ fn standalone_an_applied_plugin_adopts_and_its_controller_takes_over_the_old_ope
     eventually("the status", || server.get(&format!("{pages}/p")).body["status"]["observedGeneration"] == 1);
     server.get(&format!("{MAPS}/p-unlisted")).is(200);
     server.gone(&format!("{CRDS}/pages.bench.example.com"));
+}
+
+#[test]
+fn a_hold_stops_even_a_write_that_had_begun() {
+    let server = Server::with_things();
+    server.thing("a", "").is(201);
+    let gate = Gate::default();
+    let held = gate.clone();
+    let webhook = Webhook::start(move |_| {
+        held.wait();
+        allow()
+    });
+    webhook.register(&server, "Validating", "operations: [CREATE], resources: [things]");
+    let plugin = "/apis/wasm-apiserver.io/v1alpha1/plugins/probe";
+    std::thread::scope(|scope| {
+        let late = scope.spawn(|| server.thing("late", ""));
+        eventually("the call", || !webhook.requests().is_empty());
+        server.merge(plugin, "spec: {hold: Writes}").is(200);
+        server.awaits_reason("probe", "Ready", "Held");
+        gate.open();
+        assert_eq!(late.join().unwrap().headers["retry-after"], "2");
+    });
+    server.get(&format!("{THINGS}/a")).is(429);
+    assert_eq!(all_things(&server).len(), 1);
+    server.merge(plugin, "spec: {hold: null}").is(200);
+    server.awaits_reason("probe", "Ready", "Serving");
+    server.get(&format!("{THINGS}/a")).is(200);
 }

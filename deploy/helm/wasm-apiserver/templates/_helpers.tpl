@@ -61,3 +61,10 @@ nodeSelector:
 tolerations: {{ toJson . }}
 {{- end }}
 {{- end }}
+
+{{/* With --reuse-values, Helm leaves out the defaults that this chart has gained, the security contexts among them. */}}
+{{- define "requireDefaults" -}}
+{{- if not (hasKey .Values "backup") }}
+{{- fail "this chart has new values: upgrade with --reset-then-reuse-values in place of --reuse-values" }}
+{{- end }}
+{{- end }}

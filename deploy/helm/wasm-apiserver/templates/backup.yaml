@@ -1,3 +1,4 @@
+{{- include "requireDefaults" . -}}
 {{- if .Values.backup.enabled -}}
 {{- $name := printf "%s-backup" .Release.Name -}}
 {{- $role := printf "%s:backup" (include "qualifiedName" .) -}}
@@ -11,7 +12,7 @@ metadata:
   name: {{ $role }}
 rules:
   - {apiGroups: [wasm-apiserver.io], resources: [backups], verbs: [watch]}
-  - {apiGroups: [backup.wasm-apiserver.io], resources: [backups], verbs: [backup]}
+  - {apiGroups: [backup.wasm-apiserver.io], resources: [serverarchives], verbs: [backup]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

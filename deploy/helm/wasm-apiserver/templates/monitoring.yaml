@@ -1,3 +1,4 @@
+{{- include "requireDefaults" . -}}
 {{- with .Values.serviceMonitor }}
 {{- if .enabled }}
 apiVersion: monitoring.coreos.com/v1

@@ -1,3 +1,4 @@
+{{- include "requireDefaults" . -}}
 {{- if .Values.networkPolicy.enabled -}}
 {{- if not .Values.networkPolicy.from }}
 {{- fail "networkPolicy.from must name kube-apiserver's addresses: an empty list would let everyone in" }}

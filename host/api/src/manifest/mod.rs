@@ -22,7 +22,7 @@ pub use self::changes::changes;
 pub use self::controller::{ControllerDefinition, ResourceReference};
 pub use self::grant::{Grant, READ_VERBS};
 pub use self::index::IndexDefinition;
-pub use self::roles::{ROLE_LABEL, RoleRule, USER_ROLES, role_name};
+pub use self::roles::{RoleRule, USER_ROLES};
 
 /// The group of the host's own API.
 pub const HOST_GROUP: &str = "wasm-apiserver.io";

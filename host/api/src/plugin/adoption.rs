@@ -16,6 +16,10 @@ pub const SUCCESSOR_ANNOTATION: &str = "wasm-apiserver.io/succeeds";
 /// On an object that a cluster has given a new uid: the one that it had before.
 pub const FORMER_UID_ANNOTATION: &str = "wasm-apiserver.io/former-uid";
 
+/// A version that a CRD has while objects are handed back. The plugin lacks it, so its requests reach the CRD. It has no
+/// schema and no subresources, so one write sets a whole object. Its name sorts last, so no client prefers it.
+pub const SIDE_VERSION: &str = "handback";
+
 /// The server's records of copies, named `plural.group`. Each has the uid of its `hold`, and says if it `isComplete`.
 pub const COPY_RECORDS: &str = "copies";
 

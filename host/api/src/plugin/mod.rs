@@ -9,6 +9,7 @@ pub mod reason;
 pub mod recording;
 pub mod requests;
 mod review;
+pub mod roles;
 mod spec;
 mod status;
 

@@ -41,7 +41,7 @@ impl Dev {
         let language = Language::of(&self.dir)?;
         serve::log_to_stderr(0, false);
         let mut options = scratch::options(&self.dir.join(DATA_DIR), self.secure_port, &self.with)?;
-        options.compile_quickly = language == Language::Go;
+        options.compile_quickly = language != Language::Rust;
         let server = TestServer::start(options).await?;
         // The server keeps its keys there, and a kubebuilder project's .gitignore knows nothing of it.
         crate::files::write(&self.dir.join(DATA_DIR).join(".gitignore"), b"*\n")?;

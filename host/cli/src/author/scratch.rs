@@ -23,9 +23,13 @@ pub fn compile_cache() -> Result<PathBuf> {
     Ok(dir)
 }
 
-/// The optimising compiler takes a minute over a kubebuilder project.
+/// A component with an interpreter in it, as Python's and JavaScript's have, is larger than this.
+const LARGE_COMPONENT: usize = 8 << 20;
+
+/// The optimising compiler takes a minute over a kubebuilder project, and nearly as long over an interpreter.
 pub fn compiler_for(component: &[u8]) -> Compiler {
-    if super::language::go::has_built(component) { Compiler::Quick } else { Compiler::Optimizing }
+    let is_slow_to_optimize = component.len() > LARGE_COMPONENT || super::language::go::has_built(component);
+    if is_slow_to_optimize { Compiler::Quick } else { Compiler::Optimizing }
 }
 
 /// A server on loopback, with `others` installed.

@@ -24,13 +24,16 @@ pub struct Remove {
     /// Print what --to-crds would do, and change nothing
     #[arg(long, requires = "to_crds")]
     dry_run: bool,
+    /// With --to-crds, look for no dependents in this API, such as a metrics API that is down
+    #[arg(long, requires = "to_crds", value_name = "GROUP/VERSION")]
+    ignore_api: Vec<String>,
 }
 
 impl Remove {
     pub async fn run(self) -> Result<()> {
         let (client, name) = (&self.plugin.connection.connect().await?, &self.plugin.name);
         if self.to_crds {
-            return adoption::hand_back(client, name, self.dry_run).await;
+            return adoption::hand_back(client, name, self.dry_run, &self.ignore_api).await;
         }
         if self.purge && find(client, name).await?.is_null() {
             purge_kept(client, name).await?;

@@ -3,8 +3,9 @@
 
 use anyhow::{Context, Result, ensure};
 use api::Json;
-use api::manifest::{Manifest, ROLE_LABEL, USER_ROLES, role_name};
+use api::manifest::{Manifest, USER_ROLES};
 use api::plugin::Plugin;
+use api::plugin::roles::{ROLE_LABEL, role_name};
 use client::{Client, Method, object_path};
 use serde_json::{Value, json};
 

@@ -8,7 +8,7 @@ mod write;
 use access::headers::header;
 use api::encoding::media::{Format, Projection};
 use api::options::{ListOptions, Query, read_revision};
-use api::plugin::{Hold, adoption};
+use api::plugin::Hold;
 use api::request::Action;
 use api::{Result, Status, Verb};
 use axum::http::request::Parts;
@@ -85,11 +85,8 @@ fn is_housekeeper(head: &Parts) -> bool {
 /// A watch is let through, since it must hear of a hold as its first event.
 fn require_not_held(target: &Target, verb: &Verb) -> Result<()> {
     match (target.served.strategy().hold(), verb) {
-        (None, _) | (_, Verb::Watch) | (Some(Hold::Writes), Verb::List) => Ok(()),
-        _ => Err(adoption::held(format_args!(
-            "{} is being handed back to a CRD",
-            target.served.resource.definition.full_name()
-        ))),
+        (_, Verb::Watch) | (Some(Hold::Writes), Verb::List) => Ok(()),
+        _ => target.require_not_held(),
     }
 }
 

@@ -38,10 +38,10 @@ pub async fn serve(State(backups): State<Backups>, Extension(request): Extension
 /// Every entry at one revision, as it is stored, so that what is encrypted stays so.
 async fn stream(backups: &Backups, user: &User) -> Result<Body> {
     // It holds the keys that sign tokens, so permission to read every path, or every resource, is not enough.
-    // A verb and a group that nothing else has can be given to an account that only takes backups.
+    // A verb, a group and a resource that nothing else has can be given to an account that only takes backups.
     if !backups
         .authorizer
-        .allows(user, &Action::on("backup".into(), "backup.wasm-apiserver.io", "backups", "", ""))
+        .allows(user, &Action::on("backup".into(), "backup.wasm-apiserver.io", "serverarchives", "", ""))
         .await?
     {
         backups.authorizer.require(user, &Action::on("*".into(), "*", "*", "", "")).await?;

@@ -21,6 +21,17 @@ pub struct Target {
 }
 
 impl Target {
+    /// Fails while the resource's objects are being handed back to a CRD.
+    pub fn require_not_held(&self) -> api::Result<()> {
+        match self.served.strategy().hold() {
+            None => Ok(()),
+            Some(_) => Err(api::plugin::adoption::held(format_args!(
+                "{} is being handed back to a CRD",
+                self.served.resource.definition.full_name()
+            ))),
+        }
+    }
+
     pub fn new(served: Served, namespace: &str, name: &str) -> Self {
         Self {
             served,

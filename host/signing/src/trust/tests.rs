@@ -1,5 +1,6 @@
 mod keyless;
 
+use api::Json;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 

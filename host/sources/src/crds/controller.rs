@@ -48,13 +48,15 @@ impl Reconciler for CrdController {
         if refusal.is_none() {
             refusal = taken_names(&self.pipeline.catalog(), &crd, &resource, predecessor.as_ref());
         }
-        if refusal.is_none() && !waits_for_ca_bundle(&crd) {
+        // The objects are the plugin's for as long as it is there.
+        if refusal.is_none() && !waits_for_ca_bundle(&crd) && predecessor.is_none() {
             stored_data::record(&self.storage, &resource, false).await?;
         }
         let decide = |latest: &mut Value| set_status(latest, &crd, refusal.as_ref());
         self.pipeline.edit(&context, &target.with_subresource(Subresource::Status), decide).await?;
         let catalog_changes = self.pipeline.catalogs().clone().change_after(context.catalog);
         Ok(match refusal {
+            None if predecessor.is_some() => Requeue::when(catalog_changes),
             None => Requeue::never(),
             Some(_) => Requeue::when(catalog_changes)
                 .or_when(resource.collection.clone().change_in(Scope::default(), checked_at)),

@@ -14,6 +14,7 @@ import (
 
 // +kubebuilder:rbac:groups=rbac.authorization.k8s.io,resources=roles,verbs=get;create;patch;delete,namespace=kube-public
 // +kubebuilder:rbac:groups=rbac.authorization.k8s.io,resources=roles,verbs=update,resourceNames=photos
+// +plugin:role:name=view,groups=blobs.example.com,resources=blobs,verbs=get
 
 type Bucket struct {
 	Spec struct{ URL, KeyNamespace string }
@@ -85,6 +86,7 @@ func main() {
 		Name: "buckets", Version: "0.1.0",
 		Kinds:  []plugin.AnyKind{blobs},
 		Grants: []plugin.Grant{{Resource: "configmaps", Verbs: []string{"create"}}},
+		Roles:  []plugin.RoleRule{{Role: "edit", Group: "blobs.example.com", Resource: "blobs", Verbs: []string{"create", "delete"}}},
 		Controllers: []plugin.AnyController{plugin.Controller[Bucket]{
 			For:       plugin.Objects[Bucket]{Group: "storage.example.com", Version: "v1", Plural: "buckets"},
 			Reconcile: reconcile, Finalize: finalize, Gone: gone,

@@ -53,6 +53,8 @@ const call = (method: string, { namespace }: Request, rest: string, json?: Blob)
   http.send(method, `http://blobs.invalid/${namespace}${rest}`, { json });
 
 const names = { group: "blobs.example.com", version: "v1", kind: "Blob", plural: "blobs" };
+plugin.lets("view", ["get"], names.group, names.plural);
+plugin.lets("edit", ["create", "delete"], names.group, names.plural);
 plugin.serve({ ...names, schema: s.object({ size: s.integer() }), selectable: [".size"] }).computed({
   verbs: ["get", "list", "create", "patch", "delete"],
   cache: { seconds: 60 },

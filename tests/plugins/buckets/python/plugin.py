@@ -60,6 +60,8 @@ class Blob(Object):
 blobs = plugin.serve(Blob, group="blobs.example.com", version="v1", plural="blobs", selectable=[".size"]).computed(
     verbs=["get", "list", "create", "patch", "delete"], cache=Cache(60), watch_interval_seconds=1.5
 )
+plugin.lets("view", ["get"], "blobs.example.com", "blobs")
+plugin.lets("edit", ["create", "delete"], "blobs.example.com", "blobs")
 
 
 def call(method: str, request: Request, rest: str, body: Any = None) -> http.Response:

@@ -6,14 +6,14 @@ use api::definition::Definition;
 use api::manifest::Manifest;
 use api::plugin::Plugin;
 use api::plugin::adoption::{Copy, Objects, Transfer};
-use client::{Client, collection_path};
+use client::{Client, Method, collection_path};
 use serde_json::{Value, json};
 
 use super::cluster::{
     SETTLE, api_service_path, batches, crd_path, edit, key_of, list_all, own_api_service, served_versions, wait_for,
 };
 use super::hold;
-use crate::operator::{find, find_at, install, post, read};
+use crate::operator::{find, find_at, install, plugin_path, post, read};
 use crate::terminal::{during, say};
 
 /// On a CRD whose objects have moved: the plugin's name.
@@ -117,6 +117,15 @@ impl<'a> Adoption<'a> {
             let version = version_to_copy(&crd, definition)?;
             adoption.crds.push(Adopted { is_served: serves(&installed, crd.name()), crd, version });
         }
+        for adopted in adoption.crds.iter().filter(|own| own.is_served && adoption.own_api_service.is_some()) {
+            let is_switched =
+                client.get(&api_service_path(adopted.group(), &adopted.version)).await?["spec"]["service"].is_object();
+            ensure!(
+                is_switched || hold::is_placed(client, name).await?,
+                "the CRD {} has taken writes since it was copied: run `plugin remove {name} --purge`, which leaves the CRD alone, and adopt it again",
+                adopted.crd.name()
+            );
+        }
         if adoption.crds.is_empty() {
             say(format!("{name} has no CRD to take over: none of its resources' names is served by one."));
         }
@@ -217,6 +226,10 @@ impl<'a> Adoption<'a> {
             during("Copying", self.copy(adopted, &hold)).await?;
         }
         say("Activating the plugin.");
+        // If the same spec was applied before the copy, it was refused, and only a change has it looked at at once.
+        if find(self.client, self.name).await?["spec"]["adopt"].is_true() {
+            self.client.send(Method::PATCH, &plugin_path(self.name)?, &json!({ "spec": { "adopt": null } })).await?;
+        }
         Ok(())
     }
 

@@ -62,30 +62,27 @@ pub async fn place(client: &Client, plugin: &str, own_api_service: &Value, resou
         })
     })
     .await?;
-    await_writes_in_progress(client, resources, &["validating"]).await?;
+    await_writes_in_progress(client, resources).await?;
     Ok(client.get(&path_of(plugin)).await?.uid().into())
 }
 
+pub async fn is_placed(client: &Client, plugin: &str) -> Result<bool> {
+    Ok(!find_at(client, &path_of(plugin)).await?.is_null())
+}
+
 pub async fn lift(client: &Client, plugin: &str) -> Result<()> {
-    if !find_at(client, &path_of(plugin)).await?.is_null() {
+    if is_placed(client, plugin).await? {
         client.send(Method::DELETE, &path_of(plugin), &Value::Null).await?;
     }
     Ok(())
 }
 
-/// A write that began before a hold may still be waiting for the webhooks of these phases.
-pub async fn await_writes_in_progress(client: &Client, resources: &[&str], phases: &[&str]) -> Result<()> {
-    let mut longest = SETTLE;
-    for phase in phases {
-        let all =
-            client.get(&collection_path(WEBHOOK_GROUP, "v1", "", &format!("{phase}webhookconfigurations"))).await?;
-        let others = all["items"].items().iter().filter(|own| own.meta("labels").get(HOLD_LABEL).is_none());
-        let timeouts =
-            others.flat_map(|own| own["webhooks"].items()).filter_map(|webhook| timeout_for(webhook, resources));
-        // Mutating webhooks run one after another, and validating ones all at once.
-        longest += if *phase == "mutating" { timeouts.sum() } else { timeouts.max().unwrap_or_default() };
-    }
-    during("Waiting for writes in progress", tokio::time::sleep(longest)).await;
+/// A write that began before the hold may still be waiting for other validating webhooks, which all run at once.
+async fn await_writes_in_progress(client: &Client, resources: &[&str]) -> Result<()> {
+    let all = client.get(&collection_path(WEBHOOK_GROUP, "v1", "", PLURAL)).await?;
+    let others = all["items"].items().iter().filter(|own| own.meta("labels").get(HOLD_LABEL).is_none());
+    let timeouts = others.flat_map(|own| own["webhooks"].items()).filter_map(|webhook| timeout_for(webhook, resources));
+    during("Waiting for writes in progress", tokio::time::sleep(SETTLE + timeouts.max().unwrap_or_default())).await;
     Ok(())
 }
 

@@ -5,11 +5,8 @@
 
 mod adopt;
 mod cluster;
-mod copy_back;
-mod dependents;
 mod hand_back;
 mod hold;
-mod successor;
 
 pub use self::adopt::{Adoption, require_consent};
 pub use self::hand_back::hand_back;

@@ -1,5 +1,6 @@
 //! Keyless signatures, from a small Sigstore of the test's own: a CA, a certificate log and a signature log.
 
+use api::Json;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rcgen::{CertificateParams, CustomExtension, Issuer, KeyPair, PublicKeyData, SigningKey};
 use serde_json::json;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use api::plugin::adoption::COPY_RECORDS;
+use api::plugin::adoption::{COPY_RECORDS, SIDE_VERSION};
 use api::status::qualified;
 use api::{Json, Result};
 use model::{Catalog, Origin, OtherServer};
@@ -90,7 +90,8 @@ impl Checker {
 
     /// A cluster sends each version of a group to one server, so another version of it is no conflict.
     async fn conflict_in_parent(&self, candidate: &LoadedPlugin, group: &str) -> Result<Option<String>> {
-        let others = self.parent.served_elsewhere(group).await?;
+        let mut others = self.parent.served_elsewhere(group).await?;
+        others.retain(|other| other.version != SIDE_VERSION);
         let crds = self.crds_in_the_way(candidate, group, &others).await?;
         let lacking = crds.iter().find(|plural| !candidate.hooks.manifest.stores(group, plural));
         let taken = |other: &&OtherServer| {

@@ -65,6 +65,12 @@ impl Reconciler for PluginController {
         if self.loader.is_disabled() {
             return self.set_unready(&plugin, reason::PLUGINS_DISABLED, DISABLED).await.map(|()| Requeue::never());
         }
+        if plugin.spec.hold.is_some() && plugin.status.active.is_some() {
+            let message = "requests wait while its objects are handed back: if `plugin remove --to-crds` has stopped, run it again";
+            return self
+                .refuse(&plugin, Refusal { reason: reason::HELD, message: message.into(), retry: Requeue::never() })
+                .await;
+        }
         let replicas_change = self.replicas.iter().map(|replicas| replicas.next_change()).collect::<Vec<_>>();
         if plugin.is_active() {
             return Ok(replicas_change.into_iter().fold(self.look_after(&plugin).await?, Requeue::or_when));
@@ -183,7 +189,9 @@ impl PluginController {
         if let Some(Refusal { reason, message, .. }) = &accepted.revoked_grants {
             status.set_condition(ConditionType::Ready, false, reason, message);
         }
-        status.signer = self.loader.signer(&candidate.digest, &candidate.spec.source).await.unwrap_or_default();
+        // The trust file may have changed during the check. The next attempt then says so.
+        status.signer =
+            self.loader.signer(&candidate.digest, &candidate.spec.source).await.map_err(Status::try_later)?;
         self.activator.hooks.iter().for_each(|hook| hook.amend_status(&mut status));
         self.loader.stage(plugin.name(), &status, candidate.clone());
         self.edit_status(plugin, |latest| *latest = status.clone()).await?;

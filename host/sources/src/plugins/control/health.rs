@@ -41,10 +41,6 @@ impl PluginController {
                 .failure(plugin.name())
                 .map_or(Ok(Health::Loading), |why| ailing(reason::NOT_RUNNING, why));
         };
-        if plugin.spec.hold.is_some() {
-            let message = "requests wait while its objects are handed back: if `plugin remove --to-crds` has stopped, run it again";
-            return ailing(reason::HELD, message.into());
-        }
         if let Some(refusal) = Refusal::of_grants(&running.hooks.grants.partition().1) {
             return Ok(Health::Ailing(refusal));
         }

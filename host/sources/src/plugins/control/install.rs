@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use api::Json;
-use api::manifest::{HOST_GROUP, Manifest, USER_ROLES, role_name};
+use api::manifest::{HOST_GROUP, Manifest, USER_ROLES};
+use api::plugin::roles::role_name;
 use api::plugin::{PLURAL, Plugin, PluginSpec, Source};
 use config::{SetupError, files};
 use model::{Catalog, Target, retry_while_unavailable};
@@ -110,11 +111,18 @@ impl Installer {
         if let Some(field) = target.served.prune(&mut object).map_err(SetupError)?.first() {
             return Err(SetupError(format!("a Plugin has no field {field}")));
         }
+        require_staying(&target, false)?;
         let spec = &object["spec"];
+        // These belong to a command that may be at work.
+        let replace = |plugin: &mut serde_json::Value| {
+            let mut spec = spec.clone();
+            ["adopt", "hold"].iter().for_each(|key| spec.set_default(key, plugin["spec"][key].clone()));
+            plugin.set("spec", spec);
+        };
         retry_while_unavailable(|| self.pipeline.create_if_absent(&context, &target, json!({ "spec": spec }))).await?;
-        retry_while_unavailable(|| self.pipeline.edit(&context, &target, |plugin| plugin.set("spec", spec.clone())))
-            .await?;
+        retry_while_unavailable(|| self.pipeline.edit(&context, &target, replace)).await?;
         let _ = await_verdict(&target).await;
+        require_staying(&target, true)?;
         Ok((object.name().into(), spec["digest"].text().into()))
     }
 
@@ -183,11 +191,20 @@ impl Installer {
     }
 }
 
+/// No spec is looked at once a Plugin is being deleted.
+fn require_staying(target: &Target, must_exist: bool) -> Result<(), SetupError> {
+    if target.stored().map_or(must_exist, |stored| stored.is_deleting) {
+        return Err(SetupError(format!("the plugin {} is being removed", target.name)));
+    }
+    Ok(())
+}
+
 /// Waits until the controller has accepted or refused the plugin's spec.
 async fn await_verdict(target: &Target) -> Result<Plugin, SetupError> {
     let plugins = &target.served.resource.collection;
     loop {
         let seen = plugins.changed_at();
+        require_staying(target, true)?;
         let stored = target.stored().ok_or_else(|| target.subject().not_found())?;
         let plugin = Plugin::read(&stored.value()).map_err(SetupError)?;
         if plugin.is_observed() {

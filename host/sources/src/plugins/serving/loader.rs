@@ -315,6 +315,8 @@ impl Loader {
             settings,
             is_enforced: !hooks.manifest.admission.is_empty() && self.settings.admission.is_enabled(&name),
         });
+        // The trust file may have changed during the compile.
+        self.signer(digest, &spec.source).await?;
         Ok(Arc::new(LoadedPlugin { digest: digest.into(), spec, hooks, admission, resources }))
     }
 

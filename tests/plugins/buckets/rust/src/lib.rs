@@ -13,6 +13,8 @@ export!(|_: NoConfig| {
         .may_in(&["kube-public"], &["get", "create", "patch", "delete"], "rbac.authorization.k8s.io", "roles")
         .may_on(&["photos"], &["update"], "rbac.authorization.k8s.io", "roles")
         .may(&["create"], "", "configmaps")
+        .lets("view", &["get"], "blobs.example.com", "blobs")
+        .lets("edit", &["create", "delete"], "blobs.example.com", "blobs")
 });
 
 #[derive(Deserialize)]

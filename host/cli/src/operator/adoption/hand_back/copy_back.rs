@@ -4,18 +4,15 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use api::Json;
-use api::plugin::adoption::FORMER_UID_ANNOTATION;
+use api::plugin::adoption::{FORMER_UID_ANNOTATION, SIDE_VERSION};
 use client::{Client, Method, collection_path, object_path};
 use futures::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 
-use super::cluster::{CONCURRENT_WRITES, key_of, list_all};
 use super::dependents::NewUids;
+use crate::operator::adoption::cluster::{CONCURRENT_WRITES, key_of, list_all};
 use crate::terminal::say;
 
-/// A version that the CRD has for as long as this takes. The plugin lacks it, so its requests reach the CRD. It has no
-/// schema and no subresources, so one write sets a whole object. Its name sorts last, so no client prefers it.
-pub const SIDE_VERSION: &str = "handback";
 /// The metadata that a client can set, other than the names.
 const COPIED_METADATA: [&str; 5] = ["generateName", "labels", "annotations", "finalizers", "ownerReferences"];
 

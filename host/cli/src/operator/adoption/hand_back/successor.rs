@@ -3,11 +3,10 @@
 use anyhow::{Result, ensure};
 use api::Json;
 use api::definition::{Definition, is_reserved_group};
-use api::plugin::adoption::SUCCESSOR_ANNOTATION;
+use api::plugin::adoption::{SIDE_VERSION, SUCCESSOR_ANNOTATION};
 use serde_json::{Value, json};
 
-use super::adopt::ADOPTED_ANNOTATION;
-use super::copy_back::SIDE_VERSION;
+use crate::operator::adoption::adopt::ADOPTED_ANNOTATION;
 
 const APPROVAL_ANNOTATION: &str = "api-approved.kubernetes.io";
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use api::Json;
 use api::encoding::media::AGGREGATED_DISCOVERY;
 use api::plugin::adoption::FORMER_UID_ANNOTATION;
@@ -10,8 +10,7 @@ use client::{Client, Method, collection_path, object_path};
 use futures::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 
-use super::cluster::{CONCURRENT_WRITES, each_page};
-use crate::terminal::say;
+use crate::operator::adoption::cluster::{CONCURRENT_WRITES, each_page};
 
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;v=v1;g=meta.k8s.io,application/json";
 
@@ -44,22 +43,24 @@ impl NewUids {
 }
 
 /// A group, a version and a plural.
-type Resource = [String; 3];
+pub type Resource = [String; 3];
 
-/// The resources whose objects a garbage collector may delete, other than the `moving` ones.
-pub async fn collectable(client: &Client, moving: &[&str]) -> Result<Vec<Resource>> {
-    let mut found: Vec<Resource> = Vec::new();
+/// The resources whose objects a garbage collector may delete, other than the `moving` ones. It fails if an API is
+/// unavailable, unless that is `ignored`: its objects would be deleted when it came back.
+pub async fn collectable(client: &Client, moving: &[&str], ignored: &[String]) -> Result<Vec<Resource>> {
+    let (host, version) = api::object::split_api_version(api::plugin::API_VERSION);
+    let mut found = vec![[host, version, api::plugin::PLURAL].map(String::from)];
     for root in ["/api", "/apis"] {
         for group in client.get_as(root, AGGREGATED_DISCOVERY).await?["items"].items() {
             for version in group["versions"].items() {
-                if version["freshness"] == "Stale" {
-                    say(format!(
-                        "warning: {}/{} is unavailable, so owner references there are not repaired",
-                        group.name(),
-                        version["version"].text()
-                    ));
+                let name = api::object::api_version(group.name(), version["version"].text());
+                if ignored.contains(&name) || group.name() == host {
                     continue;
                 }
+                ensure!(
+                    version["freshness"] != "Stale",
+                    "{name} is unavailable, so owner references there cannot be repaired: mend it, or if it has none, pass --ignore-api {name}"
+                );
                 for resource in version["resources"].items() {
                     let plural = resource["resource"].text();
                     let is_collectable =
