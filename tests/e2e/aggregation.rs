@@ -218,7 +218,7 @@ fn no_plugin_captures_the_clusters_groups_and_no_other_api_service_is_touched() 
     eventually("the CRD's APIService", || cluster.get(&format!("{API_SERVICES}/v1.ports.example.com")).code == 200);
     for group in ["ports.example.com", "networking.k8s.io"] {
         says(
-            cluster.plugin(&format!("install @wardle --set group={group}")).unwrap_err(),
+            cluster.plugin(&format!("install @wardle --set group={group} --allow-reserved-groups")).unwrap_err(),
             "the cluster already serves",
         );
     }
@@ -255,14 +255,7 @@ fn plugins_judge_the_clusters_own_objects_and_cannot_lock_it_out() {
     });
     cluster.post(&vault, &format!("{{metadata: {{name: m, {lien}}}, data: {{a: b}}}}")).is(201);
     cluster.delete(&format!("{vault}/m")).refused(403, "held by audit (keep)");
-    cluster.delete("/api/v1/namespaces/vault").refused(500, "cannot list");
-    cluster.kubectl("create clusterrole reader --verb list,watch --resource *.*").unwrap();
-    cluster
-        .kubectl(&format!(
-            "create clusterrolebinding reader --clusterrole reader --serviceaccount {NAMESPACE}:wasm-apiserver"
-        ))
-        .unwrap();
-    eventually("the reads", || cluster.delete("/api/v1/namespaces/vault").text.contains("in it has a lien"));
+    cluster.delete("/api/v1/namespaces/vault").refused(403, "in it has a lien");
     cluster.plugin("remove liens").unwrap();
     cluster.delete(&format!("{vault}/m")).is(200);
 

@@ -271,6 +271,8 @@ fn dev_swaps_on_save_and_keeps_serving_through_a_broken_build() {
     let workshop = Workshop::new("live", "");
     let port = crate::harness::peers::free_port();
     workshop.0.write("config.yaml", "{}");
+    // A first build can wait for minutes behind other tests' builds.
+    workshop.run("build live").unwrap();
     let words =
         format!("dev live --secure-port {port} --with @wardle --config config.yaml --allow-host 127.0.0.1:{port}");
     let _process = Process::spawn(&mut workshop.command(&words), &workshop.0.path("dev.log"));

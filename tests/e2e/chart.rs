@@ -39,6 +39,12 @@ fn a_value_has_its_effect_or_is_refused() {
         ("networkPolicy.enabled=true", "kube-apiserver's addresses"),
         ("backup.enabled=true", "backup.existingClaim"),
         ("plugins[0].name=a plugins[0].spec.digest=b plugins[1].name=a plugins[1].spec.digest=b", "twice"),
+        ("plugins[0].name=a plugins[0].spec.sorce.url=b", "sorce"),
+        (
+            "plugins[0].name=a plugins[0].spec.source.pullSecret.namespace=there plugins[0].spec.source.pullSecret.name=b",
+            "add it to pluginPullSecrets",
+        ),
+        ("pluginTrust=cosign.pub", "--set-file"),
     ] {
         says(render(settings).unwrap_err(), cause);
     }
@@ -70,6 +76,18 @@ fn a_value_has_its_effect_or_is_refused() {
     ] {
         let found = render(settings).unwrap().pointer(&path.replace("POD", "/Deployment/spec/template")).cloned();
         assert_eq!(json!([found]), yaml(&format!("[{expected}]")), "{settings}");
+    }
+}
+
+#[test]
+fn the_schema_of_the_values_has_every_field_of_a_plugins_spec() {
+    let schema = yaml(include_str!("../../deploy/helm/wasm-apiserver/values.schema.json"));
+    let allowed = &schema["properties"]["plugins"]["items"]["properties"]["spec"];
+    let server = Server::start("");
+    for (path, allowed) in [("spec", allowed), ("spec.source", &allowed["properties"]["source"])] {
+        let explained = server.kubectl(&format!("explain plugin.{path}")).unwrap();
+        let fields = explained.lines().filter_map(|line| Some(line.strip_prefix("  ")?.split_once("\t<")?.0));
+        assert_eq!(json!(fields.collect::<Vec<_>>()), allowed["propertyNames"]["enum"]);
     }
 }
 
@@ -227,7 +245,9 @@ fn the_image_runs_as_the_charts_pods_with_signed_plugins_from_its_values() {
         assert!(pod.0.try_wait().unwrap().is_none(), "{}", std::fs::read_to_string(&log).unwrap());
         cluster.get(&flunders("v1beta1")).code == 200
     });
-    says(cluster.kubectl("get plugin wardle -o jsonpath={.status.signer}").unwrap(), "key sha256:");
+    eventually("the signer", || {
+        cluster.kubectl("get plugin wardle -o jsonpath={.status.signer}").is_ok_and(|own| own.contains("key sha256:"))
+    });
     let state: Value = serde_json::from_str(&output(image.runc().args(["state", "wasm-apiserver"])).unwrap()).unwrap();
     let [status, mounts] =
         ["status", "mounts"].map(|name| std::fs::read_to_string(format!("/proc/{}/{name}", state["pid"])).unwrap());

@@ -54,6 +54,34 @@ fn files_come_change_and_go_and_a_bad_one_fails_alone() {
 }
 
 #[test]
+fn a_file_that_is_overridden_or_whose_plugin_is_deleted_says_so() {
+    let mut server = with_directory();
+    let (first, second) = (std::fs::read(component("wardle")).unwrap(), variant("wardle", 1));
+    server.write("plugins/a.wasm", &first);
+    server.write("plugins/b.wasm", &second);
+    server.launch().unwrap();
+    let in_use = |value| {
+        let metric = r#"wasm_apiserver_file_in_use{file="plugins/a.wasm"}"#;
+        eventually("the metric", || server.metric(metric) == Some(value));
+    };
+    let is_told = |words| eventually("the Event", || server.kubectl("get events").unwrap().contains(words));
+    serves(&server, &second);
+    in_use(0.0);
+    is_told("b.wasm has the plugin wardle too");
+    std::fs::remove_file(server.path("plugins/b.wasm")).unwrap();
+    serves(&server, &first);
+    in_use(1.0);
+
+    server.delete(WARDLE).is(200);
+    in_use(0.0);
+    is_told("has been removed by hand");
+    std::fs::remove_file(server.path("plugins/a.wasm")).unwrap();
+    eventually("the file to be forgotten", || !server.get("/metrics").text.contains("a.wasm"));
+    server.write("plugins/a.wasm", &first);
+    serves(&server, &first);
+}
+
+#[test]
 fn a_restart_takes_up_what_changed_meanwhile_and_undoes_nothing_done_by_hand() {
     let mut server = with_directory();
     let (first, second) = (std::fs::read(component("wardle")).unwrap(), variant("wardle", 1));
@@ -94,6 +122,8 @@ fn a_plugin_object_in_the_directory_is_applied_and_a_misspelt_one_is_not() {
     };
     write("confg");
     eventually("the Event", || server.kubectl("get events").unwrap().contains("no field spec.confg"));
+    server.write("plugins/other.plugin.yaml", "kind: Plugin\n---\nkind: Plugin\n");
+    eventually("the Event", || server.kubectl("get events").unwrap().contains("it has 2 YAML documents"));
     write("config");
     eventually("its API", || server.get("/apis/other.example.com/v1beta1/flunders").code == 200);
     std::fs::remove_file(server.path("plugins/other.plugin.yaml")).unwrap();

@@ -121,7 +121,13 @@ fn over_https_the_signature_lies_beside_the_file() {
     server.get(&flunders("v1beta1")).is(404);
     run(&server, BINARY, "plugin sign a.wasm --key ours.key").unwrap();
     server.awaits_reason("wardle", "Ready", "Serving");
-    says(signer(&server), "key sha256:");
+    let first = signer(&server);
+    says(&first, "key sha256:");
+
+    run(&server, BINARY, "plugin sign a.wasm --key other.key").unwrap();
+    server.write("trust", server.read("other.pub"));
+    eventually("the new signer", || ![first.as_str(), ""].contains(&&*signer(&server)));
+    eventually("its API", || server.get(&flunders("v1beta1")).code == 200);
 }
 
 #[test]

@@ -85,6 +85,7 @@ impl Backup {
             false => self.connection.connect().await?,
         };
         if let Some(keep) = self.keep {
+            ensure!(self.file.is_dir(), "{} must be a directory that exists, for --keep", self.file.display());
             let name = format!("{NAME_PREFIX}{}.gz", api::time::micros(chrono::Utc::now()).replace(':', "-"));
             save(&client, &self.file.join(name)).await?;
             return prune(&self.file, keep.get()).with_context(|| self.file.display().to_string());
@@ -95,6 +96,7 @@ impl Backup {
             complain(format!("Wrote {entries} entries, at revision {revision}."));
             return Ok(());
         }
+        ensure!(!self.file.is_dir(), "{} is a directory: name a file in it, or pass --keep", self.file.display());
         save(&client, &self.file).await
     }
 }

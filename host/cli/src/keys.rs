@@ -25,7 +25,7 @@ pub struct Kubeconfig {
     /// A group that the user is in. Give it once for each
     #[arg(long, value_name = "NAME")]
     group: Vec<String>,
-    /// Where the user reaches the server. By default, as in admin.kubeconfig
+    /// Where the user reaches the server, by a name that its --tls-san has. By default, as in admin.kubeconfig
     #[arg(long, value_name = "URL")]
     server: Option<String>,
     /// How long the certificate lasts, up to two years
@@ -50,6 +50,9 @@ impl Kubeconfig {
         if let Some(server) = self.server.as_deref().map(str::trim) {
             ensure!(server.starts_with("https://"), "--server must begin with https://");
             cluster.set("server", server);
+        }
+        if let Some(group) = groups.iter().find(|group| group.contains(',')) {
+            complain(format!("warning: {group:?} is taken for one group. For several, give --group once for each"));
         }
         if groups.contains(&api::request::MASTERS) {
             complain(

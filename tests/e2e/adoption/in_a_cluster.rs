@@ -110,3 +110,31 @@ fn objects_keep_all_that_they_had_on_the_way_in_and_every_write_on_the_way_back(
     cluster.gone(&format!("{MAPS}/inner"));
     cluster.get(&format!("{MAPS}/a")).is(200);
 }
+
+#[test]
+fn a_crd_that_is_applied_again_is_reported_and_never_brings_old_objects_back() {
+    let (cluster, _server) = deployed(true);
+    things_as_a_crd(&cluster);
+    let install = |flags: &str| install_probe(&cluster, &things("v1"), flags);
+    let set_served = |is_served: bool| {
+        let patch = json!([{"op": "replace", "path": "/spec/versions/0/served", "value": is_served}]);
+        cluster.send("JSON", CRD, &patch).is(200);
+    };
+    install("--adopt").unwrap();
+    apply(&cluster, "newer", "{}", "{}");
+    set_served(true);
+    cluster.delete(&format!("{PLUGINS}/probe")).refused(403, "would go back in time");
+    says(cluster.plugin("remove probe --purge").unwrap_err(), "would go back in time");
+    assert_eq!(cluster.get(&format!("{PLUGINS}/probe")).is(200).meta("finalizers"), &Value::Null);
+    says(install("").unwrap_err(), "pass --adopt to finish");
+    says(cluster.awaits_reason("probe", "CRDsVisible", "StaleCRD"), "things.probe.example.com");
+    install("--adopt").unwrap();
+    cluster.plugin("remove probe").unwrap();
+    says(cluster.plugin("remove probe --to-crds").unwrap_err(), "install it again");
+
+    set_served(true);
+    eventually("the advice", || install("--adopt --dry-run").is_err_and(|error| error.contains("may be newer")));
+    set_served(false);
+    eventually("the plugin to be back", || install("").is_ok());
+    assert_eq!(all_things(&cluster).len(), 2);
+}

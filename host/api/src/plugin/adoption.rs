@@ -30,6 +30,15 @@ pub fn held(what: impl std::fmt::Display) -> crate::Status {
     crate::Status::new(429, format!("{what}: try again in a moment")).retry_after(RETRY_SECONDS)
 }
 
+/// Why a CRD cannot be adopted while the server has kept objects of the same resource.
+pub fn two_copies(resource: &str) -> String {
+    format!(
+        "a removed plugin has left objects of {resource}, and they may be newer than the CRD's. To keep the plugin's, set \
+         `served: false` in each version of the CRD, and install without --adopt. To keep the CRD's, delete the \
+         plugin's for good, with `plugin remove NAME --purge`"
+    )
+}
+
 /// Some objects of one resource, as a cluster has them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -66,6 +66,8 @@ pub async fn remove(client: &Client, name: &str, purge: bool) -> Result<PluginSt
     let path = plugin_path(name)?;
     let mut plugin = client.get(&path).await?;
     if plugin.meta("finalizers").has_text(PURGE_FINALIZER) != purge && !plugin.is_deleting() {
+        // A refusal must not leave a plugin that the next delete would purge.
+        client.send(Method::DELETE, &format!("{path}?dryRun=All"), &Value::Null).await?;
         api::metadata::set_finalizer(&mut plugin, PURGE_FINALIZER, purge);
         client.send(Method::PATCH, &path, &json!({ "metadata": { "finalizers": plugin.meta("finalizers") } })).await?;
     }

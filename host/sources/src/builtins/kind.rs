@@ -28,6 +28,10 @@ pub trait Handler: Send + Sync {
         Ok(())
     }
 
+    async fn validate_delete(&self, _object: &Value) -> Result<()> {
+        Ok(())
+    }
+
     fn default_body(&self, _body: &mut Value) {}
 
     /// Serves the kind's custom subresource.
@@ -177,6 +181,10 @@ impl Strategy for Kind {
     async fn validate(&self, write: &Attributes<'_>, object: &Value, errors: &mut FieldErrors) -> HookResult<()> {
         (self.validate)(write, object, errors).map_err(HookFailure::Denied)?;
         self.handler.authorize(write, object, errors).await.map_err(HookFailure::Denied)
+    }
+
+    async fn validate_delete(&self, _: &Attributes<'_>, object: &Value) -> HookResult<()> {
+        self.handler.validate_delete(object).await.map_err(HookFailure::Denied)
     }
 
     fn begin_delete(&self, object: &mut Value) {

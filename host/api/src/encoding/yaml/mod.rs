@@ -26,12 +26,15 @@ fn documents(bytes: &[u8], precedence: Precedence, most: usize) -> Result<Vec<Pa
     read::documents(text, precedence, most)
 }
 
-/// The first document of a file, or null if there is none.
+/// The one document of a file, or null if there is none.
 pub fn parse(bytes: &[u8]) -> Result<Parsed, String> {
-    parse_all(bytes).map(first)
+    match parse_all(bytes)? {
+        several if several.len() > 1 => Err(format!("it has {} YAML documents, and must have one", several.len())),
+        documents => Ok(first(documents)),
+    }
 }
 
-/// As [`parse`], but `<<` replaces the keys before it, as it does on kube-apiserver.
+/// As on kube-apiserver, only the first document counts, and `<<` replaces the keys before it.
 pub fn parse_body(bytes: &[u8]) -> Result<Parsed, String> {
     documents(bytes, Precedence::Later, 1).map(first)
 }

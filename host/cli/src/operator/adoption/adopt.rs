@@ -5,7 +5,7 @@ use api::Json;
 use api::definition::Definition;
 use api::manifest::Manifest;
 use api::plugin::Plugin;
-use api::plugin::adoption::{Copy, Objects, Transfer};
+use api::plugin::adoption::{Copy, Objects, Transfer, two_copies};
 use client::{Client, Method, collection_path};
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ use super::cluster::{
     SETTLE, api_service_path, batches, crd_path, edit, key_of, list_all, own_api_service, served_versions, wait_for,
 };
 use super::hold;
-use crate::operator::{find, find_at, install, plugin_path, post, read};
+use crate::operator::{find, find_at, install, kept, plugin_path, post, read};
 use crate::terminal::{during, say};
 
 /// On a CRD whose objects have moved: the plugin's name.
@@ -62,12 +62,15 @@ fn serves(plugin: &Value, resource: &str) -> bool {
     read::<Plugin>(plugin).is_ok_and(|plugin| plugin.status.resources.iter().any(|own| own.full_name() == resource))
 }
 
-/// `spec.adopt` stays set, so an upgrade that brings another resource would take its CRD unasked.
+/// `spec.adopt` stays set, so an upgrade that brings another resource would take its CRD unasked. And a CRD that has
+/// been taken over, but is still served, needs the adoption's last steps.
 pub async fn require_consent(client: &Client, manifest: &Manifest, installed: &Value) -> Result<()> {
     for definition in manifest.resources.iter().filter(|_| installed["spec"]["adopt"].is_true()) {
         let name = definition.full_name();
-        if !serves(installed, &name) && live_crd(client, definition).await?.is_some() {
-            bail!("{name} is a CRD: pass --adopt to take it over, with its objects");
+        match (live_crd(client, definition).await?, serves(installed, &name)) {
+            (None, _) => {}
+            (Some(_), false) => bail!("{name} is a CRD: pass --adopt to take it over, with its objects"),
+            (Some(_), true) => bail!("the CRD {name} is still marked as served: pass --adopt to finish taking it over"),
         }
     }
     Ok(())
@@ -130,6 +133,11 @@ impl<'a> Adoption<'a> {
             say(format!("{name} has no CRD to take over: none of its resources' names is served by one."));
         }
         for adopted in adoption.crds.iter().filter(|own| !own.is_served) {
+            // Otherwise what is kept may be from an earlier run, which only the server can tell.
+            if adopted.crd.meta("annotations")[ADOPTED_ANNOTATION].is_string() {
+                let is_kept = kept(client).await?.iter().any(|own| own.resource == adopted.crd.name());
+                ensure!(!is_kept, two_copies(adopted.crd.name()));
+            }
             let (items, _) = during("Listing", list_all(client, &adopted.path())).await?;
             say(format!("{name} takes over the CRD {}, and its objects ({})", adopted.crd.name(), items.len()));
             if adoption.own_api_service.is_some() {
@@ -271,7 +279,7 @@ impl<'a> Adoption<'a> {
             };
             edit(self.client, &crd_path(adopted.crd.name()), stop).await?;
             say(format!(
-                "The CRD {} stays, and serves nothing. Keep it for `plugin remove --to-crds`.",
+                "The CRD {} stays, and serves nothing. Keep it for `plugin remove --to-crds`, and let nothing apply it again.",
                 adopted.crd.name()
             ));
         }

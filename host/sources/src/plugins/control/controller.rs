@@ -98,12 +98,13 @@ impl PluginController {
         super::transfer::delete_adopted_crds(&self.storage, plugin).await?;
         let catalog = self.pipeline.catalog();
         let loader_change = self.loader.clone().next_change_of(plugin.name());
+        let trust_change = self.loader.next_trust_change();
         let (is_ready, recheck) = self.report_health(plugin, &catalog).await?;
         self.report_replicas(plugin).await?;
         if !is_ready {
-            return Ok(recheck.or_when(loader_change));
+            return Ok(recheck.or_when(loader_change).or_when(trust_change));
         }
-        let requeue = self.migrate(plugin).await?.or_when(loader_change).or_when(self.loader.next_trust_change());
+        let requeue = self.migrate(plugin).await?.or_when(loader_change).or_when(trust_change);
         let requeue = self.report_hidden_crds(plugin, requeue).await?;
         self.follow_repairs(plugin, requeue).await
     }

@@ -20,10 +20,10 @@ use super::controller::record_event;
 use super::{ComponentFile, Installer};
 
 /// One for each file that has been applied, named by the SHA-256 of its name: its `file`, a hash of its
-/// `content`, its `plugin`, and the `digest` that it gave that plugin's spec.
+/// `content`, its `plugin`, the `digest` that it gave that plugin's spec, and any later file that it is `overriddenBy`.
 const RECORDS: &str = "plugin-files";
 /// A file with a Plugin object. Any other YAML is left alone.
-const OBJECT_SUFFIX: &str = ".plugin.yaml";
+const OBJECT_SUFFIXES: [&str; 2] = [".plugin.yaml", ".plugin.yml"];
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// What stood in a file's way may pass: a name, an object, or a signer who was not yet trusted.
 const FIRST_RETRY: Duration = Duration::from_secs(15);
@@ -52,6 +52,10 @@ pub struct PluginDirectory {
     is_first_start: bool,
 }
 
+fn is_object(name: &str) -> bool {
+    OBJECT_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
+}
+
 fn list(dir: &Path) -> Result<Listing, SetupError> {
     let stamp =
         |path: PathBuf| std::fs::metadata(path).ok().map(|own| (own.ino(), own.len(), own.ctime(), own.ctime_nsec()));
@@ -60,7 +64,7 @@ fn list(dir: &Path) -> Result<Listing, SetupError> {
     let names = entries.iter().map(|entry| entry.file_name().to_string_lossy().into_owned());
     let stamps = |name: &str| [dir.join(name), signing::bundle_path(&dir.join(name))].map(stamp);
     Ok(names
-        .filter(|name| (name.ends_with(".wasm") || name.ends_with(OBJECT_SUFFIX)) && !name.starts_with('.'))
+        .filter(|name| (name.ends_with(".wasm") || is_object(name)) && !name.starts_with('.'))
         .map(|name| (name.clone(), stamps(&name)))
         .collect())
 }
@@ -114,17 +118,44 @@ impl PluginDirectory {
             .filter(|name| !now.contains_key(*name));
         for name in changed.chain(gone).cloned().collect::<Vec<_>>() {
             let is_there = now.contains_key(&name);
-            let outcome = if is_there { self.apply(&name).await } else { self.remove(&name).await };
-            files::note_in_use(
-                self.path.join(&name).display().to_string(),
-                (is_there || outcome.is_err()).then_some(outcome.is_ok()),
-            );
-            match outcome {
-                Ok(()) => drop(self.failures.remove(&name)),
-                Err(error) => self.report(name, error.0).await,
+            let outcome = if is_there { self.apply(&name).await } else { self.remove(&name, &now).await };
+            self.conclude(name, is_there, outcome).await;
+        }
+        for name in now.keys() {
+            if !self.failures.contains_key(name) {
+                self.conclude(name.clone(), true, self.require_in_force(&self.record(name))).await;
             }
         }
         self.handled = now;
+    }
+
+    async fn conclude(&mut self, name: String, is_there: bool, outcome: Result<(), SetupError>) {
+        let is_in_use = (is_there || outcome.is_err()).then_some(outcome.is_ok());
+        files::note_in_use(self.path.join(&name).display().to_string(), is_in_use);
+        match outcome {
+            Ok(()) => drop(self.failures.remove(&name)),
+            Err(error) => self.report(name, error.0).await,
+        }
+    }
+
+    /// Says why a file that was applied no longer counts. Neither cause is undone, since someone has meant it.
+    fn require_in_force(&self, record: &Value) -> Result<(), SetupError> {
+        // Another replica, whose directory lacks the file, may have dropped the record.
+        let Some(plugin) = record["plugin"].as_str() else { return Ok(()) };
+        if let Some(other) = record["overriddenBy"].as_str() {
+            return Err(SetupError(format!("{other} has the plugin {plugin} too, and came later: remove one of them")));
+        }
+        if self.installer.installed(plugin).is_none() {
+            let advice = "remove the file, and to have the plugin back, put it there again";
+            return Err(SetupError(format!("the plugin {plugin} has been removed by hand: {advice}")));
+        }
+        Ok(())
+    }
+
+    /// The records of the other files that have the same plugin.
+    fn rivals(&self, record: &Value) -> Vec<Value> {
+        let is_rival = |other: &Value| other["plugin"] == record["plugin"] && other["file"] != record["file"];
+        self.records().into_iter().filter(is_rival).collect()
     }
 
     async fn write_record(&self, name: &str, wanted: Value) -> Result<(), SetupError> {
@@ -143,25 +174,38 @@ impl PluginDirectory {
         let before = self.record(name);
         let content = api::sha256(&file.bytes) + &file.signatures_name();
         if before["content"] == content {
-            return Ok(());
+            return self.require_in_force(&before);
         }
         let installer = &self.installer;
-        let (plugin, digest) = match name.ends_with(OBJECT_SUFFIX) {
+        let (plugin, digest) = match is_object(name) {
             true => installer.apply_object(&file.bytes).await?,
             false if self.is_first_start => {
                 (installer.install_unless_applied(&file).await?, api::plugin::digest(&file.bytes))
             }
             false => (installer.install_file(&file).await?, api::plugin::digest(&file.bytes)),
         };
-        self.write_record(name, json!({ "file": name, "content": content, "plugin": plugin, "digest": digest }))
-            .await?;
+        let record = json!({ "file": name, "content": content, "plugin": plugin, "digest": digest });
+        for mut rival in self.rivals(&record) {
+            rival.set("overriddenBy", name);
+            self.write_record(rival["file"].text(), rival.clone()).await?;
+        }
+        self.write_record(name, record).await?;
         self.remove_plugin(&before).await
     }
 
-    async fn remove(&self, name: &str) -> Result<(), SetupError> {
+    async fn remove(&mut self, name: &str, now: &Listing) -> Result<(), SetupError> {
         let record = self.record(name);
         if record.is_null() {
             return Ok(());
+        }
+        let heirs = self.rivals(&record).into_iter().filter(|rival| rival["overriddenBy"] == name);
+        if let Some(mut heir) = heirs.rev().find(|heir| now.contains_key(heir["file"].text())) {
+            // With no content on record, it is applied as if it had changed.
+            heir.unset("content");
+            let file = heir["file"].text();
+            self.write_record(file, heir.clone()).await?;
+            let outcome = self.apply(file).await;
+            self.conclude(file.into(), true, outcome).await;
         }
         self.remove_plugin(&record).await?;
         self.write_record(name, Value::Null).await

@@ -1,6 +1,5 @@
 //! Keeps the conditions of an active plugin true to what it does now.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use api::Result;
@@ -11,8 +10,8 @@ use model::Catalog;
 use super::PluginController;
 use super::activation::Refusal;
 
-/// A parent cluster's roles and CRDs change with no word to this server.
-const PARENT_CHECK_INTERVAL: Duration = Duration::from_secs(30);
+/// A plugin can stop and be loaded again between two looks at the loader, which then sees no change.
+const LOADING_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 enum Health {
     Loading,
@@ -53,7 +52,7 @@ impl PluginController {
     /// Sets `Ready`. Returns whether the plugin is serving, and if not, when to look again.
     pub(super) async fn report_health(&self, plugin: &Plugin, catalog: &Catalog) -> Result<(bool, Requeue)> {
         match self.health(plugin, catalog).await? {
-            Health::Loading => Ok((false, Requeue::never())),
+            Health::Loading => Ok((false, Requeue::after(LOADING_CHECK_INTERVAL))),
             Health::Serving { signer } => {
                 if !plugin.status.is_ready() || plugin.status.signer != signer {
                     self.edit_status(plugin, |status| {
@@ -69,48 +68,8 @@ impl PluginController {
                     self.edit_status(plugin, |status| status.signer.clear()).await?;
                 }
                 self.set_unready(plugin, reason, &message).await?;
-                Ok((false, retry.or_when(self.loader.next_trust_change())))
+                Ok((false, retry))
             }
         }
-    }
-
-    /// Behind kube-apiserver, a CRD that is made later in one of the plugin's group versions gets no requests.
-    pub(super) async fn report_hidden_crds(&self, plugin: &Plugin, requeue: Requeue) -> Result<Requeue> {
-        let parent = &self.activator.checker.parent;
-        let resources = &plugin.status.resources;
-        let mut hidden = Vec::new();
-        for group in resources.iter().map(|own| own.group.as_str()).collect::<BTreeSet<_>>() {
-            let ours: Vec<_> =
-                resources.iter().filter(|own| own.group == group).flat_map(|own| &own.versions).collect();
-            // An account from an earlier chart may not list them.
-            let crds = parent.crds_in(group).await.unwrap_or_default();
-            hidden.extend(
-                crds.into_iter()
-                    .filter(|(_, theirs)| theirs.iter().any(|own| ours.contains(&own)))
-                    .map(|(name, _)| name),
-            );
-        }
-        // An adopted CRD is served until the command that adopts it has finished.
-        hidden.retain(|name| !(plugin.spec.adopt && resources.iter().any(|own| own.full_name() == *name)));
-        let present = plugin.status.condition(ConditionType::CrdsVisible).map(|own| own.message.as_str());
-        let (reason, message) = match hidden.join(", ") {
-            names if names.is_empty() => ("NoneHidden", names),
-            names => (
-                "CRDHidden",
-                format!(
-                    "the cluster sends the plugin the requests for these CRDs: {names}. Move them to another group or version"
-                ),
-            ),
-        };
-        if present.unwrap_or_default() != message {
-            if !hidden.is_empty() {
-                self.record_event(plugin, "Warning", reason, &message).await;
-            }
-            self.edit_status(plugin, |status| {
-                status.set_condition(ConditionType::CrdsVisible, hidden.is_empty(), reason, &message)
-            })
-            .await?;
-        }
-        Ok(if parent.exists() { requeue.or_when(tokio::time::sleep(PARENT_CHECK_INTERVAL)) } else { requeue })
     }
 }

@@ -8,6 +8,7 @@ mod conflicts;
 mod controller;
 mod directory;
 mod health;
+mod hidden_crds;
 mod install;
 mod migration;
 pub mod transfer;

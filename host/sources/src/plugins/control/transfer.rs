@@ -119,8 +119,7 @@ async fn store_copy(storage: &Storage, plugin: &str, Objects { resource, items }
         storage.edit_record(COPY_RECORDS, resource, move |record| *record = wanted.clone())
     };
     if storage.record(COPY_RECORDS, resource).is_null() && !collection.is_empty() {
-        let advice = "`plugin list` shows whose they are, and `plugin remove NAME --purge` deletes them";
-        return Err(Status::bad_request(format!("a removed plugin has left objects of {resource} here: {advice}")));
+        return Err(Status::bad_request(api::plugin::adoption::two_copies(resource)));
     }
     if storage.cache.revision() < copy.resource_version + REVISION_LEAP / 2 {
         let wanted = copy.resource_version.max(storage.cache.revision()) + REVISION_LEAP;

@@ -35,7 +35,7 @@ pub fn kinds(checker: &Checker, authorizer: &Arc<dyn Authorizer>) -> Vec<Kind> {
         cells,
         prepare,
         validate,
-        handler: Arc::new(Plugins(authorizer.clone())),
+        handler: Arc::new(Plugins { checker: checker.clone(), authorizer: authorizer.clone() }),
         ..Kind::cluster(API_VERSION, "Plugin")
     };
     std::iter::once(plugin).chain(reviews::kinds(checker, authorizer)).collect()
@@ -133,7 +133,10 @@ async fn require_holding(authorizer: &Arc<dyn Authorizer>, user: &User, spec: &P
     Ok(())
 }
 
-struct Plugins(Arc<dyn Authorizer>);
+struct Plugins {
+    checker: Checker,
+    authorizer: Arc<dyn Authorizer>,
+}
 
 #[async_trait]
 impl Handler for Plugins {
@@ -152,6 +155,10 @@ impl Handler for Plugins {
         if write.old.is_some_and(|old| read_spec(old).is_ok_and(is_same_use)) {
             return Ok(());
         }
-        require_holding(&self.0, &write.context.user, &new).await
+        require_holding(&self.authorizer, &write.context.user, &new).await
+    }
+
+    async fn validate_delete(&self, plugin: &Value) -> Result<()> {
+        self.checker.require_removable(&Plugin::read(plugin).unwrap_or_default()).await
     }
 }

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::cluster::{crd_path, own_api_service, served_versions, wait_for};
 use crate::author::crds;
-use crate::operator::{find_at, install, plugin_path, read, remove, roles};
+use crate::operator::{find_at, install, kept, plugin_path, read, remove, roles};
 use crate::terminal::say;
 
 /// One stored resource, and the CRD that is to serve it.
@@ -36,7 +36,12 @@ struct HandBack<'a> {
 }
 
 pub async fn hand_back(client: &Client, name: &str, dry_run: bool, ignored_apis: &[String]) -> Result<()> {
-    let object = client.get(&plugin_path(name)?).await?;
+    let object = match client.get(&plugin_path(name)?).await {
+        Err(status) if status.is_not_found() && kept(client).await?.iter().any(|own| own.plugin == name) => {
+            bail!("{name} has been removed, and has left objects: install it again, and then hand them back")
+        }
+        found => found?,
+    };
     let plugin: Plugin = read(&object)?;
     let is_aggregated = own_api_service(client).await?.is_some();
     if !object.is_deleting() {
