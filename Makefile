@@ -1,7 +1,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help run run-aggregated build server served-plugins check e2e test lint test-clients test-oracles long-oracles test-long long-adoption long-etcd long-faults long-wit long-authoring long-kubebuilder long-workloads long-install workloads fuzz bench dist image debug-plugins
+.PHONY: help run run-aggregated build server served-plugins check e2e test lint docs test-clients test-oracles long-oracles test-long long-adoption long-etcd long-faults long-wit long-authoring long-kubebuilder long-workloads long-install workloads fuzz bench dist image debug-plugins
 
 SERVED_PLUGINS := plugins/wardle plugins/ban-flunder
 PLUGINS := $(SERVED_PLUGINS) plugins/liens plugins/certificates plugins/databases plugins/webapp plugins/projects plugins/prometheus-metrics
@@ -58,6 +58,9 @@ e2e: debug-plugins ## Test with real kubectl, etcd and kube-apiserver (or only T
 	$(WITH_PROTOC) && cargo test $(EVERYTHING) --test e2e -- $(TEST)
 
 test: check e2e ## Both of the above
+
+docs: debug-plugins ## Write the manual's generated pages again
+	$(WITH_PROTOC) && UPDATE_EXPECT=1 cargo test $(EVERYTHING) --bins --test e2e -- the_reference_has
 
 test-oracles: ## Compare our rules with Kubernetes' Go packages, on generated inputs (or only TEST=name)
 	$(WITH_PROTOC) && cargo build $(EVERYTHING) --example oracle

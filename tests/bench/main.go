@@ -1,4 +1,4 @@
-// Command bench measures us against kube-apiserver, and against our own growth. docs/performance.md has the method.
+// Command bench measures us against kube-apiserver, and against our own growth. docs/reference/performance.md has the method.
 // Its arguments pick some of the parts. It prints Markdown.
 package main
 

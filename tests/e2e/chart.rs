@@ -261,7 +261,12 @@ fn the_image_runs_as_the_charts_pods_with_signed_plugins_from_its_values() {
             "Wrote /backups/",
         )
     });
-    assert_eq!(std::fs::read_dir(image.volume("backups")).unwrap().count(), 2);
+    let archives: Vec<_> = std::fs::read_dir(image.volume("backups")).unwrap().flatten().collect();
+    assert_eq!(archives.len(), 2);
+    let restore = crate::manual::sample("aggregation.md", "restore.yaml");
+    let restore = restore.replace("ARCHIVE", archives[0].file_name().to_str().unwrap());
+    let restore = cluster.post(&format!("/api/v1/namespaces/{NAMESPACE}/pods"), &restore).is(201);
+    says(output(&mut image.pod(&cluster, &restore["spec"])).unwrap(), "Restored");
 
     // An application's chart, laid out as the manual says.
     let plugin = json!({"apiVersion": "wasm-apiserver.io/v1alpha1", "kind": "Plugin", "metadata": {"name": "shop"}, "spec": {"source": {"url": url}, "config": {"group": "shop.example.com"}}});

@@ -25,6 +25,7 @@ mod kubectl;
 mod late_controllers;
 mod limits;
 mod loopholes;
+mod manual;
 mod operating;
 mod operators;
 mod plugin_dir;

@@ -1,4 +1,4 @@
-//! Holds the code to the layers in `docs/architecture.md`.
+//! Holds the code to the layers in `docs/contributors/architecture.md`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};

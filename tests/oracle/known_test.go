@@ -2,7 +2,7 @@ package oracle
 
 import "regexp"
 
-// knownDifferences are accidents of Kubernetes' packages that we do not copy. docs/compatibility.md describes them.
+// knownDifferences are accidents of Kubernetes' packages that we do not copy. docs/reference/compatibility.md describes them.
 // A report is the kind of difference, and then its inputs as JSON.
 var knownDifferences = []struct {
 	test, name string

@@ -1,4 +1,4 @@
-//! The bounds on what a client or a plugin may send. `docs/limits.md` lists them for users.
+//! The bounds on what a client or a plugin may send. `docs/reference/limits.md` lists them for users.
 
 use std::time::Duration;
 

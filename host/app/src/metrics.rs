@@ -50,7 +50,11 @@ impl ServerMetrics {
     pub fn encode(&self) -> String {
         let mut registry = Registry::default();
         let cpu = Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default();
-        registry.register("process_cpu_seconds", "CPU time", ConstCounter::new(cpu.as_secs_f64()));
+        registry.register(
+            "process_cpu_seconds",
+            "CPU time that the server has used",
+            ConstCounter::new(cpu.as_secs_f64()),
+        );
         let started = self.started.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         let pages = std::fs::read_to_string("/proc/self/statm")
             .ok()
@@ -59,7 +63,7 @@ impl ServerMetrics {
             ("process_start_time_seconds", "When the server started", Some(started.as_secs())),
             (
                 "process_resident_memory_bytes",
-                "Resident memory",
+                "The server's resident memory",
                 pages.map(|pages| pages * rustix::param::page_size() as u64),
             ),
             (
@@ -69,12 +73,12 @@ impl ServerMetrics {
             ),
             (
                 "process_max_fds",
-                "The limit on those",
+                "The limit on open files and sockets",
                 rustix::process::getrlimit(rustix::process::Resource::Nofile).current,
             ),
             (
                 "apiserver_storage_size_bytes",
-                "The size of the database",
+                "The size of the database. On etcd, that includes what others keep there",
                 Some(self.store_bytes.load(Ordering::Relaxed)),
             ),
             (
@@ -84,7 +88,7 @@ impl ServerMetrics {
             ),
             (
                 "wasm_apiserver_key_rotation_in_progress",
-                "1 from a rotation's start to its finish",
+                "1 from `rotate-keys start` until `rotate-keys finish`",
                 Some(self.service_accounts.keys.is_rotating().into()),
             ),
         ];
@@ -99,7 +103,7 @@ impl ServerMetrics {
         );
         let files =
             by_label("file", config::files::in_use().into_iter().map(|(name, is_in_use)| (name, is_in_use.into())));
-        registry.register("wasm_apiserver_file_in_use", "0 if what a followed file now holds has been refused", files);
+        registry.register("wasm_apiserver_file_in_use", "0 if a certificate, a configuration or a file in `--plugin-dir` is not in use as it now stands. The log says why", files);
         let mut text = String::new();
         // Writing to a string cannot fail.
         let _ = prometheus_client::encoding::text::encode_registry(&mut text, &registry);

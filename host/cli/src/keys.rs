@@ -74,6 +74,7 @@ enum Step {
 
 #[derive(Args)]
 pub struct RotateKeys {
+    /// Which half of the rotation to do
     step: Step,
     #[command(flatten)]
     connection: Connection,

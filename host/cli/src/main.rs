@@ -6,6 +6,8 @@ mod envtest;
 mod files;
 mod keys;
 mod operator;
+#[cfg(test)]
+mod reference;
 mod serve;
 mod terminal;
 
@@ -35,7 +37,10 @@ enum Command {
     #[command(name = envtest::STAND_IN_COMMAND, hide = true, subcommand)]
     StandIn(envtest::StandIn),
     /// Print a shell's completion script
-    Completion { shell: clap_complete::Shell },
+    Completion {
+        /// The shell to print it for
+        shell: clap_complete::Shell,
+    },
     #[command(name = runtime::COMPILE_COMMAND, hide = true)]
     Compile {
         output: PathBuf,

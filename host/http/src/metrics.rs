@@ -97,7 +97,7 @@ impl RequestMetrics {
         registry.register("apiserver_request", "Requests, by verb, resource and HTTP code", self.requests.clone());
         registry.register(
             "apiserver_request_duration_seconds",
-            "Time until the reply began",
+            "Time until a request's reply began",
             self.request_seconds.clone(),
         );
         let in_flight = Family::<Labels, Gauge>::default();

@@ -1,4 +1,4 @@
-//! A backup: lines of JSON that hold a whole store, and go back into either kind. `docs/storage.md` has the format.
+//! A backup: lines of JSON that hold a whole store, and go back into either kind. `docs/reference/storage.md` has the format.
 
 use std::io::BufRead;
 

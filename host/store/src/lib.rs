@@ -1,6 +1,6 @@
 //! A revisioned key-value store, on SQLite or etcd, and the cache that answers every read.
 //!
-//! Keys are `<group>/<resource>/[<namespace>/]<name>`. `docs/storage.md` describes the formats.
+//! Keys are `<group>/<resource>/[<namespace>/]<name>`. `docs/reference/storage.md` describes the formats.
 
 pub mod archive;
 pub mod cache;

@@ -34,7 +34,7 @@ pub fn is_reserved_group(group: &str) -> bool {
     RESERVED_GROUPS.contains(&group)
 }
 
-/// `docs/typed-kinds.md` has the rules for each.
+/// `docs/authors/typed-kinds.md` has the rules for each.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct StrategyDefinition {

@@ -1,4 +1,4 @@
-//! What a plugin says about itself. `docs/plugin-contract.md` is the reference.
+//! What a plugin says about itself. `docs/reference/plugin-contract.md` is the reference.
 
 mod admission;
 mod changes;

@@ -1,4 +1,4 @@
-//! What a reconcile asks of the host. `docs/plugin-contract.md` is the reference.
+//! What a reconcile asks of the host. `docs/reference/plugin-contract.md` is the reference.
 
 use std::collections::HashSet;
 use std::time::Duration;

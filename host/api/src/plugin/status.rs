@@ -162,7 +162,7 @@ pub enum ConditionType {
 }
 
 impl ConditionType {
-    fn as_str(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Ready => "Ready",
             Self::Available => "Available",
@@ -226,9 +226,9 @@ impl PluginStatus {
     pub fn set_data_problems(&mut self, problems: Vec<String>) {
         if let Some(first) = problems.first() {
             let message = format!("repair or delete the objects in status.dataProblems, such as {first}");
-            self.set_condition(ConditionType::ObjectsValid, false, "UpgradeWasForced", &message);
+            self.set_condition(ConditionType::ObjectsValid, false, super::reason::UPGRADE_WAS_FORCED, &message);
         } else if self.condition(ConditionType::ObjectsValid).is_some() {
-            self.set_condition(ConditionType::ObjectsValid, true, "CheckPassed", "");
+            self.set_condition(ConditionType::ObjectsValid, true, super::reason::CHECK_PASSED, "");
         }
         self.data_problems = problems;
         if self.is_ready() {

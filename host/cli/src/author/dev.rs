@@ -20,6 +20,7 @@ const SOURCES: [&str; 11] = ["rs", "toml", "go", "mod", "py", "txt", "ts", "js",
 
 #[derive(Args)]
 pub struct Dev {
+    /// The plugin's folder
     #[arg(default_value = ".")]
     dir: PathBuf,
     /// The HTTPS port. By default, a free one

@@ -23,6 +23,7 @@ use self::language::{Language, Template};
 pub enum Command {
     /// Write a small working plugin, named and grouped after DIR
     New {
+        /// The folder to write it in
         dir: PathBuf,
         #[arg(long, default_value = "rust")]
         lang: Language,
@@ -38,6 +39,7 @@ pub enum Command {
     },
     /// Build a plugin into a component, and check its manifest
     Build {
+        /// The plugin's folder
         #[arg(default_value = ".")]
         dir: PathBuf,
         /// By default, DIR/NAME.wasm
@@ -48,6 +50,7 @@ pub enum Command {
     Test(test::Test),
     /// Show a local component's resources, hooks, controllers, grants and size
     Inspect {
+        /// The component: a .wasm file
         file: PathBuf,
         /// Print its resources as CustomResourceDefinitions, for client generators and editors
         #[arg(long)]

@@ -15,6 +15,7 @@ use crate::terminal::say;
 
 #[derive(Args)]
 pub struct Test {
+    /// The plugin's folder
     #[arg(default_value = ".")]
     dir: PathBuf,
     /// Test this component, and build nothing

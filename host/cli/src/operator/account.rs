@@ -22,6 +22,7 @@ const RBAC_PLURALS: [&str; 4] = ["rolebindings", "clusterrolebindings", "roles",
 
 #[derive(Args)]
 pub struct Rbac {
+    /// The component: a .wasm file
     file: PathBuf,
     /// A Plugin object, in YAML or JSON, whose name, config and grants to use. By default, all that the plugin asks for
     #[arg(long, value_name = "FILE")]

@@ -38,6 +38,7 @@ pub struct Connection {
 
 #[derive(Args)]
 pub struct Named {
+    /// The plugin's name
     name: String,
     #[command(flatten)]
     connection: Connection,
@@ -68,6 +69,7 @@ pub enum Command {
     Sign(publish::Sign),
     /// Push a component to an OCI registry, with Docker's credentials
     Push {
+        /// The component: a .wasm file
         file: PathBuf,
         /// oci://REGISTRY/NAME:TAG
         reference: String,

@@ -11,6 +11,7 @@ use crate::terminal::{self, say};
 
 #[derive(Args)]
 pub struct Sign {
+    /// The component: a .wasm file
     file: PathBuf,
     /// A key from `cosign generate-key-pair`, or a plain one in PKCS #8. A password is asked for, or taken from $COSIGN_PASSWORD
     #[arg(long, value_name = "FILE")]

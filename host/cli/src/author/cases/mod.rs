@@ -1,4 +1,4 @@
-//! An author's test cases, and how one is judged. `docs/testing-plugins.md` describes the format.
+//! An author's test cases, and how one is judged. `docs/authors/testing-plugins.md` describes the format.
 
 mod reconciled;
 

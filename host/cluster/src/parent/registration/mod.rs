@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use api::manifest::{HOST_GROUP, Phase, WEBHOOK_GROUP};
 use api::object::condition;
-use api::plugin::{ConditionType, Plugin, PluginStatus};
+use api::plugin::{ConditionType, Plugin, PluginStatus, reason};
 use api::{Json, Result, Status, Subresource};
 use async_trait::async_trait;
 use client::{Client, Reflector, object_path};
@@ -91,7 +91,7 @@ impl Controller for Registration {
 
 impl ActivationHook for Registration {
     fn amend_status(&self, status: &mut PluginStatus) {
-        status.set_available(false, "Registering", "it is being registered with the cluster");
+        status.set_available(false, reason::REGISTERING, "it is being registered with the cluster");
     }
 }
 
@@ -186,7 +186,8 @@ impl Registration {
 
     /// Sets a plugin's `Available` condition.
     async fn report(&self, plugin: &Plugin, problem: Option<String>) -> Result<()> {
-        let (reason, message) = problem.as_deref().map_or(("Registered", ""), |problem| ("NotReachable", problem));
+        let (reason, message) =
+            problem.as_deref().map_or((reason::REGISTERED, ""), |problem| (reason::NOT_REACHABLE, problem));
         let present = plugin.status.condition(ConditionType::Available);
         if present.is_some_and(|present| present.reason == reason && present.message == message) {
             return Ok(());

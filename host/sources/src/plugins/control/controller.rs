@@ -199,7 +199,7 @@ impl PluginController {
         drop(accepted.lock);
         if let Some(first) = accepted.data_problems.first() {
             tracing::warn!(plugin = plugin.name(), first, "a plugin was forced in, and some objects fail its check");
-            self.record_event(plugin, "Warning", "UpgradeWasForced", first).await;
+            self.record_event(plugin, "Warning", reason::UPGRADE_WAS_FORCED, first).await;
         }
         if let Some(Refusal { reason, message, .. }) = &accepted.revoked_grants {
             self.announce_refusal(plugin, reason, message).await;

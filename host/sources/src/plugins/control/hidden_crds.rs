@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use api::plugin::{ConditionType, Hold, Plugin};
+use api::plugin::{ConditionType, Hold, Plugin, reason};
 use api::{Result, Status};
 use controllers::Requeue;
 
@@ -73,13 +73,13 @@ impl PluginController {
         let checker = &self.activator.checker;
         let HiddenCrds { stale, others } = checker.hidden_crds(plugin).await;
         let (reason, message) = if !stale.is_empty() && !may_be_adopting(plugin) {
-            ("StaleCRD", about_stale(&stale))
+            (reason::STALE_CRD, about_stale(&stale))
         } else if !others.is_empty() {
             let names = others.join(", ");
             let advice = "Move them to another group or version";
-            ("CRDHidden", format!("the cluster sends the plugin the requests for these CRDs: {names}. {advice}"))
+            (reason::CRD_HIDDEN, format!("the cluster sends the plugin the requests for these CRDs: {names}. {advice}"))
         } else {
-            ("NoneHidden", String::new())
+            (reason::NONE_HIDDEN, String::new())
         };
         let present = plugin.status.condition(ConditionType::CrdsVisible).map(|own| own.message.as_str());
         if present.unwrap_or_default() != message {

@@ -174,8 +174,8 @@ const CONTROLLER_SERIES: &[Registration<ControllerMetrics>] = series! {
     "workqueue_depth", "Objects that are waiting for a worker", queue.depth;
     "workqueue_adds", "Objects that have joined the queue", queue.adds;
     "workqueue_retries", "Reconciles that are to be repeated with backoff", queue.retries;
-    "workqueue_queue_duration_seconds", "Time in the queue", queue.queue_duration;
-    "workqueue_work_duration_seconds", "Time with a worker", queue.work_duration;
+    "workqueue_queue_duration_seconds", "Time that an object waited for its reconcile", queue.queue_duration;
+    "workqueue_work_duration_seconds", "Time that an object spent with a worker", queue.work_duration;
     "wasm_plugin_controller_throttled", "Reconciles of objects that are being slowed", throttled;
     "wasm_plugin_controller_failing_objects", "Objects whose last reconcile failed", failing;
 };
