@@ -143,7 +143,7 @@ func compare() {
 
 	printRatios("CPU for each (µs)", cpu)
 	printRatios("", others)
-	printHeader("A second; p50 and p99 (ms)", "kube-apiserver", "Embedded", "On etcd")
+	printHeader("Operations a second; p50 and p99 latency (ms)", "kube-apiserver", "Embedded", "On etcd")
 	for index, rate := range rates {
 		cells := []string{rate.name}
 		for column := range 3 {

@@ -119,7 +119,7 @@ func manyPlugins() {
 			install(0)
 		}
 		r.add("Memory for each (KiB)", (s.settledMiB()-idle)*1024/float64(count))
-		r.add("Of which no file backs (KiB)", (s.memoryMiB("RssAnon")-idleAnonymous)*1024/float64(count))
+		r.add("Of which private memory (KiB)", (s.memoryMiB("RssAnon")-idleAnonymous)*1024/float64(count))
 		var installs samples
 		first := map[string]samples{}
 		paths := []string{"/apis", "/openapi/v3", "/openapi/v3/apis/g1.example.com/v1beta1"}
