@@ -273,8 +273,9 @@ fn dev_swaps_on_save_and_keeps_serving_through_a_broken_build() {
     workshop.0.write("config.yaml", "{}");
     // A first build can wait for minutes behind other tests' builds.
     workshop.run("build live").unwrap();
+    let wardle = component("wardle");
     let words =
-        format!("dev live --secure-port {port} --with @wardle --config config.yaml --allow-host 127.0.0.1:{port}");
+        format!("dev live --secure-port {port} --with {wardle} --config config.yaml --allow-host 127.0.0.1:{port}");
     let _process = Process::spawn(&mut workshop.command(&words), &workshop.0.path("dev.log"));
     let waits =
         |count| eventually("a build", || workshop.0.read("dev.log").matches("Waiting for changes").count() == count);

@@ -142,8 +142,10 @@ fn the_audit_log_rotates_and_keeps_only_what_the_flags_say() {
     eventually("the last event", || server.read("audit.log").contains(r#""name":"m9""#));
     let mut events = String::new();
     eventually("the two newest files, compressed", || {
-        events = output(server.command("gzip", "-dc").args(rotated())).unwrap_or_default();
-        rotated().len() == 2 && events.contains(r#""name":"m7""#)
+        // One listing, since the server may be compressing and deleting meanwhile.
+        let files = rotated();
+        events = output(server.command("gzip", "-dc").args(&files)).unwrap_or_default();
+        files.len() == 2 && events.contains(r#""name":"m7""#)
     });
     let names: Vec<_> = (events + &server.read("audit.log"))
         .lines()
