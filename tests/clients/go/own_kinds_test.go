@@ -96,7 +96,7 @@ func TestAPluginsKindCanHaveTheMannersOfKubernetesOwn(t *testing.T) {
 	poke(updates(`"resourceVersion"`, `"other"`), 500, "has no resourceVersion")
 	// The hook would ask for this one for ever.
 	poke(updates(`"resourceVersion":"`, `"resourceVersion":"9`), 409, "has been modified")
-	poke(`{"version":"v1","resource":"secrets","name":"a","delete":{}}`, 500, "it does not serve secrets")
+	poke(`{"version":"v1","resource":"secrets","name":"a","delete":{}}`, 500, "it does not store secrets")
 	poke(`{"version":"v1","resource":"gadgets","name":"a"}`, 500, "exactly one of")
 	poke(strings.Repeat(deletes("a")+",", 8)+deletes("a"), 500, "more than 8 follow-ups")
 	create("eager", "prepareFollowUps", "["+deletes("packed")+"]", 500, "only a subresource or a deletion")
