@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-
 	"time"
 )
 
@@ -51,6 +50,13 @@ var works = []work{
 	{"Watch event", false, watchers, watchEvents},
 }
 
+// makeNamespaces makes those that a round's works use.
+func (s *server) makeNamespaces(round int) {
+	for _, suffix := range []string{"", "b", "w"} {
+		s.namespace(fmt.Sprint(round, suffix))
+	}
+}
+
 // The watches are open before it starts, so that their handshakes are not counted.
 func watchEvents(s *server, namespace string) []time.Duration {
 	defer s.readers.Wait()
@@ -58,7 +64,6 @@ func watchEvents(s *server, namespace string) []time.Duration {
 }
 
 func openWatches(s *server, namespace string) {
-
 	for range watchers {
 		response := must(newClient(false).Do(s.request("GET", flunders("v1alpha1", namespace+"w")+"?watch=true&resourceVersion=0", "")))
 		s.readers.Go(func() {
@@ -70,7 +75,6 @@ func openWatches(s *server, namespace string) {
 			}
 		})
 	}
-
 }
 
 // A row holds one figure of the peer, and of us on each store.
@@ -104,12 +108,11 @@ func compare() {
 			others.add(name, column, measure(s))
 		}
 	}
-	each("Memory, idle (MiB)", (*server).residentMiB)
+	each("Memory, idle (MiB)", (*server).settledMiB)
+	each("Of which private (MiB)", func(s *server) float64 { return s.memoryMiB("RssAnon") })
 	for round := range rounds {
 		for _, s := range append(ours, a, b) {
-			for _, suffix := range []string{"", "b", "w"} {
-				s.namespace(fmt.Sprint(round, suffix))
-			}
+			s.makeNamespaces(round)
 		}
 		namespace := fmt.Sprint("n", round)
 		b.create(namespace, objects, inFlight)
@@ -141,8 +144,8 @@ func compare() {
 		}))
 	}
 
-	printRatios("CPU for each (µs)", cpu)
-	printRatios("", others)
+	printRatios("CPU for each (µs)", "kube-apiserver", cpu)
+	printRatios("", "kube-apiserver", others)
 	printHeader("Operations a second; p50 and p99 latency (ms)", "kube-apiserver", "Embedded", "On etcd")
 	for index, rate := range rates {
 		cells := []string{rate.name}
@@ -155,8 +158,8 @@ func compare() {
 	must(0, os.WriteFile(root+"/target/performance.svg", []byte(chart(append(cpu, others...))), 0o644))
 }
 
-func printRatios(title string, t table) {
-	printHeader(title, "kube-apiserver", "Embedded", "On etcd")
+func printRatios(title, peer string, t table) {
+	printHeader(title, peer, "Embedded", "On etcd")
 	for _, r := range t {
 		printRow(r.name, r.figures[0].String(), fmt.Sprintf("%s, **%.1f×**", r.figures[1], r.ratio(1)), fmt.Sprintf("%s, **%.1f×**", r.figures[2], r.ratio(2)))
 	}

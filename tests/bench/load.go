@@ -31,6 +31,9 @@ func fischer(name, disallowed string) string {
 }
 
 func (s *server) request(method, path, body string) *http.Request {
+	if s.group != "" {
+		path, body = strings.ReplaceAll(path, "wardle.k8s.io", s.group), strings.ReplaceAll(body, "wardle.k8s.io", s.group)
+	}
 	request := must(http.NewRequest(method, s.url+path, strings.NewReader(body)))
 	request.Header.Set("Authorization", "Bearer "+s.token)
 	request.Header.Set("Content-Type", map[bool]string{true: "application/apply-patch+yaml", false: "application/json"}[method == "PATCH"])
@@ -44,6 +47,13 @@ func (s *server) try(method, path, body string) (int, []byte) {
 	}
 	defer response.Body.Close()
 	return response.StatusCode, must(io.ReadAll(response.Body))
+}
+
+// size reads a reply without keeping it.
+func (s *server) size(path string) int64 {
+	response := must(s.client.Do(s.request("GET", path, "")))
+	defer response.Body.Close()
+	return must(io.Copy(io.Discard, response.Body))
 }
 
 // fail speaks before it cleans up, since that makes other requests panic.

@@ -14,7 +14,7 @@ var parts = []struct {
 	name string
 	run  func()
 }{
-	{"compare", compare}, {"objects", manyObjects}, {"fischers", manyFischers}, {"plugins", manyPlugins},
+	{"compare", compare}, {"aggregated", aggregated}, {"objects", manyObjects}, {"fischers", manyFischers}, {"plugins", manyPlugins},
 	{"watchers", manyWatchers}, {"growth", growth}, {"bursts", bursts}, {"fairness", fairness}, {"languages", languages}, {"operators", operators}, {"computed", computed},
 	{"go-builds", goBuilds}, {"go", goPlugins}, {"workloads", workloads}, {"soak", soak},
 }

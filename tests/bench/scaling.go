@@ -55,7 +55,7 @@ func (s *server) settledMiB() float64 {
 
 func manyObjects() {
 	var r report
-	for _, count := range []int{10_000, 100_000} {
+	for _, count := range []int{10_000, 100_000, 1_000_000} {
 		s, path := startWardle("Objects", ""), flunders("v1alpha1", "default")
 		s.create(s.namespace("warm"), 500, inFlight)
 		idle := s.settledMiB()
@@ -68,21 +68,28 @@ func manyObjects() {
 		r.add("Memory for each, just written (bytes)", (s.settledMiB()-idle)*mib/float64(count))
 		r.add("Start (ms)", repeat(func(int) float64 { return s.restart() })...)
 		s.create(s.namespace("warm-again"), 500, inFlight)
-		s.expect("GET", path, "", 200, `"uid"`, count)
+		var listBytes int64
+		r.add("The first list after a start (ms CPU)", s.cpuFor(func() []time.Duration {
+			return parallel(1, 1, func(int) { listBytes = int64(len(s.expect("GET", path, "", 200, `"uid"`, count))) })
+		})/1000)
 		r.add("Memory for each, after a start and a list (bytes)", (s.settledMiB()-idle)*mib/float64(count))
 
 		var first struct{ Metadata struct{ Continue string } }
 		must(0, json.Unmarshal(s.expect("GET", fmt.Sprint(path, "?limit=", count/2), "", 200, `"uid"`, count/2), &first))
 		r.add("A first page of 500 (µs CPU)", s.cpuForGets(path+"?limit=500", `"uid"`, 500)...)
 		r.add("A later page of 500 (µs CPU)", s.cpuForGets(path+"?limit=500&continue="+first.Metadata.Continue, `"uid"`, 500)...)
-		r.add("A list of 10 by label (µs CPU)", s.cpuForGets(path+"?labelSelector=rare", `"uid"`, 10)...)
+		r.add("A list of 10 by label (µs CPU)", s.cpuForGets(path+"?labelSelector=rare%3Dyes", `"uid"`, 10)...)
 		before := s.settledMiB()
 		s.forgetPeak()
-		parallel(20, 20, func(int) { s.expect("GET", path, "", 200, `"uid"`, count) })
+		parallel(20, 20, func(int) {
+			if got := s.size(path); got != listBytes {
+				fail("a list has %d bytes, and the first had %d", got, listBytes)
+			}
+		})
 		r.add("Twenty lists at once: the peak's growth (MiB)", s.memoryMiB("VmHWM")-before)
 		r.add("One copy (MiB)", size*float64(count)/mib)
 	}
-	r.print("Objects", "10,000", "100,000")
+	r.print("Objects", "10,000", "100,000", "1,000,000")
 }
 
 func manyFischers() {

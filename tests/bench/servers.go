@@ -24,7 +24,7 @@ var (
 	peerB string
 
 	root    = must(filepath.Abs("../.."))
-	binary  = root + "/target/release/wasm-apiserver"
+	binary  = root + "/target/dist/wasm-apiserver"
 	scratch = fmt.Sprint(root, "/target/bench-", os.Getpid())
 	started []*exec.Cmd
 )
@@ -49,6 +49,8 @@ func freeAddress() string {
 	return listener.Addr().String()
 }
 
+func portOf(address string) string { return address[strings.LastIndex(address, ":")+1:] }
+
 func newClient(http2 bool) *http.Client {
 	return &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, ForceAttemptHTTP2: http2, DisableCompression: true}}
 }
@@ -57,6 +59,7 @@ func newClient(http2 bool) *http.Client {
 type server struct {
 	name, url, dir string
 	token          string
+	group          string // In place of wardle's usual one.
 	processes      []*exec.Cmd
 	client         *http.Client
 	readers        sync.WaitGroup
@@ -104,14 +107,14 @@ func (s *server) spawnEtcd() string {
 }
 
 func (s *server) launch(program, flags string) {
-	s.spawn(program, flags+" --bind-address=127.0.0.1 --token-auth-file=tokens --authorization-mode=RBAC --secure-port="+s.url[strings.LastIndex(s.url, ":")+1:])
+	s.spawn(program, flags+" --bind-address=127.0.0.1 --token-auth-file=tokens --authorization-mode=RBAC --secure-port="+portOf(s.url))
 }
 
 // admit waits for the server, and gives the load generator a role.
 func (s *server) admit() {
 	s.await("GET", "/readyz", "", 200)
 	s.kubectl("create -f -", `{"apiVersion":"rbac.authorization.k8s.io/v1","kind":"ClusterRole","metadata":{"name":"bench"},
-		"rules":[{"verbs":["*"],"apiGroups":["wardle.k8s.io","flags.example.com"],"resources":["*"]}]}`)
+		"rules":[{"verbs":["*"],"apiGroups":["wardle.k8s.io","wardle.example.com","flags.example.com"],"resources":["*"]}]}`)
 	s.kubectl("create clusterrolebinding bench --clusterrole bench --user bench", "")
 }
 
@@ -165,8 +168,8 @@ func (s *server) spawnWebhooks() string {
 }
 
 // launchKubeApiserver needs the certificate.
-func (s *server) launchKubeApiserver() {
-	s.launch(tool("kube-apiserver"), s.spawnEtcd()+" --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --cert-dir=. --service-cluster-ip-range=10.0.0.0/24"+
+func (s *server) launchKubeApiserver(flags ...string) {
+	s.launch(tool("kube-apiserver"), s.spawnEtcd()+strings.Join(flags, " ")+" --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --cert-dir=. --service-cluster-ip-range=10.0.0.0/24"+
 		" --service-account-issuer=https://kubernetes.default.svc --service-account-key-file=own.key --service-account-signing-key-file=own.key")
 	s.admit()
 }
