@@ -5,8 +5,8 @@ mod database;
 mod guards;
 
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
-use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -25,7 +25,23 @@ enum Job {
 }
 
 pub struct Sqlite {
-    jobs: mpsc::Sender<Job>,
+    jobs: Arc<Batcher>,
+}
+
+impl Drop for Sqlite {
+    fn drop(&mut self) {
+        self.jobs.close();
+    }
+}
+
+/// However the database's thread ends, nobody is left waiting for it.
+struct Serving(Arc<Batcher>);
+
+impl Drop for Serving {
+    fn drop(&mut self) {
+        self.0.close();
+        while self.0.next(Duration::ZERO).is_some() {}
+    }
 }
 
 impl Sqlite {
@@ -33,16 +49,15 @@ impl Sqlite {
     /// `writers` counts the requests in progress that may come to write.
     pub fn open(path: &Path, writers: Arc<AtomicUsize>) -> Result<Self> {
         let database = Database::open(path)?;
-        let (jobs, queue) = mpsc::channel();
-        let thread = std::thread::Builder::new()
-            .name("sqlite".into())
-            .spawn(move || serve(database, Batcher::new(queue, writers)));
+        let jobs = Arc::new(Batcher::new(writers));
+        let serving = Serving(jobs.clone());
+        let thread = std::thread::Builder::new().name("sqlite".into()).spawn(move || serve(database, serving));
         thread.map(|_| Self { jobs }).map_err(|error| Error::Unavailable(error.to_string()))
     }
 
     async fn run<T: Send + 'static>(&self, job: impl FnOnce(&mut Database) -> Result<T> + Send + 'static) -> Result<T> {
         let (reply, answer) = oneshot::channel();
-        self.jobs.send(Job::Run(Box::new(move |database| drop(reply.send(job(database)))))).map_err(|_| stopped())?;
+        self.jobs.add(Job::Run(Box::new(move |database| drop(reply.send(job(database))))));
         answer.await.map_err(|_| stopped())?
     }
 }
@@ -51,11 +66,11 @@ fn stopped() -> Error {
     Error::Unconfirmed("the database thread has stopped".into())
 }
 
-fn serve(mut database: Database, mut batcher: Batcher) {
+fn serve(mut database: Database, serving: Serving) {
     let mut last_expiry = Instant::now();
     // While nothing can expire, the thread sleeps until the next job.
     let mut may_expire = true;
-    while let Some(jobs) = batcher.next(if may_expire { EXPIRY_INTERVAL } else { Duration::MAX }) {
+    while let Some(jobs) = serving.0.next(if may_expire { EXPIRY_INTERVAL } else { Duration::MAX }) {
         let mut writes = Vec::new();
         let mut replies = Vec::new();
         let mut closing = None;
@@ -99,7 +114,7 @@ impl Store for Sqlite {
 
     async fn commit(&self, write: Write) -> Result<Revision> {
         let (reply, answer) = oneshot::channel();
-        self.jobs.send(Job::Commit(write, reply)).map_err(|_| stopped())?;
+        self.jobs.add(Job::Commit(write, reply));
         answer.await.map_err(|_| stopped())?
     }
 
@@ -131,7 +146,7 @@ impl Store for Sqlite {
 
     async fn close(&self) -> Result<()> {
         let (reply, answer) = oneshot::channel();
-        self.jobs.send(Job::Close(reply)).map_err(|_| stopped())?;
+        self.jobs.add(Job::Close(reply));
         answer.await.map_err(|_| stopped())?
     }
 }
