@@ -84,8 +84,8 @@ impl LocalAuthenticator {
         if let Some(user) = self.files.tokens.as_ref().and_then(|tokens| tokens.load().user(token)) {
             return for_this_server(user);
         }
-        if let Some((user, audiences)) = self.service_accounts.verify(token, audiences) {
-            return Some((Arc::new(user), audiences));
+        if let Some(verified) = self.service_accounts.verify(token, audiences) {
+            return Some(verified);
         }
         for_this_server(Arc::new(Box::pin(self.files.oidc.as_ref()?.verify(token)).await?))
     }

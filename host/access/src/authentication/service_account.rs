@@ -1,6 +1,7 @@
 //! Service account tokens: JWTs signed with a key in the store, so that every replica accepts them.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 
 use api::request::User;
 use api::{Json, Result};
@@ -27,6 +28,44 @@ pub struct ServiceAccounts {
 fn is_running(object: &Value) -> bool {
     let deadline = api::time::parse(object.meta("deletionTimestamp").text());
     deadline.is_none_or(|deadline| (chrono::Utc::now() - deadline).num_seconds() < 60)
+}
+
+/// Whether the object that a token refers to still exists. One that is being deleted counts while it `lingers`.
+/// `seen` spares the reading of a revision that has been read before.
+fn is_there(
+    collection: &Collection,
+    namespace: &str,
+    reference: &Value,
+    seen: &AtomicI64,
+    lingers: fn(&Value) -> bool,
+) -> bool {
+    let Some(stored) = collection.get(&object_key(namespace, reference["name"].text())) else { return false };
+    if seen.load(Ordering::Relaxed) == stored.revision {
+        return true;
+    }
+    let Some(object) = stored.lineage().filter(|object| object.uid() == reference["uid"].text()) else { return false };
+    if object.is_deleting() {
+        return lingers(&object);
+    }
+    seen.store(stored.revision, Ordering::Relaxed);
+    true
+}
+
+fn user_of(claims: &Value) -> User {
+    let own = &claims["kubernetes.io"];
+    let account = &own["serviceaccount"];
+    let mut user = User {
+        uid: account["uid"].text().into(),
+        ..User::service_account(own["namespace"].text(), account["name"].text())
+    };
+    user.extra
+        .insert("authentication.kubernetes.io/credential-id".into(), vec![format!("JTI={}", claims["jti"].text())]);
+    for (object, key) in [("pod", "name"), ("pod", "uid"), ("node", "name"), ("node", "uid")] {
+        if let Some(value) = own[object][key].as_str().filter(|value| !value.is_empty()) {
+            user.extra.insert(format!("authentication.kubernetes.io/{object}-{key}"), vec![value.into()]);
+        }
+    }
+    user.authenticated()
 }
 
 impl ServiceAccounts {
@@ -60,40 +99,24 @@ impl ServiceAccounts {
         self.keys.sign(&claims)
     }
 
-    pub(super) fn verify(&self, token: &str, audiences: &[String]) -> Option<(User, Vec<String>)> {
-        let claims = self
-            .keys
-            .claims(token, &self.issuer)
-            .filter(|claims| claims["exp"].as_i64() > Some(chrono::Utc::now().timestamp()))?;
+    pub(super) fn verify(&self, token: &str, audiences: &[String]) -> Option<(Arc<User>, Vec<String>)> {
+        let token = self.keys.verify(token, &self.issuer)?;
+        let claims = &token.claims;
         let own = &claims["kubernetes.io"];
-        let find = |collection: &Collection, namespace: &str, reference: &Value| {
-            let object = collection.get(&object_key(namespace, reference["name"].text()))?.value();
-            (object.uid() == reference["uid"].text()).then_some(object)
-        };
         let namespace = own["namespace"].text();
-        let exists =
-            |collection, reference| find(collection, namespace, reference).is_some_and(|own| !own.is_deleting());
-        let is_bound_object_there = match (own.get("pod"), own.get("node")) {
-            (Some(pod), _) => find(&self.pods, namespace, pod).is_some_and(|pod| is_running(&pod)),
-            (_, Some(node)) => find(&self.nodes, "", node).is_some_and(|node| is_running(&node)),
-            _ => own.get("secret").is_none_or(|secret| exists(&self.secrets, secret)),
+        let seen = &token.bound_seen;
+        let is_bound_object_there = match (own.get("pod"), own.get("node"), own.get("secret")) {
+            (Some(pod), ..) => is_there(&self.pods, namespace, pod, seen, is_running),
+            (_, Some(node), _) => is_there(&self.nodes, "", node, seen, is_running),
+            (.., secret) => secret.is_none_or(|secret| is_there(&self.secrets, namespace, secret, seen, |_| false)),
         };
         let shared: Vec<String> =
             audiences.iter().filter(|audience| claims["aud"].has_text(audience)).cloned().collect();
-        let account = &own["serviceaccount"];
-        let mut user = User {
-            uid: account["uid"].text().into(),
-            ..User::service_account(own["namespace"].text(), account["name"].text())
-        };
-        user.extra
-            .insert("authentication.kubernetes.io/credential-id".into(), vec![format!("JTI={}", claims["jti"].text())]);
-        for (object, key) in [("pod", "name"), ("pod", "uid"), ("node", "name"), ("node", "uid")] {
-            if let Some(value) = own[object][key].as_str().filter(|value| !value.is_empty()) {
-                user.extra.insert(format!("authentication.kubernetes.io/{object}-{key}"), vec![value.into()]);
-            }
-        }
-        (!shared.is_empty() && exists(&self.accounts, account) && is_bound_object_there)
-            .then(|| (user.authenticated(), shared))
+        let is_good = claims["exp"].as_i64() > Some(chrono::Utc::now().timestamp())
+            && !shared.is_empty()
+            && is_bound_object_there
+            && is_there(&self.accounts, namespace, &own["serviceaccount"], &token.account_seen, |_| false);
+        is_good.then(|| (token.user.get_or_init(|| Arc::new(user_of(claims))).clone(), shared))
     }
 
     pub fn discovery(&self) -> Value {

@@ -1,8 +1,10 @@
 //! The keys of service account tokens. They are in the store, so that every replica has the same.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
+use std::sync::{Arc, OnceLock};
 
+use api::request::User;
 use api::{Json, Result, Status};
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
@@ -46,12 +48,22 @@ impl Key {
     }
 }
 
+/// A token whose signature is good, and what has been worked out from it.
+#[derive(Default)]
+pub(super) struct Token {
+    pub claims: Value,
+    pub user: OnceLock<Arc<User>>,
+    /// The revisions at which its account, and the object that it is bound to, were last seen to be in order.
+    pub account_seen: AtomicI64,
+    pub bound_seen: AtomicI64,
+}
+
 /// One revision of the record.
 struct KeyRing {
     revision: Revision,
     signing: Key,
     outgoing: Option<Key>,
-    verified: Mutex<HashMap<String, Arc<Value>>>,
+    verified: Mutex<HashMap<String, Arc<Token>>>,
 }
 
 impl KeyRing {
@@ -113,23 +125,23 @@ impl TokenKeys {
         jsonwebtoken::encode(&header, claims, &key.private).map_err(Status::internal)
     }
 
-    pub(super) fn claims(&self, token: &str, issuer: &str) -> Option<Arc<Value>> {
+    pub(super) fn verify(&self, token: &str, issuer: &str) -> Option<Arc<Token>> {
         let ring = self.ring();
         let hash = api::sha256(token.as_bytes());
-        if let Some(claims) = ring.verified.lock().get(&hash) {
-            return Some(claims.clone());
+        if let Some(known) = ring.verified.lock().get(&hash) {
+            return Some(known.clone());
         }
         let mut validation = Validation::new(Algorithm::ES256);
         validation.set_issuer(&[issuer]);
         validation.validate_aud = false;
         let decode = |key: &Key| jsonwebtoken::decode(token, &DecodingKey::from_ec_der(&key.public), &validation).ok();
-        let claims: Arc<Value> = Arc::new(ring.all().find_map(decode)?.claims);
+        let token = Arc::new(Token { claims: ring.all().find_map(decode)?.claims, ..Token::default() });
         let mut verified = ring.verified.lock();
         if verified.len() >= REMEMBERED_TOKENS {
             verified.clear();
         }
-        verified.insert(hash, claims.clone());
-        Some(claims)
+        verified.insert(hash, token.clone());
+        Some(token)
     }
 
     /// The public keys, as a JSON Web Key Set.
