@@ -1,9 +1,10 @@
 //! Certificates that Go takes, as plain `openssl req -x509` makes them. Each says `CA:TRUE`.
 
 use std::path::Path;
+use std::process::Stdio;
 
 use crate::harness::peers::{Etcd, openssl};
-use crate::harness::{Server, says};
+use crate::harness::{Server, output, says, tool};
 
 const KEYS: [&str; 2] = ["rsa:2048", "ec -pkeyopt ec_paramgen_curve:P-521"];
 
@@ -57,6 +58,21 @@ fn they_work_for_etcd_and_so_do_the_systems_cas() {
             server.flags.push(format!("--etcd-servers={}", etcd.url));
             server.within = trust.is_empty().then(|| "export SSL_CERT_FILE=ca.crt".into());
             server.launch().unwrap();
+        }
+    }
+}
+
+#[test]
+fn a_handshake_takes_x25519_if_the_client_has_it_and_another_curve_if_not() {
+    let server = Server::start("");
+    let address = server.url.trim_start_matches("https://");
+    for version in ["-tls1_2", "-tls1_3"] {
+        for (offered, taken) in
+            [("X25519:P-256:P-384", "X25519"), ("P-256:P-384", "secp384r1"), ("P-256", "prime256v1")]
+        {
+            let words = format!("s_client -connect {address} {version} -groups {offered}");
+            let said = output(server.command(&tool("openssl"), &words).stdin(Stdio::null())).unwrap();
+            says(said.lines().find(|line| line.contains("Temp Key")).unwrap_or(&said), taken);
         }
     }
 }

@@ -18,7 +18,7 @@ use crate::tenant::{Account, Tenant};
 const SOLITUDE: Duration = Duration::from_secs(3);
 
 /// Tokio ends a step after 128 reads and writes, which take milliseconds. A shared step starts with these spent.
-const SPENT_BUDGET: usize = 112;
+const SPENT_BUDGET: usize = 120;
 
 thread_local! {
     /// That of the step which this thread is running.

@@ -2,7 +2,8 @@
 //!
 //! A thread that wakes on a busy core may wait for the kernel's next tick, which is up to 10 ms away.
 
-use std::time::Duration;
+use std::cell::Cell;
+use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
 
@@ -31,7 +32,13 @@ pub(crate) fn stand_back() {
 /// Lets a waiting thread run, if this one has used up its slice. Reading a thread's clock has the kernel check that.
 /// `sched_yield` would give up this thread's fair share as well.
 pub(crate) fn offer_core() {
-    let _ = clock_gettime(ClockId::ThreadCPUTime);
+    thread_local!(static OFFERED: Cell<Instant> = Cell::new(Instant::now()));
+    // It is a system call, and most steps are far shorter than a slice.
+    let now = Instant::now();
+    if now - OFFERED.get() >= SHORT_SLICE / 2 {
+        OFFERED.set(now);
+        let _ = clock_gettime(ClockId::ThreadCPUTime);
+    }
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -6,6 +6,7 @@
 
 mod admission_webhook;
 mod body;
+mod cork;
 mod dispatch;
 mod executor;
 mod filters;

@@ -12,6 +12,7 @@ use axum::response::Response;
 use http_body_util::BodyExt;
 use hyper_util::rt::{TokioIo, TokioTimer};
 
+use crate::cork::Corked;
 use crate::filters::{Filters, Sender};
 use crate::{executor, reply};
 use access::PeerCertificates;
@@ -20,8 +21,8 @@ use axum::extract::Request;
 use fairness::{ConnectionShare, ExecutorShare};
 use model::Lifecycle;
 use tokio::net::{TcpListener, TcpStream};
-use tokio_rustls::TlsAcceptor;
 use tokio_util::task::TaskTracker;
+use transport::Acceptor;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const PING_INTERVAL: Duration = Duration::from_secs(60);
@@ -42,7 +43,7 @@ pub struct Listener {
 impl Listener {
     pub fn start(
         socket: TcpListener,
-        acceptor: TlsAcceptor,
+        acceptor: Acceptor,
         lifecycle: Arc<Lifecycle>,
         idle_timeout: Duration,
     ) -> Arc<Self> {
@@ -68,7 +69,7 @@ impl Listener {
         self.connections.wait().await;
     }
 
-    async fn accept(self: Arc<Self>, socket: TcpListener, acceptor: TlsAcceptor) {
+    async fn accept(self: Arc<Self>, socket: TcpListener, acceptor: Acceptor) {
         loop {
             match socket.accept().await {
                 Ok((stream, peer)) => drop(self.connections.spawn(serve(self.clone(), stream, peer, acceptor.clone()))),
@@ -83,7 +84,7 @@ impl Listener {
 
     /// Hands a request to the filters, and adds the headers that every reply has.
     async fn handle(&self, connection: &Connection, request: Request) -> Response {
-        let audit_id = audit_id(&request);
+        let mut audit_id = audit_id(&request);
         let wants_ready = request.headers().contains_key("x-kubernetes-if-ready");
         let is_ready = self.lifecycle.has_started() && !(wants_ready && self.lifecycle.draining.is_cancelled());
         let sender = Sender {
@@ -99,6 +100,8 @@ impl Listener {
             None => reply::status(&Status::try_later("the server is starting")),
         };
         let headers = response.headers_mut();
+        // No two replies share one, so HTTP/2 should not index it, at the cost of headers that do repeat.
+        audit_id.set_sensitive(true);
         headers.insert("audit-id", audit_id);
         headers.entry("cache-control").or_insert(HeaderValue::from_static("no-cache, private"));
         if wants_ready {
@@ -161,7 +164,7 @@ async fn respond(
     Ok(response.map(|body| Body::new(body.map_frame(holding))))
 }
 
-async fn serve(listener: Arc<Listener>, socket: TcpStream, peer: SocketAddr, acceptor: TlsAcceptor) {
+async fn serve(listener: Arc<Listener>, socket: TcpStream, peer: SocketAddr, acceptor: Acceptor) {
     let idle_timeout = listener.idle_timeout;
     // The kernel then drops a client that takes none of what we send. Elsewhere, only HTTP/2's pings find one.
     #[cfg(target_os = "linux")]
@@ -196,13 +199,16 @@ async fn serve(listener: Arc<Listener>, socket: TcpStream, peer: SocketAddr, acc
     let service =
         hyper::service::service_fn(move |request| Box::pin(respond(listener.clone(), connection.clone(), request)));
     macro_rules! drive {
-        ($served:expr) => {{
+        ($served:expr, $run:expr) => {{
             let mut served = std::pin::pin!($served);
-            let ending =
-                tokio::select! { biased; _ = share.run_socket(served.as_mut()) => return, ending = ending => ending };
+            let ending = {
+                let running = std::pin::pin!($run(served.as_mut()));
+                tokio::select! { biased; _ = share.run_socket(running) => return, ending = ending => ending }
+            };
             served.as_mut().graceful_shutdown();
             // A client that hangs up early is no news. An idle one may not even answer our goodbye.
-            let _ = tokio::time::timeout(if ending.is_some() { idle_timeout } else { Duration::MAX }, served).await;
+            let _ =
+                tokio::time::timeout(if ending.is_some() { idle_timeout } else { Duration::MAX }, $run(served)).await;
         }};
     }
     if is_http2 {
@@ -212,10 +218,11 @@ async fn serve(listener: Arc<Listener>, socket: TcpStream, peer: SocketAddr, acc
             .keep_alive_interval(PING_INTERVAL)
             .max_concurrent_streams(STREAMS_PER_CONNECTION)
             .max_header_list_size(HEADER_BYTES);
-        drive!(builder.serve_connection(TokioIo::new(stream), service));
+        let stream = Corked::new(stream);
+        drive!(builder.serve_connection(TokioIo::new(stream.clone()), service), |served| stream.drive(served));
     } else {
         let mut builder = hyper::server::conn::http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(idle_timeout).max_buf_size(HEADER_BYTES as usize);
-        drive!(builder.serve_connection(TokioIo::new(stream), service).with_upgrades());
+        drive!(builder.serve_connection(TokioIo::new(stream), service).with_upgrades(), std::convert::identity);
     }
 }

@@ -1,5 +1,6 @@
 //! TLS in both directions, and bounded HTTP calls to other servers.
 
+mod acceptor;
 mod allowed_hosts;
 mod authority;
 mod chain;
@@ -13,6 +14,7 @@ mod rotation;
 mod serving;
 mod trust;
 
+pub use acceptor::Acceptor;
 pub use allowed_hosts::{AllowedHosts, HostCertificates, LocalAddress};
 pub use client::ClientTls;
 pub use kubeconfig::{ADMIN_KUBECONFIG, kubeconfig};

@@ -19,7 +19,6 @@ use config::{SetupError, TlsOptions};
 use crate::authority::{Authority, YEAR};
 use crate::kubeconfig::{ADMIN_KUBECONFIG, kubeconfig};
 use crate::pem::parse_identity;
-use crate::provider::provider;
 use crate::rotation::{self, CLIENT_CA, SERVING_CA, successor};
 use crate::trust::{AnyClient, CaBundle};
 
@@ -158,13 +157,16 @@ impl Certificates {
         }
     }
 
-    pub fn acceptor(self: &Arc<Self>) -> Result<tokio_rustls::TlsAcceptor, SetupError> {
-        let builder = rustls::ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
-        let builder = builder.map_err(|error| SetupError::about("TLS", error))?;
-        let mut config =
-            builder.with_client_cert_verifier(Arc::new(AnyClient::default())).with_cert_resolver(self.clone());
-        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        Ok(Arc::new(config).into())
+    pub fn acceptor(self: &Arc<Self>) -> Result<crate::Acceptor, SetupError> {
+        let configure = |provider| {
+            let builder =
+                rustls::ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+            let mut config =
+                builder.with_client_cert_verifier(Arc::new(AnyClient::default())).with_cert_resolver(self.clone());
+            config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+            Ok(config)
+        };
+        crate::Acceptor::new(configure).map_err(|error| SetupError::about("TLS", error))
     }
 }
 
