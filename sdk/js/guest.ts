@@ -58,8 +58,7 @@ function explain(error: unknown): string {
 }
 
 /** Runs a hook. Returns its result, and the object if the hook changed it. */
-function edit<T>(owner: Owner, text: string, hook: (object: KubeObject) => T): { result: T; changed?: string } {
-  const object = read(owner, text);
+function edit<T>(object: KubeObject, hook: (object: KubeObject) => T): { result: T; changed?: string } {
   const before = stringify(object);
   const result = finished(hook(object));
   const after = stringify(object);
@@ -133,13 +132,13 @@ export function exportsOf(unconfigured: Plugin<unknown>) {
     });
   }
 
-  function each<T>(texts: string[], run: (version: Version, object: KubeObject, text: string) => T): Result<T>[] {
+  function each<T>(texts: string[], run: (version: Version, object: KubeObject) => T): Result<T>[] {
     return texts.map((text) => {
       try {
         const object = parse<KubeObject>(text);
         const version = find(object);
         version.schema.read?.(object, "");
-        return { tag: "ok", val: run(version, object, text) };
+        return { tag: "ok", val: run(version, object) };
       } catch (error) {
         return { tag: "err", val: error instanceof Invalid ? stringify(error.errors.found) : explain(error) };
       }
@@ -205,12 +204,13 @@ export function exportsOf(unconfigured: Plugin<unknown>) {
     manifest: { describe },
     defaults: {
       apply: (texts: string[]) =>
-        each(texts, (version, _, text) => edit(version, text, (own) => silent(version.defaults?.(own))).changed),
+        each(texts, (version, object) => edit(object, (own) => silent(version.defaults?.(own))).changed),
     },
     strategy: {
       prepare: (context: Context, text: string, old?: string) =>
         serveOwn(context, (version, request) => {
-          return edit(version, text, (own) => silent(version.prepare?.(own, optional(version, old), request))).changed;
+          const prepare = (own: KubeObject) => silent(version.prepare?.(own, optional(version, old), request));
+          return edit(read(version, text), prepare).changed;
         }),
       validate: (context: Context, text: string, old?: string) =>
         serveOwn(context, (version, request) => validate(version, text, old, request)),
@@ -223,7 +223,8 @@ export function exportsOf(unconfigured: Plugin<unknown>) {
     admission: {
       mutate: (context: Context, text: string, old?: string) =>
         servePolicy(context, (policy, request) => {
-          return edit(policy, text, (own) => silent(policy.mutate?.(own, optional(policy, old), request))).changed;
+          const mutate = (own: KubeObject) => silent(policy.mutate?.(own, optional(policy, old), request));
+          return edit(read(policy, text), mutate).changed;
         }),
       validate: (context: Context, text?: string, old?: string) =>
         servePolicy(context, (policy, request) =>
@@ -237,7 +238,7 @@ export function exportsOf(unconfigured: Plugin<unknown>) {
     subresources: {
       handle: (context: Context, text: string, body?: string) =>
         serveOwn(context, (version, request) => {
-          const { result, changed } = edit(version, text, (own) =>
+          const { result, changed } = edit(read(version, text), (own) =>
             version.subresources?.[request.subresource]?.handle(own, optional({}, body), request),
           );
           return { reply: stringify(result), object: changed };

@@ -26,6 +26,8 @@ from .resource import Version
 
 T = TypeVar("T")
 
+_FACTS = frozenset(Request.__annotations__)
+
 # A component has no files, so only what has been imported by the end of the build can be used.
 for _module in ("config", "objects", "guards", "access", "client", "http"):
     importlib.import_module(f"wit_world.imports.{_module}")
@@ -84,12 +86,16 @@ def _changed(shape: Any, text: str, own: Any) -> str | None:
     return None if own == _read(shape, text) else values.dumps(own)
 
 
-def _edit(shape: Any, text: str, hooks: Iterable[Callable[..., None]], *arguments: Any) -> str | None:
-    own = _read(shape, text)
+def _call(hooks: Iterable[Callable[..., None]], own: Any, *arguments: Any) -> None:
     for hook in hooks:
         if (result := hook(own, *arguments)) is not None:
             # The body of an async function or a generator has not even run.
             raise TypeError(f"{hook.__name__} returned {type(result).__name__}: a hook changes its object or raises")
+
+
+def _edit(shape: Any, text: str, hooks: Iterable[Callable[..., None]], *arguments: Any) -> str | None:
+    own = _read(shape, text)
+    _call(hooks, own, *arguments)
     return _changed(shape, text, own)
 
 
@@ -111,7 +117,7 @@ def _serve(context: Context, run: Callable[[Request, int], T]) -> T:
     """`run` is also told which policy is being asked."""
     facts = json.loads(context.facts())
     facts.update(user_uid=facts["userUid"], dry_run=facts["dryRun"])
-    request = Request(**{name: value for name, value in facts.items() if name in Request.__annotations__})
+    request = Request(**{name: value for name, value in facts.items() if name in _FACTS})
     failure: types.Failure
     try:
         return run(request, facts["policy"])
@@ -137,8 +143,8 @@ def _serve_policy(context: Context, run: Callable[[Policy[Any], Request], T]) ->
     return _serve(context, lambda facts, index: run(_defined().policies[index], facts))
 
 
-def _run(version: Version[Any], hook: str, text: str, *arguments: Any) -> str | None:
-    return _edit(version.shape, text, version.hooks.get(hook, []), *arguments)
+def _judge(version: Version[Any], hook: str, text: str, *arguments: Any) -> None:
+    _call(version.hooks.get(hook, []), _read(version.shape, text), *arguments)
 
 
 class Manifest(exports.Manifest):
@@ -151,24 +157,31 @@ class Manifest(exports.Manifest):
 
 class Defaults(exports.Defaults):
     def apply(self, objects: list[str]) -> list[Result[str | None, str]]:
-        return _each(objects, lambda version, _, text: _run(version, "defaults", text))
+        def run(version: Version[Any], own: Any, text: str) -> str | None:
+            _call(version.hooks.get("defaults", []), own)
+            return _changed(version.shape, text, own)
+
+        return _each(objects, run)
 
 
 class Strategy(exports.Strategy):
     def prepare(self, request: Context, object: str, old: str | None) -> str | None:
-        return _serve_own(request, lambda own, facts: _run(own, "prepare", object, _read(own.shape, old), facts))
+        def run(version: Version[Any], facts: Request) -> str | None:
+            return _edit(version.shape, object, version.hooks.get("prepare", []), _read(version.shape, old), facts)
+
+        return _serve_own(request, run)
 
     def validate(self, request: Context, object: str, old: str | None) -> None:
         def run(version: Version[Any], facts: Request) -> None:
             errors = Errors()
-            _run(version, "validate", object, _read(version.shape, old), facts, errors)
+            _judge(version, "validate", object, _read(version.shape, old), facts, errors)
             if errors.found:
                 raise Invalid(errors)
 
         _serve_own(request, run)
 
     def validate_delete(self, request: Context, object: str) -> None:
-        _serve_own(request, lambda version, facts: _run(version, "validate-delete", object, facts))
+        _serve_own(request, lambda version, facts: _judge(version, "validate-delete", object, facts))
 
 
 class Conversion(exports.Conversion):
@@ -176,7 +189,8 @@ class Conversion(exports.Conversion):
         def run(version: Version[Any], own: Any, _: str) -> str:
             identity = {"apiVersion": api_version, "kind": own["kind"]}
             metadata, wanted = own["metadata"], _version(api_version, own["kind"])
-            return values.dumps({"metadata": metadata, **wanted.from_hub(version.to_hub(own)), **identity})
+            # The host need not parse metadata that comes first, just as it was sent.
+            return values.compact({"metadata": metadata, **wanted.from_hub(version.to_hub(own)), **identity})
 
         return _each(objects, run)
 
@@ -191,9 +205,9 @@ class Admission(exports.Admission):
     def validate(self, request: Context, object: str | None, old: str | None) -> None:
         def run(policy: Policy[Any], facts: Request) -> None:
             if object is not None:
-                _edit(policy.shape, object, policy.validators, _read(policy.shape, old), facts)
+                _call(policy.validators, _read(policy.shape, object), _read(policy.shape, old), facts)
             elif old is not None:
-                _edit(policy.shape, old, policy.delete_validators, facts)
+                _call(policy.delete_validators, _read(policy.shape, old), facts)
 
         _serve_policy(request, run)
 
@@ -280,7 +294,7 @@ class Backend(exports.Backend):
         return _compute(request, "update", run)
 
     def delete(self, request: Context, object: str) -> None:
-        _compute(request, "delete", lambda hook, shape, facts: _edit(shape, object, [hook], facts))
+        _compute(request, "delete", lambda hook, shape, facts: _call([hook], _read(shape, object), facts))
 
     def list(self, request: Context, selection: str) -> list[str]:
         told = json.loads(selection)

@@ -37,8 +37,8 @@ def _written(value: object) -> object:
     raise TypeError(f"{value!r} cannot be written as JSON")
 
 
-def dumps(value: object) -> str:
-    return json.dumps(value, default=_written)
+dumps = json.JSONEncoder(default=_written).encode
+compact = json.JSONEncoder(default=_written, separators=(",", ":")).encode
 
 
 def read(shape: Any, value: Any) -> Any:

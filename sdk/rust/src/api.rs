@@ -1,4 +1,5 @@
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
 use serde::{Deserialize, Serialize};
@@ -21,7 +22,7 @@ pub struct Api<Hub> {
 struct Version<Hub> {
     hooks: &'static dyn Hooks,
     read: fn(&str) -> Result<Hub>,
-    write: fn(Hub) -> Result<Value>,
+    write: fn(Hub) -> Result<String>,
     /// The version whose rules hold for this one too.
     hooks_from: Option<&'static str>,
 }
@@ -83,7 +84,7 @@ impl<Hub: Resource> Api<Hub> {
         self.versions.push(Version {
             hooks: &Typed::<V>(PhantomData),
             read: |text| read::object::<V>(text)?.try_into().map_err(Into::into),
-            write: |hub| Ok(serde_json::to_value(V::try_from(hub).map_err(Into::into)?)?),
+            write: |hub| Ok(serde_json::to_string(&V::try_from(hub).map_err(Into::into)?)?),
             hooks_from,
         });
         self
@@ -150,14 +151,15 @@ impl<Hub: Resource> Kind for Api<Hub> {
             kind: &'a str,
             metadata: &'a RawValue,
             #[serde(flatten)]
-            body: serde_json::Map<String, Value>,
+            body: BTreeMap<String, &'a RawValue>,
         }
         let find = |wanted: &str| {
             let found = self.versions.iter().find(|own| wanted.rsplit('/').next() == Some(own.hooks.version()));
             found.ok_or_else(|| Error::Broken(format!("{} has no version {wanted}", Hub::KIND)))
         };
         // A `None` is written as null, which the host drops wherever the schema has no null.
-        let Value::Object(mut body) = (find(api_version)?.write)((find(outline.api_version)?.read)(object)?)? else {
+        let written = (find(api_version)?.write)((find(outline.api_version)?.read)(object)?)?;
+        let Ok(mut body) = serde_json::from_str::<BTreeMap<String, &RawValue>>(&written) else {
             return Err(Error::Broken(format!("{} is not a struct", Hub::KIND)));
         };
         let relabelled = body.get("metadata").map(|metadata| relabel(outline.metadata, metadata)).transpose()?;
@@ -172,7 +174,8 @@ impl<Hub: Resource> Kind for Api<Hub> {
 }
 
 /// A conversion may change labels and annotations, if the metadata came through it and was not made up on the way.
-fn relabel(original: &RawValue, converted: &Value) -> Result<Box<RawValue>> {
+fn relabel(original: &RawValue, converted: &RawValue) -> Result<Box<RawValue>> {
+    let converted: Value = serde_json::from_str(converted.get())?;
     let mut metadata: Value = serde_json::from_str(original.get())?;
     let came_through = ["name", "uid"].iter().any(|key| metadata[key].is_string() && converted[key] == metadata[key]);
     for key in ["labels", "annotations"].into_iter().filter(|key| came_through && converted[key].is_object()) {

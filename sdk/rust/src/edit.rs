@@ -12,9 +12,14 @@ pub fn change<T: Serialize + DeserializeOwned, R>(
     hook: impl FnOnce(&mut T) -> Result<R>,
 ) -> Result<(R, Option<String>)> {
     let mut typed: T = crate::read::object(text)?;
-    let before = serde_json::to_value(&typed)?;
+    // Most calls change nothing, and text is much quicker to make than a tree.
+    let before = serde_json::to_string(&typed)?;
     let result = hook(&mut typed)?;
-    let after = serde_json::to_value(&typed)?;
+    let after = serde_json::to_string(&typed)?;
+    if before == after {
+        return Ok((result, None));
+    }
+    let (before, after): (Value, Value) = (serde_json::from_str(&before)?, serde_json::from_str(&after)?);
     if before == after {
         return Ok((result, None));
     }

@@ -7,7 +7,7 @@ use super::{BUILD_DIR, Files, UNIT_TESTS_FAILED, componentize_once, install_once
 
 pub const SDK: Files = files!("/../../sdk/js/"; "index.ts", "errors.ts", "guest.ts", "host.ts", "imports.d.ts", "json.ts", "plugin.ts", "resource.ts", "schema.ts",
     "backend.ts", "controller.ts", "http.ts",
-    "bindings.ts", "fake.ts", "request.ts", "testing.ts", "k8s/index.ts", "k8s/quantity.ts", "k8s/selector.ts", "k8s/time.ts");
+    "bindings.ts", "fake.ts", "request.ts", "testing.ts", "warm.ts", "k8s/index.ts", "k8s/quantity.ts", "k8s/selector.ts", "k8s/time.ts");
 pub const TEMPLATE: Files = files!("/template/js/"; "tsconfig.json");
 
 /// ComponentizeJS takes any later jco, whose WASI shim then cannot read the WIT, so those are pinned too.
@@ -69,8 +69,9 @@ pub fn build(dir: &Path, output: &Path) -> Result<()> {
     let source = if dir.join("plugin.ts").exists() { "plugin.ts" } else { "plugin.js" };
     let interfaces = "manifest, defaults, strategy, conversion, admission, subresources, columns, controller, backend";
     // The guest comes first, so that the plugin never reaches the fake host.
-    let imports = format!("import {{ exportsOf }} from './sdk/guest.ts';\nimport plugin from '../{source}';\n");
-    write(&entry, format!("{imports}export const {{ {interfaces} }} = exportsOf(plugin);\n").as_bytes())?;
+    let sdk = "import { exportsOf } from './sdk/guest.ts';\nimport { warmUp } from './sdk/warm.ts';";
+    let exports = format!("export const {{ {interfaces} }} = exportsOf(plugin);");
+    write(&entry, format!("{sdk}\nimport plugin from '../{source}';\n{exports}\nwarmUp();\n").as_bytes())?;
     let mut esbuild = bundler(tool("esbuild"), "neutral");
     esbuild.arg(entry).arg("--external:wasm-apiserver:*");
     run(esbuild.arg(format!("--outfile={}", bundle.display())), HINT, "the plugin cannot be bundled")?;
