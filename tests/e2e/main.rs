@@ -33,6 +33,7 @@ mod policies;
 mod readiness;
 mod released;
 mod replicas;
+mod shared_work;
 mod signing;
 mod store_faults;
 mod stores;

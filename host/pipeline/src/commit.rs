@@ -69,7 +69,9 @@ pub async fn commit(
         return Ok(preview.as_ref().map(View::of));
     }
     let Some(guards) = write.guards_for_commit().await else { return Ok(None) };
-    let Some(written) = resource.backend.put(write, bytes.into(), stored, guards).await? else { return Ok(None) };
+    let bytes = bytes::Bytes::from(bytes);
+    let _arrival = is_read_as_stored.then(|| served.expect_as_stored(target.key(), bytes.clone()));
+    let Some(written) = resource.backend.put(write, bytes, stored, guards).await? else { return Ok(None) };
     if let Some(mut reply) = reply {
         reply.set_meta("resourceVersion", written.revision.to_string());
         return Ok(Some(View::of(&reply)));

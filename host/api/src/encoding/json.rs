@@ -47,8 +47,12 @@ pub fn parse_stored(bytes: &[u8]) -> Result<Value, String> {
 
 pub fn encode(value: &Value) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(1024);
-    serde_json::to_writer(&mut bytes, value).expect("a JSON tree always encodes into memory");
+    append(&mut bytes, value);
     bytes
+}
+
+pub(super) fn append(bytes: &mut Vec<u8>, value: &(impl serde::Serialize + ?Sized)) {
+    serde_json::to_writer(bytes, value).expect("a JSON tree always encodes into memory");
 }
 
 fn parse_within(bytes: &[u8], nesting: usize) -> Result<Parsed, String> {

@@ -2,10 +2,13 @@
 
 pub mod json;
 pub mod media;
+mod outline;
 pub mod yaml;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+
+pub use outline::Outline;
 
 const REPORTED_DUPLICATES: usize = 100;
 

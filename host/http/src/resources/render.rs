@@ -68,6 +68,7 @@ fn row(cells: Vec<Value>, mut object: Value, format: Format, include: Include) -
 }
 
 /// A plugin that breaks on one object leaves that row's computed cells empty, with a warning if there is a `context`.
+/// A watch has none.
 async fn rows(
     context: Option<&RequestContext>,
     served: &Served,
@@ -76,10 +77,10 @@ async fn rows(
     include: Include,
 ) -> Result<Vec<Value>> {
     let objects = views.iter().map(|view| view.parse()).collect::<Result<Vec<_>>>()?;
-    let computed = if served.columns().any_computed() {
-        served.strategy().cells(&objects).await
-    } else {
-        vec![Ok(Value::Null); objects.len()]
+    let computed = match (context, views) {
+        _ if !served.columns().any_computed() => vec![Ok(Value::Null); objects.len()],
+        (None, [view]) => vec![served.event_cells(view, &objects[0]).await],
+        _ => served.strategy().cells(&objects).await,
     };
     let fill = |(object, computed): (Value, HookResult<Value>)| {
         let computed = match computed {

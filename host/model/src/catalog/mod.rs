@@ -6,6 +6,7 @@
 mod absence;
 mod admission;
 mod backend;
+mod cells;
 mod context;
 mod documents;
 mod placeholder;

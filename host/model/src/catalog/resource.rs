@@ -13,6 +13,7 @@ use api::{Json, Result, Status, Verb};
 use serde_json::Value;
 use store::cache::Collection;
 
+use super::cells::RecentCells;
 use super::select::Index;
 use super::{Backend, RequestContext, Served, Strategy, StrategyOptions};
 use crate::{HookFailure, HookResult};
@@ -70,6 +71,9 @@ pub(super) struct Version {
     /// A batch is known by its first object's key and its length.
     pub converting: fairness::KeyedLock<(Arc<str>, usize)>,
     pub index: parking_lot::Mutex<Index>,
+    /// By key, what is on its way to the store and will be served just as it is stored.
+    pub arriving: parking_lot::Mutex<std::collections::HashMap<String, bytes::Bytes>>,
+    pub recent_cells: RecentCells,
     /// How an encoded object of this version starts.
     pub json_prefix: String,
 }
@@ -103,6 +107,8 @@ impl Resource {
                 slot: hasher.finish() as u32,
                 converting: fairness::KeyedLock::default(),
                 index: parking_lot::Mutex::default(),
+                arriving: parking_lot::Mutex::default(),
+                recent_cells: RecentCells::default(),
                 json_prefix: format!(r#"{{"apiVersion":"{api_version}","kind":"{}","#, definition.names.kind),
                 api_version,
             }
@@ -277,7 +283,7 @@ impl Resource {
         self.pruned(self.strategy.convert_in_request(context, object, api_version).await?, api_version)
     }
 
-    fn pruned(&self, mut converted: Value, api_version: &str) -> HookResult<Value> {
+    pub(super) fn pruned(&self, mut converted: Value, api_version: &str) -> HookResult<Value> {
         let outcome = self
             .schema(api_version)
             .filter(|_| !self.is_typed())

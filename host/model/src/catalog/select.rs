@@ -1,4 +1,4 @@
-//! Finds the objects that selectors match. An equality on a selectable field is answered from an index.
+//! Finds the objects that selectors match. An equality on a selectable field or a label is answered from an index.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -17,6 +17,8 @@ use super::{Fields, Served};
 const STRIDE: usize = 1024;
 /// Other requests get a turn after this many tests of a term against an object.
 const TESTS_AT_ONCE: usize = 8 * STRIDE;
+/// A label is looked for in this many objects, to learn whether it is rare.
+const LABEL_SAMPLE: usize = 512;
 
 /// The field that stands for those of an object whose own cannot be known. No selector can name it.
 const UNKNOWN: (String, String) = (String::new(), String::new());
@@ -303,14 +305,36 @@ impl Served {
         limit: usize,
     ) -> Result<(Revision, Vec<Arc<Object>>)> {
         let Some(term) = selector.fields.iter().find(|term| term.equal && !term.value.is_empty()) else {
-            let snapshot = self.resource.collection.snapshot();
-            return Ok((snapshot.revision, self.select(selector, &snapshot, after, limit).await?));
+            return self.select_by_label(selector, after, limit).await;
         };
         let (revision, mut candidates) = self.indexed_candidates(&selector.scope.namespace, term);
         candidates.retain(|object| *object.key > *after);
         candidates.sort_by(|a, b| a.key.cmp(&b.key));
         candidates.dedup_by(|a, b| a.key == b.key);
         Ok((revision, self.keep_matching(selector, Box::new(candidates.iter()), limit).await?))
+    }
+
+    /// Uses a label's index, where looking at every object would cost far more than the answer does.
+    async fn select_by_label(
+        &self,
+        selector: &Selector,
+        after: &str,
+        limit: usize,
+    ) -> Result<(Revision, Vec<Arc<Object>>)> {
+        let (collection, Scope { namespace, name }) = (&self.resource.collection, &selector.scope);
+        let snapshot = collection.snapshot();
+        let is_rare = |&(label, value): &(&str, &str)| {
+            let mut objects = snapshot.range(namespace, after);
+            let sample = objects.by_ref().take(LABEL_SAMPLE);
+            sample.filter(|object| object.label(label) == Some(value)).count() < LABEL_SAMPLE / 8
+                && objects.next().is_some()
+        };
+        let Some((label, value)) = selector.labels.exact().filter(|_| name.is_empty()).filter(is_rare) else {
+            return Ok((snapshot.revision, self.select(selector, &snapshot, after, limit).await?));
+        };
+        let (snapshot, index) = Box::pin(collection.snapshot_by_label(namespace, label)).await;
+        let candidates = index.keys(value, after).filter_map(|key| snapshot.get(key));
+        Ok((snapshot.revision, self.keep_matching(selector, Box::new(candidates), limit).await?))
     }
 
     /// As [`Self::select_latest`], in what the backend gave for a list. Only stored objects are indexed.

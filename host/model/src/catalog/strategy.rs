@@ -121,6 +121,17 @@ pub trait Strategy: Send + Sync {
         set_api_version(objects, api_version)
     }
 
+    /// As [`Self::convert`], for a strategy that can spare the parsing of metadata. A result with no metadata keeps that
+    /// of its object.
+    async fn convert_encoded(
+        &self,
+        _namespace: &str,
+        _objects: &[api::encoding::Outline<'_>],
+        [_api_version, _kind]: [&str; 2],
+    ) -> Option<Vec<HookResult<Value>>> {
+        None
+    }
+
     /// Converts an object for one request alone, so a plugin may use that request's instance.
     async fn convert_in_request(
         &self,

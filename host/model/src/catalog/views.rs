@@ -16,6 +16,9 @@ use crate::{HookFailure, HookResult};
 const BATCH_OBJECTS: usize = 64;
 const BATCH_BYTES: usize = 256 << 10;
 
+/// None until the view has been worked out.
+type PendingView = Option<HookResult<Arc<View>>>;
+
 /// An object, encoded as JSON in one version.
 pub struct View(pub Bytes);
 
@@ -26,6 +29,18 @@ impl View {
 
     pub fn parse(&self) -> Result<Value> {
         json::parse_stored(&self.0).map_err(Status::internal)
+    }
+}
+
+/// See [`Served::expect_as_stored`].
+pub struct Arrival<'a> {
+    served: &'a Served,
+    key: String,
+}
+
+impl Drop for Arrival<'_> {
+    fn drop(&mut self) {
+        self.served.version().arriving.lock().remove(&self.key);
     }
 }
 
@@ -54,7 +69,17 @@ impl Served {
         if self.resource.is_builtin() && object.json.starts_with(self.json_prefix().as_bytes()) {
             return Some(Arc::new(View(object.json.clone())));
         }
-        object.memo(self.version().slot, self.resource.stamp)
+        let remembered = || object.memo(self.version().slot, self.resource.stamp);
+        remembered().or_else(|| {
+            let expected = self.version().arriving.lock().get(&*object.key).cloned()?;
+            (object.stored() == expected).then(|| self.serve_as_stored(object)).and_then(|()| remembered())
+        })
+    }
+
+    /// As [`Self::serve_as_stored`], for an object that is about to be written. Its watchers see it before its writer does.
+    pub fn expect_as_stored(&self, key: String, encoded: Bytes) -> Arrival<'_> {
+        self.version().arriving.lock().insert(key.clone(), encoded);
+        Arrival { served: self, key }
     }
 
     /// Notes that an object which was just written needs no work to be served in this version.
@@ -96,13 +121,18 @@ impl Served {
             self.strategy().has_costly_conversion() && batch.iter().any(|object| self.known_view(object).is_none());
         let lock = || self.version().converting.lock((batch[0].key.clone(), batch.len()));
         let _guard = if is_needed { Some(lock().await) } else { None };
-        let mut results: Vec<Option<HookResult<Arc<View>>>> =
-            batch.iter().map(|object| self.known_view(object).map(Ok)).collect();
+        let mut results: Vec<PendingView> = batch.iter().map(|object| self.known_view(object).map(Ok)).collect();
         // An object that is served just as it is stored is known to need no defaults.
         let own_version = self.resource.storage_version();
         let is_defaulted = |object: &Object| {
             own_version.known_view(object).is_some_and(|view| view.0.as_ptr() == object.json.as_ptr())
         };
+        if own_version.api_version() != self.api_version() {
+            let is_plain =
+                |object: &Object| is_defaulted(object) && object.json.starts_with(own_version.json_prefix().as_bytes());
+            let missing = results.iter_mut().zip(batch).filter(|(result, object)| result.is_none() && is_plain(object));
+            self.convert_encoded(missing.collect()).await;
+        }
         let mut by_version: BTreeMap<(String, bool), (Vec<usize>, Vec<Value>)> = BTreeMap::new();
         for (index, object) in batch.iter().enumerate() {
             match results[index].is_none().then(|| object.parse()) {
@@ -123,16 +153,36 @@ impl Served {
                 self.default_and_convert(&stored_as, values).await
             };
             for (index, result) in indexes.into_iter().zip(converted) {
-                let object = &batch[index];
-                let result = result.or_else(|failure| self.placeholder(object, &failure).ok_or(failure));
-                results[index] =
-                    Some(result.map(|value| self.cache_view(object, &value)).map_err(|failure| match failure {
-                        HookFailure::Broken(cause) => self.unreadable(object, &cause),
-                        other => other,
-                    }));
+                results[index] = Some(self.settle(&batch[index], result));
             }
         }
         results.into_iter().map(|result| result.unwrap_or_else(no_view)).collect()
+    }
+
+    /// Fills in the results that it can, for objects of the storage version that need no defaults.
+    async fn convert_encoded(&self, missing: Vec<(&mut PendingView, &Arc<Object>)>) {
+        let (places, outlines): (Vec<_>, Vec<_>) =
+            missing.into_iter().filter_map(|(result, object)| Some(((result, object), object.outline()?))).unzip();
+        let Some(namespace) = places.first().map(|(_, object)| object.namespace()) else { return };
+        let converted = self.strategy().convert_encoded(namespace, &outlines, [self.api_version(), self.kind()]).await;
+        for (((result, object), outline), value) in places.into_iter().zip(&outlines).zip(converted.unwrap_or_default())
+        {
+            *result = Some(match value.and_then(|value| self.resource.pruned(value, self.api_version())) {
+                Ok(body) if body.get("metadata").is_none() => {
+                    Ok(self.remember_view(object, Arc::new(View(Bytes::copy_from_slice(&outline.with_body(&body))))))
+                }
+                whole => self.settle(object, whole),
+            });
+        }
+    }
+
+    /// What comes of defaulting and converting an object.
+    fn settle(&self, object: &Object, outcome: HookResult<Value>) -> HookResult<Arc<View>> {
+        match outcome.or_else(|failure| self.placeholder(object, &failure).ok_or(failure)) {
+            Ok(value) => Ok(self.cache_view(object, &value)),
+            Err(HookFailure::Broken(cause)) => Err(self.unreadable(object, &cause)),
+            Err(other) => Err(other),
+        }
     }
 
     fn unreadable(&self, object: &Object, cause: &str) -> HookFailure {
@@ -142,7 +192,10 @@ impl Served {
     fn cache_view(&self, object: &Object, value: &Value) -> Arc<View> {
         let is_as_stored = object.json.starts_with(self.json_prefix().as_bytes())
             && object.parse().is_ok_and(|stored| stored == *value);
-        let view = if is_as_stored { Arc::new(View(object.json.clone())) } else { View::of(value) };
+        self.remember_view(object, if is_as_stored { Arc::new(View(object.json.clone())) } else { View::of(value) })
+    }
+
+    fn remember_view(&self, object: &Object, view: Arc<View>) -> Arc<View> {
         object.remember(self.version().slot, self.resource.stamp, view.clone());
         view
     }

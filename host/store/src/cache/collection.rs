@@ -8,6 +8,7 @@ use tokio::sync::Notify;
 
 use super::Object;
 use super::history::{Event, Expired, History};
+use super::labels::{LabelIndex, LabelIndexes};
 use super::watcher::{Delivery, Scope, Watcher, Watchers};
 use crate::Revision;
 
@@ -54,6 +55,13 @@ impl Snapshot {
 struct State {
     objects: OrdMap<Arc<str>, Arc<Object>>,
     history: History,
+    label_indexes: Arc<LabelIndexes>,
+}
+
+impl State {
+    fn new(objects: OrdMap<Arc<str>, Arc<Object>>, revision: Revision) -> Self {
+        Self { objects, history: History::starting_at(revision), label_indexes: Arc::default() }
+    }
 }
 
 /// One resource's objects, recent events and watchers.
@@ -69,7 +77,7 @@ pub struct Collection {
 
 impl Collection {
     pub(super) fn new(name: &str, head: Arc<AtomicI64>, floor: Revision) -> Self {
-        let state = RwLock::new(State { objects: OrdMap::new(), history: History::starting_at(floor) });
+        let state = RwLock::new(State::new(OrdMap::new(), floor));
         Self {
             name: name.into(),
             state,
@@ -136,6 +144,24 @@ impl Collection {
             };
         }
         Ok(Snapshot { revision, objects })
+    }
+
+    /// The latest objects, and an index of one label among those of `namespace`, or among all if it is empty.
+    pub async fn snapshot_by_label(&self, namespace: &str, label: &str) -> (Snapshot, LabelIndex) {
+        let (snapshot, indexes, known) = {
+            let state = self.state.read();
+            let known = state.label_indexes.get(namespace, label).and_then(|index| {
+                let events = state.history.since(namespace, index.revision).ok()?.cloned().collect();
+                Some((index, events))
+            });
+            (Snapshot { revision: self.revision(), objects: state.objects.clone() }, state.label_indexes.clone(), known)
+        };
+        let index = match known {
+            Some((index, events)) => index.advance(events, snapshot.revision).await,
+            None => LabelIndex::build(&snapshot, namespace, label).await,
+        };
+        indexes.keep(index.clone());
+        (snapshot, index)
     }
 
     pub fn events_since(&self, revision: Revision) -> Result<Vec<Arc<Event>>, Expired> {
@@ -216,13 +242,15 @@ impl Collection {
     pub(super) fn reset(&self, revision: Revision, objects: Vec<Object>) {
         let objects = objects.into_iter().map(|object| (object.key.clone(), Arc::new(object))).collect();
         let mut state = self.state.write();
-        *state = State { objects, history: History::starting_at(revision) };
+        *state = State::new(objects, revision);
         self.watchers.close_all();
         self.changed_at.store(revision, Ordering::Release);
         self.changed.notify_waiters();
     }
 
     pub(super) fn compact(&self, revision: Revision) {
-        self.state.write().history.forget_up_to(revision);
+        let mut state = self.state.write();
+        state.history.forget_up_to(revision);
+        state.label_indexes.forget_before(revision);
     }
 }

@@ -2,6 +2,7 @@
 
 mod collection;
 mod history;
+mod labels;
 mod object;
 mod watcher;
 
@@ -15,6 +16,7 @@ use tokio::sync::Notify;
 
 pub use collection::{Collection, Snapshot};
 pub use history::{Event, Expired};
+pub use labels::LabelIndex;
 pub use object::{Object, object_key};
 pub use watcher::{Delivery, Scope, Watcher};
 

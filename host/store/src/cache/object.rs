@@ -109,6 +109,10 @@ impl Object {
         [&self.json[..self.inserted.start as usize], &self.json[self.inserted.end as usize..]].concat()
     }
 
+    pub fn outline(&self) -> Option<api::encoding::Outline<'_>> {
+        api::encoding::Outline::of(&self.json, self.inserted.start.checked_sub(1)? as usize)
+    }
+
     pub fn namespace(&self) -> &str {
         self.key.split_once('/').map_or("", |(namespace, _)| namespace)
     }

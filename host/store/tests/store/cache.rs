@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use crate::store::cache::{Cache, Collection, Delivery, Expired, Object, Scope};
-use crate::store::{Change, Follower};
+use crate::store::{Change, Entry, Follower};
 
 /// A cache that has had one change for each step, at revisions from 1. A step is a key, after a `-` for a delete.
 fn cache_after(steps: &[&str]) -> (Cache, Arc<Collection>) {
@@ -118,4 +118,34 @@ fn a_busy_namespace_loses_its_own_history_and_no_others() {
         let scope = Scope { namespace: namespace.into(), ..Scope::default() };
         assert_eq!(collection.watch(scope, revision).is_ok(), is_kept, "{namespace:?} from {revision}");
     }
+}
+
+#[tokio::test]
+async fn a_labels_index_agrees_with_a_scan_through_changes_compactions_and_reloads() {
+    let mut random = fastrand::Rng::with_seed(7);
+    let (cache, collection) = cache_after(&[]);
+    let labelled = |random: &mut fastrand::Rng| {
+        format!(r#"{{"metadata":{{"labels":{{"l{}":"{}"}}}}}}"#, random.u8(..2), "x".repeat(random.usize(..3))).into()
+    };
+    let mut found = 0;
+    for _ in 0..3000 {
+        let key = format!("g/r/{}/{}", random.choice(["a", "ab", "b"]).unwrap(), random.u8(..6));
+        let revision = cache.revision() + 1;
+        match random.u8(..100) {
+            0 => cache.reset(revision - 1, vec![Entry { key, value: labelled(&mut random), revision: revision - 1 }]),
+            1..4 => cache.compact(revision - 1),
+            4..20 => cache.apply(revision, vec![Change { key, value: None, revision }]),
+            20..60 => cache.apply(revision, vec![Change { key, value: Some(labelled(&mut random)), revision }]),
+            _ => {
+                let [namespace, label, value, after] =
+                    [["", "a"], ["l0", "l1"], ["", "x"], ["", "a/2"]].map(|choices| random.choice(choices).unwrap());
+                let (snapshot, index) = collection.snapshot_by_label(namespace, label).await;
+                let scanned = snapshot.range(namespace, after).filter(|object| object.label(label) == Some(value));
+                let scanned: Vec<&str> = scanned.map(|object| &*object.key).collect();
+                assert_eq!(index.keys(value, after).collect::<Vec<_>>(), scanned);
+                found += scanned.len();
+            }
+        }
+    }
+    assert!(found > 300, "{found}");
 }

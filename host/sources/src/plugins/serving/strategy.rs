@@ -5,6 +5,8 @@ use std::time::Instant;
 use super::hooks::{Hooks, MESSAGE_BYTES, encode, request};
 use super::rules::{shown, versions_with};
 use api::definition::Hook;
+use api::encoding::Outline;
+use api::encoding::json::parse_stored;
 use api::manifest::Interface;
 use api::options::DeleteOptions;
 use api::plugin::follow_up::DeletionTerms;
@@ -21,26 +23,51 @@ use serde_json::{Value, json};
 
 type Batch<T> = Result<Vec<Result<T, String>>, Fault>;
 
+fn encode_all(objects: &[Value]) -> Vec<String> {
+    objects.iter().map(|object| encode(object).unwrap_or_default()).collect()
+}
+
+fn decode(object: &str) -> Value {
+    parse_stored(object.as_bytes()).unwrap_or_default()
+}
+
 impl Hooks {
     fn accept_conversion(&self, original: Value, reply: &str, api_version: &str) -> HookResult<Value> {
         accept_conversion(original, self.parse("convert", reply)?, api_version)
             .map_err(|problem| self.broken("convert", problem))
     }
 
-    /// Runs a pure hook, each batch in an instance of its own. A batch that traps is halved until the object at fault
-    /// stands alone, so that it spoils no other.
     async fn pure<T: Send>(
         &self,
         hook: &'static str,
         objects: &[Value],
         run: impl for<'a> Fn(&'a mut Instance, &'a [String]) -> BoxFuture<'a, Batch<T>>,
     ) -> Vec<HookResult<T>> {
-        let texts: Vec<String> = objects.iter().map(|object| encode(object).unwrap_or_default()).collect();
+        self.pure_on_text(hook, objects.first().map_or("", Json::namespace), &encode_all(objects), run).await
+    }
+
+    async fn convert_text(&self, namespace: &str, objects: &[String], api_version: &str) -> Vec<HookResult<String>> {
+        self.pure_on_text("convert", namespace, objects, |instance, batch| {
+            let api_version = api_version.to_owned();
+            async move { instance.convert(batch, &api_version).await }.boxed()
+        })
+        .await
+    }
+
+    /// Runs a pure hook, each batch in an instance of its own. A batch that traps is halved until the object at fault
+    /// stands alone, so that it spoils no other.
+    async fn pure_on_text<T: Send>(
+        &self,
+        hook: &'static str,
+        namespace: &str,
+        objects: &[String],
+        run: impl for<'a> Fn(&'a mut Instance, &'a [String]) -> BoxFuture<'a, Batch<T>>,
+    ) -> Vec<HookResult<T>> {
         let mut results = Vec::new();
-        let mut waiting = vec![texts.as_slice()];
+        let mut waiting = vec![objects];
         while let Some(batch) = waiting.pop().filter(|batch| !batch.is_empty()) {
             let began = Instant::now();
-            let outcome = match self.plugin.pure(objects.first().map_or("", Json::namespace)).await {
+            let outcome = match self.plugin.pure(namespace).await {
                 Ok(mut instance) => run(&mut instance, batch).await,
                 Err(fault) => Err(fault),
             };
@@ -48,8 +75,8 @@ impl Hooks {
                 Ok(replies) => {
                     self.metrics.call(hook, "ok", began.elapsed());
                     for reply in replies {
-                        let object = &objects[results.len()];
-                        results.push(reply.map_err(|why| self.pure_failure(hook, object, &why)));
+                        let text = &objects[results.len()];
+                        results.push(reply.map_err(|why| self.pure_failure(hook, &decode(text), &why)));
                     }
                 }
                 Err(fault) if batch.len() > 1 && !matches!(fault, Fault::Timeout(_) | Fault::Busy) => {
@@ -170,17 +197,32 @@ impl Strategy for Hooks {
         if !self.plugin.component().exports(Interface::Conversion) {
             return set_api_version(objects, api_version);
         }
-        let replies = self
-            .pure("convert", &objects, |instance, batch| {
-                let api_version = api_version.to_owned();
-                async move { instance.convert(batch, &api_version).await }.boxed()
-            })
-            .await;
+        let namespace = objects.first().map_or("", Json::namespace);
+        let replies = self.convert_text(namespace, &encode_all(&objects), api_version).await;
         objects
             .into_iter()
             .zip(replies)
             .map(|(original, reply)| self.accept_conversion(original, &reply?, api_version))
             .collect()
+    }
+
+    async fn convert_encoded(
+        &self,
+        namespace: &str,
+        objects: &[Outline<'_>],
+        [api_version, kind]: [&str; 2],
+    ) -> Option<Vec<HookResult<Value>>> {
+        if !self.plugin.component().exports(Interface::Conversion) {
+            return None;
+        }
+        let texts: Vec<String> = objects.iter().map(Outline::without_managed_fields).collect();
+        let accept = |(original, reply): (&Outline<'_>, HookResult<String>)| {
+            let reply = reply?;
+            let body =
+                original.body_of(&reply).filter(|body| body["apiVersion"] == api_version && body["kind"] == kind);
+            body.map_or_else(|| self.accept_conversion(decode(original.text), &reply, api_version), Ok)
+        };
+        Some(objects.iter().zip(self.convert_text(namespace, &texts, api_version).await).map(accept).collect())
     }
 
     async fn convert_in_request(
