@@ -8,7 +8,7 @@ import * as s from "./schema.ts";
 const ROUNDS = 50;
 
 export function warmUp(): void {
-  const plugin = new Plugin("warm", "0.0.0");
+  const plugin = new Plugin<unknown>("warm", "0.0.0");
   const names = { group: "warm.invalid", version: "v1", kind: "Warm", plural: "warms" };
   const nothing = (): void => {};
   plugin.serve({ ...names, schema: s.object({}), defaults: nothing, prepare: nothing, validate: nothing });
