@@ -50,7 +50,7 @@ export interface Controller<T = KubeObject> {
   owns?: Source[];
   /** How often every object is reconciled. By default, every 10 hours. */
   resyncSeconds?: number;
-  /** False does not ask for leave to write the status of a resource that is not the plugin's own. */
+  /** False does not ask to write the status of a resource that is not the plugin's own. */
   status?: boolean;
   /** Runs whenever an object changes, or one of its children, or anything that its last run read. */
   reconcile(object: T, context: Context): Outcome<StatusOf<T>> | Nothing;

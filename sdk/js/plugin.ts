@@ -87,13 +87,13 @@ export class Plugin<Config = Record<string, never>> {
     this.policies.push({ policy: policy as unknown as Policy });
   }
 
-  /** Asks the operator for leave to read a resource. `*` stands for all. A plugin can always read its own. */
+  /** Asks for permission to read a resource. `*` stands for all. A plugin can always read its own. */
   reads(group: string, resource: string): void {
     this.grants.push({ group, resource });
   }
 
   /**
-   * Asks the operator for leave to use RBAC's `verbs` on a resource, or on `plural/subresource`. A controller needs this
+   * Asks for permission to use RBAC's `verbs` on a resource, or on `plural/subresource`. A controller needs this
    * only for what it writes with the client. With no `namespaces`, it asks for all. With `names`, it asks for only
    * those objects, and the verbs may not read.
    */

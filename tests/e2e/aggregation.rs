@@ -483,3 +483,18 @@ fn a_server_whose_role_lacks_policies_and_quotas_starts_with_a_warning() {
     cluster.plugin("install @wardle").unwrap();
     flunder_in(&cluster, "default", "{name: a}").is(201);
 }
+
+#[test]
+fn a_cluster_with_no_aggregation_layer_is_pointed_out_by_the_log_and_by_commands() {
+    let kube = crate::harness::peers::KubeApiserver::start();
+    let mut server = Server::prepare("--kubeconfig parent");
+    let config = json!({
+        "current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+        "clusters": [{"name": "c", "cluster": {"server": kube.api.url, "insecure-skip-tls-verify": true}}],
+        "users": [{"name": "u", "user": {"token": "admin"}}],
+    });
+    server.write("parent", config.to_string());
+    server.launch().unwrap();
+    eventually("the warning", || server.read("log").contains("give it --requestheader-client-ca-file"));
+    says(server.plugin("list --kubeconfig parent").unwrap_err(), "kubectl get apiservice v1alpha1.wasm-apiserver.io");
+}

@@ -64,6 +64,7 @@ fn only_an_admin_takes_a_backup_and_a_damaged_one_restores_nothing() {
     server.kubectl("create clusterrolebinding paths --clusterrole paths --user alice").unwrap();
     server.token("alice").get("/backup").is(403);
     run(&server, "backup whole.gz").unwrap();
+    says(run(&server, "restore data --data-dir other").unwrap_err(), "data is a directory");
     let whole = std::fs::read(server.path("whole.gz")).unwrap();
     let mut flipped = whole.clone();
     flipped[whole.len() - 6] ^= 1;

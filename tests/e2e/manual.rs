@@ -117,16 +117,18 @@ fn every_link_leads_to_a_file_and_a_heading() {
 fn the_samples_for_production_do_what_the_page_says() {
     let file = |name| sample("production.md", name);
     let flags = file("/etc/default/wasm-apiserver").replace("FLAGS=", "").replace(['"', '\\'], "");
-    let flags = flags.replace("/etc/wasm-apiserver/", "").replace("/var/lib/wasm-apiserver/", "");
+    let flags = flags.replace("/etc/wasm-apiserver/", "").replace("/var/log/wasm-apiserver/", "");
     let mut server = Server::prepare_embedded(&flags.replace("0.0.0.0", "127.0.0.1"));
     server.write("encryption.yaml", file("encryption.yaml").replace("KEY", &("A".repeat(43) + "=")));
     ["audit.yaml", "team.yaml"].into_iter().for_each(|name| server.write(name, file(name)));
     server.launch().unwrap();
+    says(server.plugin("install @databases --set quota=1Ti").unwrap_err(), "this plugin takes no config");
     server.plugin("install @databases --grant").unwrap();
     server.kubectl("apply -f team.yaml").unwrap();
     server.write("carol", output(&mut server.command(BINARY, "kubeconfig --user carol --group web")).unwrap());
     let apply = format!("--kubeconfig carol apply -f {}/plugins/databases/example.yaml -n", root().display());
     server.kubectl(&format!("{apply} web")).unwrap();
+    server.kubectl("--kubeconfig carol scale databases --all --replicas 2 -n web").unwrap();
     says(server.kubectl(&format!("{apply} default")).unwrap_err(), "forbidden");
     server.kubectl("create secret generic a --from-literal hidden=x").unwrap();
     server.get("/api/v1/namespaces/default/secrets/a").is(200);

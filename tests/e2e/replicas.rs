@@ -17,6 +17,28 @@ fn replica(etcd: &Etcd, flags: &str) -> Server {
 }
 
 #[test]
+fn cas_that_etcds_own_replace_are_kept_aside() {
+    let etcd = Etcd::start();
+    let first = replica(&etcd, "");
+    let copies = |server: &Server| {
+        let all = std::fs::read_dir(server.path("data")).unwrap().map(|entry| entry.unwrap().path());
+        all.filter(|path| path.to_string_lossy().contains("replaced-cas-")).collect::<Vec<_>>()
+    };
+    let mut second = replica(&etcd, "");
+    second.stop();
+    second.launch().unwrap();
+    assert!(copies(&first).is_empty() && copies(&second).is_empty());
+
+    second.stop();
+    let other = Server::start("").read("data/client-ca.key");
+    second.write("data/client-ca.key", &other);
+    second.launch().unwrap();
+    assert_eq!(second.read("data/client-ca.key"), first.read("data/client-ca.key"));
+    let kept = copies(&second).into_iter().map(|folder| std::fs::read_to_string(folder.join("client-ca.key")).unwrap());
+    assert_eq!(kept.collect::<Vec<_>>(), [other]);
+}
+
+#[test]
 fn replicas_agree_and_recover_from_an_outage() {
     let mut etcd = Etcd::start();
     let [first, second] = [(); 2].map(|()| replica(&etcd, ""));

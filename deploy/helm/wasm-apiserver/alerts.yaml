@@ -7,6 +7,11 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations: {summary: "No replica can be scraped."}
+      - alert: WasmApiserverReplicaDown
+        expr: 'up{job="wasm-apiserver"} == 0'
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} cannot be scraped."}
       - alert: WasmApiserverPluginNotReady
         expr: 'max by (plugin) (wasm_plugin_condition{job="wasm-apiserver",condition="Ready"}) == 0'
         for: 10m

@@ -122,6 +122,7 @@ async fn save(client: &Client, file: &Path) -> Result<()> {
 
 impl Restore {
     pub async fn run(self) -> Result<()> {
+        ensure!(!self.file.is_dir(), "{} is a directory: name an archive in it", self.file.display());
         // It is read twice, and a pipe can be read only once.
         let piped = (self.file == Path::new("-")).then(tempfile::NamedTempFile::new).transpose()?;
         piped.iter().try_for_each(|copy| std::io::copy(&mut std::io::stdin(), &mut copy.as_file()).map(drop))?;
@@ -129,6 +130,7 @@ impl Restore {
         open(path).and_then(verify).with_context(|| self.file.display().to_string())?;
         let entries = during("Restoring", app::restore(&self.storage, open(path)?)).await?;
         say(format!("Restored {entries} entries. Start the server with the same storage flags."));
+        say("To keep old kubeconfigs working, first copy the old server's *-ca.* files into the data directory.");
         Ok(())
     }
 }

@@ -267,6 +267,7 @@ pub async fn validate(context: &RequestContext, served: &Served, stored: &Object
     let mut errors = FieldErrors::default();
     served.schema().validate(object, None, &mut errors);
     target.validate_rules(&context, object, None, &mut errors).await?;
+    errors.0.retain(|error| error.detail != api::schema::RULES_NOT_CHECKED);
     if errors.is_empty() {
         let write = Attributes {
             context: &context,

@@ -3,7 +3,7 @@
 //! A rotation gives each CA a successor. Until it is finished, both are trusted, so clients can be given new
 //! credentials at leisure.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use api::Json;
 use config::{SetupError, files};
@@ -62,6 +62,21 @@ pub fn write_all(dir: &Path, wanted: &Value) -> Result<bool, SetupError> {
         }
     }
     Ok(has_changed)
+}
+
+/// Copies `found` into a new folder of `dir` if it has a key that `wanted` lacks, and returns that folder.
+pub fn keep_displaced(dir: &Path, found: &Value, wanted: &Value) -> Result<Option<PathBuf>, SetupError> {
+    let is_wanted = |contents| wanted.entries().values().any(|own| own == contents);
+    if found.entries().iter().all(|(name, contents)| !name.ends_with(".key") || is_wanted(contents)) {
+        return Ok(None);
+    }
+    let folder = dir.join(format!("replaced-cas-{}", &api::sha256(found.to_string().as_bytes())[..8]));
+    std::fs::create_dir_all(&folder).map_err(|error| SetupError::about(folder.display(), error))?;
+    found
+        .entries()
+        .iter()
+        .try_for_each(|(name, contents)| files::write_private(&folder.join(name), contents.text()))?;
+    Ok(Some(folder))
 }
 
 impl RotationStep {

@@ -37,6 +37,8 @@ pub struct Certificates {
     pub client_trust: ArcSwapOption<CaBundle>,
     /// Held while the CAs' files are read or written.
     files: parking_lot::Mutex<()>,
+    /// The CAs' files that were there before this start.
+    found: parking_lot::Mutex<Value>,
 }
 
 impl Certificates {
@@ -68,6 +70,7 @@ impl Certificates {
             by_name: tls.tls_sni_cert_key.iter().map(|flag| named_identity(flag)).collect::<Result<_, _>>()?,
             client_trust: ArcSwapOption::empty(),
             files: Default::default(),
+            found: rotation::read_all(data_dir)?.into(),
         };
         certificates.renew()?;
         Ok(Arc::new(certificates))
@@ -110,6 +113,14 @@ impl Certificates {
     pub fn authorities(&self) -> Result<Value, SetupError> {
         let _files = self.files.lock();
         rotation::read_all(&self.data_dir)
+    }
+
+    /// As [`Self::adopt_authorities`], at a start. What it replaces may be an admin's only copy, so that is kept.
+    pub fn join_authorities(&self, shared: &Value) -> Result<(), SetupError> {
+        if let Some(copies) = rotation::keep_displaced(&self.data_dir, &self.found.lock().take(), shared)? {
+            tracing::warn!(?copies, "the CAs in etcd take the place of others that were in the data directory");
+        }
+        self.adopt_authorities(shared)
     }
 
     /// Replaces our CAs with what another replica, or a rotation, has made of [`Self::authorities`].

@@ -25,7 +25,7 @@ type Controller[T any] struct {
 	Gone func(call *Call) error
 	// ResyncEvery reconciles every object this often, and not every 10 hours.
 	ResyncEvery time.Duration
-	// WithoutStatus does not ask for leave to write the status of a resource that is not the plugin's own.
+	// WithoutStatus does not ask to write the status of a resource that is not the plugin's own.
 	WithoutStatus bool
 }
 

@@ -48,7 +48,7 @@ type RoleRule struct {
 	Verbs []string
 }
 
-// Grant asks the operator for leave to use a resource that is not the plugin's own.
+// Grant asks for permission to use a resource that is not the plugin's own.
 type Grant struct {
 	// Group is empty for the core group. "*" stands for every group, resource or verb.
 	Group string

@@ -28,6 +28,41 @@ const (
 	configMarker = "plugin:config"
 )
 
+func knownMarkers() (*markers.Registry, error) {
+	registry := &markers.Registry{}
+	return registry, errors.Join(
+		crd.Generator{}.RegisterMarkers(registry), deepcopy.Generator{}.RegisterMarkers(registry),
+		rbac.Generator{}.RegisterMarkers(registry), webhook.Generator{}.RegisterMarkers(registry),
+		registry.Define(configMarker, markers.DescribesType, struct{}{}),
+		registry.Define(roleMarker, markers.DescribesPackage, roleRule{}),
+	)
+}
+
+// isUnknownMarker reports whether a comment looks like a marker and has no effect, as when it is misspelt.
+func isUnknownMarker(registry *markers.Registry, text string) bool {
+	begins := func(prefix string) bool { return strings.HasPrefix(text, prefix) }
+	// These are for other tools.
+	if slices.ContainsFunc([]string{"+kubebuilder:scaffold:", "+kubebuilder:docs-gen:", "+kubebuilder:ac:"}, begins) {
+		return false
+	}
+	isKnownOn := func(target markers.TargetType) bool { return registry.Lookup(text, target) != nil }
+	targets := []markers.TargetType{markers.DescribesPackage, markers.DescribesType, markers.DescribesField}
+	return (begins("+kubebuilder:") || begins("+plugin:")) && !slices.ContainsFunc(targets, isKnownOn)
+}
+
+func warnOfUnknownMarkers(registry *markers.Registry, root *loader.Package) {
+	root.NeedSyntax()
+	for _, file := range root.Syntax {
+		for _, group := range file.Comments {
+			for _, comment := range group.List {
+				if text := strings.TrimSpace(strings.TrimPrefix(comment.Text, "//")); isUnknownMarker(registry, text) {
+					warn("%s has an unknown marker, which does nothing: %q", root.PkgPath, text)
+				}
+			}
+		}
+	}
+}
+
 // readMarkers gives what controller-gen would write as CRDs, roles and webhook configurations.
 func readMarkers(plugin *program) (*contract.Markers, error) {
 	var patterns []string
@@ -45,13 +80,8 @@ func readMarkers(plugin *program) (*contract.Markers, error) {
 	}
 	roots = slices.DeleteFunc(roots, func(root *loader.Package) bool { return plugin.find(root.PkgPath) == nil && root.Name != "main" })
 
-	registry := &markers.Registry{}
-	if err := errors.Join(
-		crd.Generator{}.RegisterMarkers(registry), deepcopy.Generator{}.RegisterMarkers(registry),
-		rbac.Generator{}.RegisterMarkers(registry), webhook.Generator{}.RegisterMarkers(registry),
-		registry.Define(configMarker, markers.DescribesType, struct{}{}),
-		registry.Define(roleMarker, markers.DescribesPackage, roleRule{}),
-	); err != nil {
+	registry, err := knownMarkers()
+	if err != nil {
 		return nil, err
 	}
 	makefile, _ := os.ReadFile("Makefile")
@@ -76,6 +106,7 @@ func readMarkers(plugin *program) (*contract.Markers, error) {
 	err = readTypes(found, parser, roots, isProject)
 	for _, root := range roots {
 		readRules(found, registry, root)
+		warnOfUnknownMarkers(registry, root)
 	}
 	found.Grants = merged(found.Grants)
 	slices.SortStableFunc(found.Webhooks, func(a, b contract.Webhook) int { return cmp.Compare(a.Name, b.Name) })

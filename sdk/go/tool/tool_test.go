@@ -130,3 +130,27 @@ func TestRBACMarkersBecomeGrants(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestAMisspeltMarkerIsNoticed(t *testing.T) {
+	registry, err := knownMarkers()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for text, isUnknown := range map[string]bool{
+		"+kubebuilder:validation:Minimun=0":                          true,
+		"+kubebuilder:defualt=free":                                  true,
+		"+plugin:confg":                                              true,
+		"+kubebuilder:validation:Minimum=0":                          false,
+		"+kubebuilder:default:=free":                                 false,
+		"+kubebuilder:subresource:status":                            false,
+		`+kubebuilder:validation:XValidation:rule="self == oldSelf"`: false,
+		"+kubebuilder:rbac:groups=a,resources=b,verbs=get":           false,
+		"+kubebuilder:scaffold:imports":                              false,
+		"+plugin:config":                                             false,
+		"+k8s:openapi-gen=true":                                      false,
+	} {
+		if isUnknownMarker(registry, text) != isUnknown {
+			t.Errorf("%s: want %v", text, isUnknown)
+		}
+	}
+}

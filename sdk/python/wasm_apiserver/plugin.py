@@ -82,7 +82,7 @@ class Plugin:
         return self.policies[-1]
 
     def reads(self, group: str, resource: str) -> None:
-        """Asks the operator for leave to read a resource. `*` stands for all. A plugin can always read its own."""
+        """Asks for permission to read a resource. `*` stands for all. A plugin can always read its own."""
         self.grants.append({"group": group, "resource": resource})
 
     def may(
@@ -94,7 +94,7 @@ class Plugin:
         namespaces: Sequence[str] = (),
         names: Sequence[str] = (),
     ) -> None:
-        """Asks the operator for leave to use RBAC's `verbs` on a resource, or on `plural/subresource`.
+        """Asks for permission to use RBAC's `verbs` on a resource, or on `plural/subresource`.
 
         A controller needs this only for what it writes with the client. With no `namespaces`, it asks for all.
         With `names`, it asks for only those objects, and the verbs may not read.
@@ -122,7 +122,7 @@ class Plugin:
         """Has the host run a controller for one of the plugin's kinds, or for any other resource.
 
         It may read what it `owns`, and have children there. By default it has its resource's plural name; to a running
-        server, another name is another controller. `status=False` does not ask for leave to write another's status.
+        server, another name is another controller. `status=False` does not ask to write another's status.
         """
         resource = subject
         if isinstance(resource, Version):

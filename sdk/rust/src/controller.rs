@@ -168,7 +168,7 @@ impl Controller {
         Self { resync: Some(period), ..self }
     }
 
-    /// Does not ask for leave to write the status of a resource that is not the plugin's own.
+    /// Does not ask to write the status of a resource that is not the plugin's own.
     pub fn without_status(self) -> Self {
         Self { writes_status: false, ..self }
     }

@@ -63,13 +63,13 @@ impl Plugin {
         found.ok_or_else(|| Error::Broken(format!("the plugin has no policy {}", request.policy)))
     }
 
-    /// Asks the operator for leave to read a resource. `*` stands for all. A plugin can always read its own.
+    /// Asks for permission to read a resource. `*` stands for all. A plugin can always read its own.
     pub fn reads(mut self, group: &str, resource: &str) -> Self {
         self.grants.push(json!({ "group": group, "resource": resource }));
         self
     }
 
-    /// Asks the operator for leave to use RBAC's `verbs` on a resource, or on `plural/subresource`. It is needed
+    /// Asks for permission to use RBAC's `verbs` on a resource, or on `plural/subresource`. It is needed
     /// only for what a controller or a backend writes with the client.
     pub fn may(self, verbs: &[&str], group: &str, resource: &str) -> Self {
         self.may_in(&[], verbs, group, resource)

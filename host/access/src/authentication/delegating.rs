@@ -50,8 +50,7 @@ impl ParentAuthentication {
         }
     }
 
-    /// Waits until the parent's CAs have been read once.
-    pub async fn loaded(&self) {
+    async fn loaded(&self) {
         if let Some(config_map) = &self.config_map {
             config_map.loaded().await;
         }
@@ -119,6 +118,17 @@ pub struct DelegatingAuthenticator {
 }
 
 impl DelegatingAuthenticator {
+    /// Waits until the parent's CAs have been read once.
+    pub async fn loaded(&self) {
+        self.parent.loaded().await;
+        if self.trust().front_proxy.is_none() {
+            tracing::warn!(
+                "no front proxy is trusted, so requests that come through kube-apiserver will be refused: \
+                 give it --requestheader-client-ca-file and --proxy-client-cert-file"
+            );
+        }
+    }
+
     /// As in sample-apiserver, a flag takes the place of what the parent cluster publishes.
     fn trust(&self) -> Trust {
         let flags = self.local.trust();

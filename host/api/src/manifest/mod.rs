@@ -303,6 +303,9 @@ impl Manifest {
         let mut errors = FieldErrors::default();
         let known: Vec<&str> = self.config_schema["properties"].entries().keys().map(String::as_str).collect();
         if !schema.root().preserves_unknown() && schema.root().values().is_none() {
+            if let Some(key) = config.entries().keys().next().filter(|_| known.is_empty()) {
+                return Err(format!("{key:?} is given, and this plugin takes no config"));
+            }
             config.entries().keys().for_each(|key| errors.one_of("key", key, &known));
         }
         schema.validate(config, None, &mut errors);

@@ -48,7 +48,7 @@ reasons! {
         NOT_REACHABLE = "NotReachable",
     }
     ObjectsValid {
-        /// True. Every object that needed repair has been repaired or deleted.
+        /// True. The plugin can read every stored object.
         CHECK_PASSED = "CheckPassed",
         /// The plugin was installed with `--force`, and the objects in `status.dataProblems` fail its check. Repair or
         /// delete them.

@@ -31,6 +31,9 @@ pub use crate::shape::{
 };
 use crate::{FieldErrors, Json};
 
+/// Kubernetes adds this to the errors of an object that is too malformed for its CEL rules. It blames no field.
+pub const RULES_NOT_CHECKED: &str = "some validation rules were not checked because the object was invalid; correct the existing errors to complete validation";
+
 /// A CRD behaves as on kube-apiserver, accidents and all. A plugin may do more: it can have recursive schemas, and
 /// computed columns and fields, and its constraints mean just what they say.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -144,8 +147,7 @@ impl Schema {
         let mut checker = Checker { rules: self.rules(), dialect, budget, verdict: Verdict::default() };
         let blocking = [Reason::NotSupported, Reason::Required, Reason::TooLong, Reason::TooMany, Reason::TypeInvalid];
         if earlier.0.iter().any(|error| blocking.contains(&error.reason)) {
-            let detail = "some validation rules were not checked because the object was invalid; correct the existing errors to complete validation";
-            checker.verdict.errors.invalid("", Value::Null, detail);
+            checker.verdict.errors.invalid("", Value::Null, RULES_NOT_CHECKED);
         } else {
             let shape = self.root();
             let root =

@@ -234,7 +234,7 @@ impl Mode for Aggregated {
 
     async fn synced(&self) {
         self.reflectors.loaded().await;
-        self.authenticator.parent.loaded().await;
+        self.authenticator.loaded().await;
         let sweeper = self.sweeper();
         // On a full disk, reads must still be served.
         if let Err(status) = model::retry_while_unavailable(|| sweeper.sweep_all()).await {

@@ -78,6 +78,10 @@ pub enum Command {
 
 impl Command {
     pub async fn run(self) -> Result<()> {
+        self.perform().await.map_err(with_api_service_hint)
+    }
+
+    async fn perform(self) -> Result<()> {
         match self {
             Self::Install(install) => install.run().await,
             Self::List(connection) => list(&connection.connect().await?).await,
@@ -92,6 +96,16 @@ impl Command {
             Self::Sign(sign) => sign.run(),
         }
     }
+}
+
+/// A cluster answers in plain text for an API that is not registered, or not available.
+fn with_api_service_hint(error: anyhow::Error) -> anyhow::Error {
+    let is_plain = |status: &api::Status| ["404 from ", "503 from "].iter().any(|own| status.message.starts_with(own));
+    if !error.downcast_ref().is_some_and(is_plain) {
+        return error;
+    }
+    let command = "kubectl get apiservice v1alpha1.wasm-apiserver.io";
+    anyhow::anyhow!("{error:#}\nIf that is a cluster, `{command}` says whether wasm-apiserver is available in it.")
 }
 
 impl Connection {

@@ -33,7 +33,7 @@ pub async fn share_authorities(certificates: &Certificates, storage: &Storage) -
         }
     };
     let shared = retry_while_unavailable(|| storage.edit_record(RECORDS, AUTHORITIES, offer)).await?;
-    certificates.adopt_authorities(&shared)
+    certificates.join_authorities(&shared)
 }
 
 /// Takes up a rotation that any replica has been asked for.

@@ -106,11 +106,13 @@ fn containing(actual: &str, part: Option<&String>) -> String {
     part.filter(|part| actual.contains(*part)).map_or(actual, String::as_str).into()
 }
 
-fn describe(status: &Status) -> Value {
+/// The notice that CEL rules were not checked counts as a field only `with_notice`.
+fn describe(status: &Status, with_notice: bool) -> Value {
     let mut fields: Vec<&str> = status
         .details
         .iter()
         .flat_map(|details| &details.causes)
+        .filter(|cause| with_notice || !cause.message.ends_with(api::schema::RULES_NOT_CHECKED))
         .map(|cause| cause.field.as_str())
         .filter(|field| !field.is_empty())
         .collect();
@@ -121,7 +123,7 @@ fn describe(status: &Status) -> Value {
 impl ExpectedError {
     /// What was expected and what happened. Where nothing was said, whatever happened will do, short of a crash.
     fn compare(&self, status: &Status) -> [Value; 2] {
-        let mut actual = describe(status);
+        let mut actual = describe(status, self.fields.iter().flatten().any(|field| field == "<nil>"));
         actual.set("message", containing(&status.message, self.message.as_ref()));
         let mut expected = actual.clone();
         let code = self.code.map(Value::from).or((status.code >= 500).then(|| "from 400 to 499".into()));
@@ -174,7 +176,7 @@ impl Case {
         match (&self.expect.error, &reply.outcome) {
             (Some(wanted), Err(status)) => note("error", wanted.compare(status)),
             (Some(_), Ok(_)) => note("outcome", ["refused".into(), "accepted".into()]),
-            (None, Err(status)) => note("error", [Value::Null, describe(status)]),
+            (None, Err(status)) => note("error", [Value::Null, describe(status, false)]),
             (None, Ok(_)) => {}
         }
         if let Some(wanted) = &self.expect.warnings {
@@ -236,6 +238,24 @@ impl Case {
             Ok(object) => Ok((object, cells)),
             Err(status) if status.is_not_found() && wanted.is_null() => Ok((Value::Null, cells)),
             Err(status) => Ok((status.message.into(), cells)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_notice_of_unchecked_rules_need_not_be_expected_as_a_field() {
+        let mut errors = api::FieldErrors::default();
+        errors.invalid("spec.size", 0, "is too small");
+        errors.invalid("", Value::Null, api::schema::RULES_NOT_CHECKED);
+        let status = api::status::Subject { group: "g", kind: "K", name: "n" }.invalid(&errors.0);
+        for (fields, passes) in [("spec.size", true), ("spec.size <nil>", true), ("<nil>", false), ("spec", false)] {
+            let fields = Some(fields.split(' ').map(String::from).collect());
+            let [expected, actual] = ExpectedError { code: None, message: None, fields }.compare(&status);
+            assert_eq!(expected == actual, passes, "{expected}");
         }
     }
 }
