@@ -102,7 +102,7 @@ func (s *server) spawn(program, flags string) {
 
 func (s *server) spawnEtcd() string {
 	url, peer := "http://"+freeAddress(), "http://"+freeAddress()
-	s.spawn(tool("etcd-3.6"), fmt.Sprintf("--listen-client-urls=%s --advertise-client-urls=%[1]s --listen-peer-urls=%s --initial-advertise-peer-urls=%[2]s --initial-cluster=default=%[2]s", url, peer))
+	s.spawn(tool("etcd-3.6"), fmt.Sprintf("--listen-client-urls=%s --advertise-client-urls=%[1]s --listen-peer-urls=%s --initial-advertise-peer-urls=%[2]s --initial-cluster=default=%[2]s --data-dir=etcd-%s", url, peer, portOf(url)))
 	return " --etcd-servers=" + url
 }
 
