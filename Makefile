@@ -103,7 +103,7 @@ long-install: dist ## Follow the tutorial with the binaries from `cargo install`
 fuzz: ## Fuzz our parsers for a minute. It needs nightly Rust and cargo-fuzz
 	cargo +nightly fuzz run --fuzz-dir tests/fuzz --dev --sanitizer none parsers -- -max_total_time=60
 
-bench: dist ## Compare with kube-apiserver, and measure scaling, in an hour (or only PARTS="compare soak")
+bench: dist ## Compare with kube-apiserver, and measure scaling, in over an hour (or only PARTS="compare soak")
 	@for dir in plugins/feature-flags tests/plugins/flags-python; do target/dist/wasm-apiserver plugin build $$dir --output target/plugins/$${dir##*/}.wasm; done
 	@$(call components,target/dist/wasm-apiserver,tests/plugins/pages)
 	cd tests/bench && go run . $(PARTS)

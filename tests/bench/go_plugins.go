@@ -125,8 +125,8 @@ func goPlugins() {
 	ours := startOurs("wardle in Go, and ban-flunder", "", "wardle-go", "ban-flunder")
 	ours.checkRules()
 	peer := startPeer("kube-apiserver with webhooks", true)
-	for _, s := range []*server{peer, ours} {
-		small.add("A create, µs CPU", s.cpuForCreates("g", 2000, inFlight)...)
+	for _, figures := range cpuForCreatesInTurn([]*server{peer, ours}, 2000, inFlight) {
+		small.add("A create, µs CPU", figures...)
 	}
 	small.print("A Flunder", peer.name, ours.name)
 	cleanUp()

@@ -40,11 +40,16 @@ func (s *server) cpuForGets(path, part string, count int) samples {
 	})
 }
 
-func (s *server) cpuForCreates(label any, count, atOnce int) samples {
-	return repeat(func(round int) float64 {
-		namespace := s.namespace(fmt.Sprint(label, "-", round))
-		return s.cpuFor(func() []time.Duration { return s.create(namespace, count, atOnce) })
-	})
+// cpuForCreatesInTurn has the servers take turns, so that a change in the machine's speed touches them all alike.
+func cpuForCreatesInTurn(servers []*server, count, atOnce int) []samples {
+	figures := make([]samples, len(servers))
+	for round := range rounds {
+		for index, s := range servers {
+			namespace := s.namespace(round)
+			figures[index] = append(figures[index], s.cpuFor(func() []time.Duration { return s.create(namespace, count, atOnce) }))
+		}
+	}
+	return figures
 }
 
 // settledMiB gives the allocator time to return what is free.
@@ -94,12 +99,16 @@ func manyObjects() {
 
 func manyFischers() {
 	var r report
+	var servers []*server
 	for _, count := range []int{100, 1000} {
 		s := startWardle("Fischers", "")
 		parallel(count-1, inFlight, func(index int) {
 			s.expect("POST", fischers, fischer(fmt.Sprint("f", index), fmt.Sprint("bad", index)), 201, `"uid"`, 1)
 		})
-		r.add("A create (µs CPU)", s.cpuForCreates("f", 2000, inFlight)...)
+		servers = append(servers, s)
+	}
+	for _, figures := range cpuForCreatesInTurn(servers, 2000, inFlight) {
+		r.add("A create (µs CPU)", figures...)
 	}
 	r.print("Fischers", "100", "1,000")
 }
@@ -147,6 +156,7 @@ func manyPlugins() {
 
 func manyWatchers() {
 	var r report
+	var servers []*server
 	for _, count := range []int{500, 5000} {
 		s := startWardle("Watchers", "")
 		for index := range count {
@@ -160,27 +170,10 @@ func manyWatchers() {
 			}
 			go func() { _, _ = io.Copy(io.Discard, response.Body) }()
 		}
-		r.add("A serial create that ten of them see (µs CPU)", s.cpuForCreates("w", 300, 1)...)
+		servers = append(servers, s)
+	}
+	for _, figures := range cpuForCreatesInTurn(servers, 300, 1) {
+		r.add("A serial create that ten of them see (µs CPU)", figures...)
 	}
 	r.print("Watchers", "500", "5,000")
-}
-
-func languages() {
-	printHeader("What is created", "CPU for each (µs)", "Memory (MiB)")
-	report := func(s *server, figures samples) { printRow(s.name, figures.String(), brief(s.settledMiB())) }
-	plain := startOurs("A Flunder, as a CRD with a CEL rule", "")
-	plain.define(crds)
-	for _, s := range []*server{plain, startOurs("A Flunder, with wardle alone", "", "wardle"), startWardle("A Flunder, with both plugins", "")} {
-		report(s, s.cpuForCreates("l", 2000, inFlight))
-	}
-	for _, s := range []*server{startOurs("A Flag, in JavaScript", "", "feature-flags"), startOurs("A Flag, in Python", "", "flags-python")} {
-		report(s, repeat(func(round int) float64 {
-			return s.cpuFor(func() []time.Duration {
-				return parallel(500, inFlight, func(index int) {
-					flag := fmt.Sprintf(`{"apiVersion":"flags.example.com/v1","kind":"Flag","metadata":{"name":"f%d-%d"},"spec":{}}`, round, index)
-					s.expect("POST", "/apis/flags.example.com/v1/namespaces/default/flags", flag, 201, `"changedBy":"bench"`, 1)
-				})
-			})
-		}))
-	}
 }
