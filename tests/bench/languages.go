@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -16,28 +17,18 @@ func (s *server) createFlags(namespace string, count, atOnce int) []time.Duratio
 func languages() {
 	plain := startOurs("A Flunder, as a CRD with a CEL rule", "")
 	plain.define(crds)
-	ways := []struct {
-		server  *server
-		create  func(s *server, namespace string, count, atOnce int) []time.Duration
-		figures samples
-	}{
-		{server: plain, create: (*server).create},
-		{server: startOurs("A Flunder, with wardle alone", "", "wardle"), create: (*server).create},
-		{server: startWardle("A Flunder, with both plugins", ""), create: (*server).create},
-		{server: startOurs("A Flag, in JavaScript", "", "feature-flags"), create: (*server).createFlags},
-		{server: startOurs("A Flag, in Python", "", "flags-python"), create: (*server).createFlags},
-		{server: startPeer("A Flunder on kube-apiserver, with CEL", false), create: (*server).create},
-		{server: startPeer("A Flunder on kube-apiserver, with webhooks", true), create: (*server).create},
-	}
-	for round := range rounds {
-		for index, way := range ways {
-			namespace := way.server.namespace(round)
-			figure := way.server.cpuFor(func() []time.Duration { return way.create(way.server, namespace, 2000, inFlight) })
-			ways[index].figures = append(way.figures, figure)
+	withRust := []*server{startOurs("A Flunder, with wardle alone", "", "wardle"), startWardle("A Flunder, with both plugins", "")}
+	withFlags := []*server{startOurs("A Flag, in JavaScript", "", "feature-flags"), startOurs("A Flag, in Python", "", "flags-python")}
+	peers := []*server{startPeer("A Flunder on kube-apiserver, with CEL", false), startPeer("A Flunder on kube-apiserver, with webhooks", true)}
+	servers := slices.Concat([]*server{plain}, withRust, withFlags, peers)
+	figures := cpuInTurn(servers, func(s *server, namespace string) []time.Duration {
+		if slices.Contains(withFlags, s) {
+			return s.createFlags(namespace, 2000, inFlight)
 		}
-	}
+		return s.create(namespace, 2000, inFlight)
+	})
 	printHeader("What is created", "CPU for each (µs)", "Memory (MiB)")
-	for _, way := range ways {
-		printRow(way.server.name, way.figures.String(), brief(way.server.settledMiB()))
+	for index, s := range servers {
+		printRow(s.name, figures[index].String(), brief(s.settledMiB()))
 	}
 }

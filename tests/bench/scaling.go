@@ -40,16 +40,20 @@ func (s *server) cpuForGets(path, part string, count int) samples {
 	})
 }
 
-// cpuForCreatesInTurn has the servers take turns, so that a change in the machine's speed touches them all alike.
-func cpuForCreatesInTurn(servers []*server, count, atOnce int) []samples {
+// cpuInTurn has the servers take turns at `work`, so that a change in the machine's speed touches them all alike.
+func cpuInTurn(servers []*server, work func(s *server, namespace string) []time.Duration) []samples {
 	figures := make([]samples, len(servers))
 	for round := range rounds {
 		for index, s := range servers {
 			namespace := s.namespace(round)
-			figures[index] = append(figures[index], s.cpuFor(func() []time.Duration { return s.create(namespace, count, atOnce) }))
+			figures[index] = append(figures[index], s.cpuFor(func() []time.Duration { return work(s, namespace) }))
 		}
 	}
 	return figures
+}
+
+func cpuForCreatesInTurn(servers []*server, count, atOnce int) []samples {
+	return cpuInTurn(servers, func(s *server, namespace string) []time.Duration { return s.create(namespace, count, atOnce) })
 }
 
 // settledMiB gives the allocator time to return what is free.
