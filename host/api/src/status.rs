@@ -10,6 +10,8 @@ use crate::{FieldError, FieldErrors, limits};
 
 pub type Result<T, E = Status> = std::result::Result<T, E>;
 
+const UNEXPECTED_RESPONSE: &str = "UnexpectedServerResponse";
+
 /// A failed request, as a client sees it.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default)]
@@ -165,6 +167,15 @@ impl Status {
         Self::new(504, format!("Timeout: Too large resource version: {wanted}, current: {current}"))
             .with_cause("ResourceVersionTooLarge", "Too large resource version", "")
             .retry_after(1)
+    }
+
+    /// Another server failed a request with a body that is no Status. client-go gives that the same cause.
+    pub fn unexpected_response(code: u16, server: impl Display, body: &str) -> Self {
+        Self::new(code, format!("{code} from {server}: {body}")).with_cause(UNEXPECTED_RESPONSE, body, "")
+    }
+
+    pub fn is_unexpected_response(&self) -> bool {
+        self.details.iter().flat_map(|details| &details.causes).any(|cause| cause.reason == UNEXPECTED_RESPONSE)
     }
 
     pub fn is_not_found(&self) -> bool {

@@ -133,7 +133,7 @@ impl Client {
         let bytes = reply.into_body().collect_bytes().await.unwrap_or_default();
         let status = serde_json::from_slice::<Status>(&bytes).ok().filter(|status| status.code == code);
         let text = String::from_utf8_lossy(&bytes);
-        Err(status.unwrap_or_else(|| Status::new(code, format!("{code} from {}: {}", self.server, text.trim()))))
+        Err(status.unwrap_or_else(|| Status::unexpected_response(code, &self.server, text.trim())))
     }
 
     pub(crate) fn to_status(&self, error: kube::Error) -> Status {

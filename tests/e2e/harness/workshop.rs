@@ -60,6 +60,7 @@ pub fn author_command(words: &str) -> Command {
     command
         .env("WASM_APISERVER_CACHE", env!("CARGO_TARGET_TMPDIR"))
         .env("RUSTC", tool("wasm-rustc"))
-        .env("CARGO_TARGET_DIR", root().join("target/guest"));
+        // Not `target/guest`: these plugins have other flags than the examples, so each would rebuild the other's crates.
+        .env("CARGO_TARGET_DIR", root().join("target/tmp/guest"));
     command
 }

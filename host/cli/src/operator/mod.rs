@@ -100,7 +100,7 @@ impl Command {
 
 /// A cluster answers in plain text for an API that is not registered, or not available.
 fn with_api_service_hint(error: anyhow::Error) -> anyhow::Error {
-    let is_plain = |status: &api::Status| ["404 from ", "503 from "].iter().any(|own| status.message.starts_with(own));
+    let is_plain = |status: &api::Status| matches!(status.code, 404 | 503) && status.is_unexpected_response();
     if !error.downcast_ref().is_some_and(is_plain) {
         return error;
     }
