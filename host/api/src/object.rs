@@ -37,7 +37,14 @@ pub trait Json {
         };
     }
 
-    /// Sets `key` unless it has a value.
+    /// Sets `key` if it is missing. Use it for an `optional` field, where an empty string is a value.
+    fn set_missing(&mut self, key: &str, value: impl Into<Value>) {
+        if self.entries().get(key).is_none_or(Value::is_null) {
+            self.set(key, value);
+        }
+    }
+
+    /// Sets `key` if it is missing or an empty string.
     fn set_default(&mut self, key: &str, value: impl Into<Value>) {
         if self.entries().get(key).is_none_or(|old| old.is_null() || old == "") {
             self.set(key, value);

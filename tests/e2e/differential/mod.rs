@@ -4,6 +4,7 @@
 //! `[!text] [= or ?] [@token] [~view] VERB target [YAML body]`. A target starts with a short name from `resources.yaml`, or with `/`.
 //! A body gets its `apiVersion`, `kind` and name if it lacks them. EDIT is a PUT of the stored object with the body
 //! merged in, RAW and YAML post the text as it is, and WATCH replays what the scenario has done.
+//! The scenarios share the two servers, so a cluster-scoped object is named `$NS`, after the scenario's namespace.
 //!
 //! `!text` repeats a step until its answer has that text, since CRDs and policies take a moment to come into effect.
 //! `=` compares an error's prose too, and `?` only the code.

@@ -16,6 +16,7 @@ lease: {path: /apis/coordination.k8s.io/v1/namespaces/$NS/leases, base: {}}
 role: {path: /apis/rbac.authorization.k8s.io/v1/namespaces/$NS/roles, base: {}}
 binding: {path: /apis/rbac.authorization.k8s.io/v1/namespaces/$NS/rolebindings, base: {roleRef: {kind: Role, name: a}}}
 hook: {path: /apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations?dryRun=All, base: {}}
+mutator: {path: /apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations?dryRun=All, base: {}}
 access: {path: /apis/authorization.k8s.io/v1/subjectaccessreviews}
 # A CRD that is really installed, and its objects.
 xs:

@@ -64,6 +64,8 @@ fn is_first(policy: &u32) -> bool {
 }
 
 impl AdmissionRule {
+    pub const SCOPES: [&str; 3] = ["*", "Cluster", "Namespaced"];
+
     pub fn everything() -> Self {
         let all = || vec!["*".to_owned()];
         Self {
@@ -111,7 +113,7 @@ impl AdmissionRule {
             );
         }
         if !self.scope.is_empty() {
-            errors.one_of(format!("{path}.scope"), &self.scope, &["*", "Cluster", "Namespaced"]);
+            errors.one_of(format!("{path}.scope"), &self.scope, &Self::SCOPES);
         }
     }
 }

@@ -30,7 +30,7 @@ pub fn kinds(authorizer: Arc<dyn Authorizer>) -> Vec<Kind> {
         columns: &[("Validations", "integer", ""), ("ParamKind", "string", ""), AGE],
         cells: |policy| json!({ "Validations": policy["spec"]["validations"].items().len(), "ParamKind": describe_kind(&policy["spec"]["paramKind"]) }),
         default: |policy| {
-            policy.at("spec").set_default("failurePolicy", "Fail");
+            policy.at("spec").set_missing("failurePolicy", "Fail");
             policy.pointer_mut("/spec/matchConstraints").into_iter().for_each(default_matching);
         },
         prepare: |_, policy| policy.set_default("status", json!({})),
@@ -48,10 +48,10 @@ pub fn kinds(authorizer: Arc<dyn Authorizer>) -> Vec<Kind> {
 }
 
 fn default_matching(matching: &mut Value) {
-    matching.set_default("matchPolicy", "Equivalent");
-    ["namespaceSelector", "objectSelector"].iter().for_each(|key| matching.set_default(key, json!({})));
+    matching.set_missing("matchPolicy", "Equivalent");
+    ["namespaceSelector", "objectSelector"].iter().for_each(|key| matching.set_missing(key, json!({})));
     for key in ["resourceRules", "excludeResourceRules"] {
-        matching.items_at(key).iter_mut().for_each(|rule| rule.set_default("scope", "*"));
+        matching.items_at(key).iter_mut().for_each(|rule| rule.set_missing("scope", "*"));
     }
 }
 

@@ -32,9 +32,17 @@ fn default(configuration: &mut Value) {
     let reinvocation = (configuration["kind"] == "MutatingWebhookConfiguration").then_some("Never");
     let defaults = json!({ "failurePolicy": "Fail", "matchPolicy": "Equivalent", "namespaceSelector": {}, "objectSelector": {}, "timeoutSeconds": 10, "reinvocationPolicy": reinvocation });
     for hook in configuration.items_at("webhooks") {
-        defaults.entries().iter().for_each(|(key, value)| hook.set_default(key, value.clone()));
-        hook.items_at("rules").iter_mut().for_each(|rule| rule.set_default("scope", "*"));
-        hook.at("clientConfig").get_mut("service").into_iter().for_each(|service| service.set_default("port", 443));
+        defaults.entries().iter().for_each(|(key, value)| hook.set_missing(key, value.clone()));
+        hook.items_at("rules").iter_mut().for_each(|rule| rule.set_missing("scope", "*"));
+        hook.at("clientConfig").get_mut("service").into_iter().for_each(|service| service.set_missing("port", 443));
+    }
+}
+
+/// Checks a webhook's or a policy's rule. Unlike a plugin's, it may not have an empty scope.
+pub(super) fn validate_rule(path: &str, rule: &Value, errors: &mut FieldErrors) {
+    api::encoding::typed::<AdmissionRule>(rule).unwrap_or_default().validate(path, errors);
+    if rule["scope"] == "" {
+        errors.one_of(format!("{path}.scope"), "", &AdmissionRule::SCOPES);
     }
 }
 
@@ -52,9 +60,7 @@ fn validate(write: &Attributes<'_>, configuration: &Value, errors: &mut FieldErr
             errors.duplicate(field("name"), name);
         }
         for (at, rule) in hook["rules"].items().iter().enumerate() {
-            api::encoding::typed::<AdmissionRule>(rule)
-                .unwrap_or_default()
-                .validate(&field(&format!("rules[{at}]")), errors);
+            validate_rule(&field(&format!("rules[{at}]")), rule, errors);
         }
         let choices = [
             ("failurePolicy", ["Fail", "Ignore"]),

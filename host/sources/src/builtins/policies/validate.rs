@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
+use crate::builtins::webhooks::validate_rule;
 use admission::expressions::{Compiler, Purpose};
-use api::manifest::AdmissionRule;
 use api::object::split_api_version;
 use api::selector::LabelSelector;
 use api::{FieldErrors, Json, Result, names};
@@ -164,7 +164,7 @@ fn matching(path: &str, matching: &Value, errors: &mut FieldErrors) {
                     errors.duplicate(field, name);
                 }
             }
-            api::encoding::typed::<AdmissionRule>(rule).unwrap_or_default().validate(&path, errors);
+            validate_rule(&path, rule, errors);
         }
     }
 }
