@@ -19,7 +19,7 @@ components = RUSTC=$$(scripts/tool wasm-rustc) && export RUSTC && for dir in $(2
 workloads = go run -C plugins/workloads/prepare . && $(1) plugin build plugins/workloads --output target/plugins/workloads.wasm
 
 help: ## List the tasks
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s%s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-18s%s\n", $$1, $$2 }' Makefile
 
 run: served-plugins ## Build, and serve wardle and ban-flunder on port 8443 (or PORT=N)
 	@KUBECTL=$$(scripts/tool kubectl || echo kubectl) exec target/release/wasm-apiserver serve --secure-port $(or $(PORT),8443) \
