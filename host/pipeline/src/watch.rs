@@ -16,7 +16,6 @@ use tokio::time::{Instant, Sleep};
 
 use crate::Pipeline;
 
-const MOVING: &str = "the resource is moving to a CRD";
 const BOOKMARK_INTERVAL: Duration = Duration::from_secs(60);
 /// A watch with no timeout of its own ends after between one and two of these, so that clients spread out.
 const DEFAULT_TIMEOUT_SECONDS: u64 = 1800;
@@ -84,8 +83,8 @@ impl Pipeline {
         let named = options.revision.unwrap_or_default();
         let wants_state = options.send_initial_events.unwrap_or(named == 0);
         // client-go would answer a 410 to this by asking again at once.
-        if wants_state && target.served.strategy().hold() == Some(Hold::All) {
-            return Err(adoption::held(MOVING));
+        if wants_state && named == 0 && target.served.strategy().hold() == Some(Hold::All) {
+            target.require_not_held()?;
         }
         let resumed = if wants_state { 0 } else { named };
         let Contents { collection, at, refresher } =
@@ -192,7 +191,7 @@ impl Watch {
 
     fn require_not_held(&self) -> Result<()> {
         match self.served.strategy().hold() {
-            Some(Hold::All) => Err(Status::new(410, format!("{MOVING}: list it again"))),
+            Some(Hold::All) => Err(adoption::moving()),
             _ => Ok(()),
         }
     }

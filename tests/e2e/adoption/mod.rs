@@ -151,3 +151,40 @@ fn a_hold_stops_even_a_write_that_had_begun() {
     server.awaits_reason("probe", "Ready", "Serving");
     server.get(&format!("{THINGS}/a")).is(200);
 }
+
+#[test]
+fn a_hold_on_all_has_a_client_forget_its_resource_version_and_then_wait() {
+    let server = Server::with_things();
+    let seen = server.thing("a", "").is(201).meta("resourceVersion").text().to_owned();
+    server.merge("/apis/wasm-apiserver.io/v1alpha1/plugins/probe", "spec: {hold: All}").is(200);
+    server.awaits_reason("probe", "Ready", "Held");
+    let streamed =
+        format!("{THINGS}?sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true");
+    server.get(&format!("{THINGS}?resourceVersion={seen}")).refused(410, "list it again");
+    assert_eq!(server.watch(&format!("{streamed}&resourceVersion={seen}")).next().unwrap()["object"]["code"], 410);
+    for afresh in [THINGS.into(), format!("{THINGS}?resourceVersion=0"), format!("{streamed}&watch=true")] {
+        server.get(&afresh).refused(429, "handed back");
+    }
+}
+
+#[test]
+fn no_uid_changes_while_clients_may_be_reconnecting_after_a_restart() {
+    let mut server = Server::with_things();
+    let uid = server.thing("a", "").is(201).uid().to_owned();
+    server.merge("/apis/wasm-apiserver.io/v1alpha1/plugins/probe", "spec: {hold: Writes}").is(200);
+    server.awaits_reason("probe", "Ready", "Held");
+    let send = |api: &Api, items: &str| {
+        let spec = format!("{{uids: true, objects: {{resource: things.probe.example.com, items: [{items}]}}}}");
+        api.post(
+            "/apis/wasm-apiserver.io/v1alpha1/plugintransfers",
+            &format!("{{metadata: {{name: probe}}, spec: {spec}}}"),
+        )
+    };
+    send(&server, "").is(201);
+    server.launch().unwrap();
+    eventually("the plugin", || server.get(THINGS).code == 200);
+    for items in ["", "{metadata: {namespace: default, name: a, uid: new}}"] {
+        send(&server, items).refused(429, "has just restarted");
+    }
+    assert_eq!(all_things(&server)[0].uid(), uid);
+}

@@ -30,6 +30,11 @@ pub fn held(what: impl std::fmt::Display) -> crate::Status {
     crate::Status::new(429, format!("{what}: try again in a moment")).retry_after(RETRY_SECONDS)
 }
 
+/// Has a client forget its resource version. A cluster would take that for a future one, and keep the client waiting.
+pub fn moving() -> crate::Status {
+    crate::Status::new(410, "the resource is moving to a CRD: list it again")
+}
+
 /// Why a CRD cannot be adopted while the server has kept objects of the same resource.
 pub fn two_copies(resource: &str) -> String {
     format!(

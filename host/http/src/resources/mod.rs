@@ -45,7 +45,7 @@ impl ResourceHandlers {
         body: Bytes,
     ) -> Result<Response> {
         let target = resolve(&context, action)?;
-        require_not_held(&target, &action.verb)?;
+        require_not_held(&target, &action.verb, &query)?;
         context.is_housekeeping = target.served.resource.is_computed() && is_housekeeper(&head);
         let format = Format::negotiate(header(&head.headers, "accept"))?;
         if let Some(warning) = target.served.deprecation_warning() {
@@ -83,9 +83,12 @@ fn is_housekeeper(head: &Parts) -> bool {
 }
 
 /// A watch is let through, since it must hear of a hold as its first event.
-fn require_not_held(target: &Target, verb: &Verb) -> Result<()> {
+fn require_not_held(target: &Target, verb: &Verb, query: &Query) -> Result<()> {
     match (target.served.strategy().hold(), verb) {
         (_, Verb::Watch) | (Some(Hold::Writes), Verb::List) => Ok(()),
+        (Some(Hold::All), Verb::List) if !["", "0"].contains(&query.text("resourceVersion")) => {
+            Err(api::plugin::adoption::moving())
+        }
         _ => target.require_not_held(),
     }
 }

@@ -1,7 +1,9 @@
 //! The server's part in moving objects between CRDs and a plugin.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use api::manifest::HOST_GROUP;
 use api::object::{api_version, condition};
 use api::plugin::Plugin;
 use api::plugin::adoption::{COPY_RECORDS, Copy, FORMER_UID_ANNOTATION, Objects, SUCCESSOR_ANNOTATION, Transfer};
@@ -19,6 +21,34 @@ use crate::{crds, stored_data};
 const REVISION_LEAP: i64 = 1_000_000_000;
 /// Far above any cluster's, and far below an overflow.
 const MAX_RESOURCE_VERSION: i64 = 1 << 60;
+/// client-go waits up to 60 s before it opens a failed watch again, and a cluster may take 30 s to see that we are back.
+const RECONNECT_TIME: Duration = Duration::from_secs(90);
+
+/// When this server started, and the uids of the plugins that it found installed. Their clients may have lost their watches.
+pub struct Restart {
+    at: Instant,
+    plugins: Vec<String>,
+}
+
+impl Restart {
+    pub fn now(storage: &Storage) -> Self {
+        let installed = storage.cache.resource(HOST_GROUP, api::plugin::PLURAL).snapshot();
+        Self { at: Instant::now(), plugins: installed.range("", "").map(|own| own.value().uid().into()).collect() }
+    }
+
+    /// A controller that missed the new uids would put old ones back in owner references, and its objects would be collected.
+    fn require_watchers_back(&self, storage: &Storage, plugin: &str) -> Result<()> {
+        let installed = storage.cache.resource(HOST_GROUP, api::plugin::PLURAL).get(plugin);
+        let was_served = installed.is_some_and(|own| self.plugins.iter().any(|uid| uid == own.value().uid()));
+        match RECONNECT_TIME.checked_sub(self.at.elapsed()).filter(|_| was_served) {
+            Some(left) => Err(Status::new(
+                429,
+                format!("the server has just restarted, and its clients get {} s more to reconnect", left.as_secs()),
+            )),
+            None => Ok(()),
+        }
+    }
+}
 
 fn key_of(object: &Value) -> String {
     object_key(object.namespace(), object.name())
@@ -58,6 +88,7 @@ pub(super) async fn delete_adopted_crds(storage: &Storage, plugin: &Plugin) -> R
 pub async fn transfer(
     storage: &Storage,
     catalog: &Catalog,
+    restart: &Restart,
     plugin: &str,
     Transfer { objects, copy, uids }: Transfer,
 ) -> Result<()> {
@@ -71,7 +102,10 @@ pub async fn transfer(
             }
             return store_copy(storage, plugin, &objects, &copy).await;
         }
-        (None, true) if served.is_some_and(|served| served.strategy.hold().is_some()) => new_uids(storage, &objects),
+        (None, true) if objects.items.is_empty() || served.is_some_and(|served| served.strategy.hold().is_some()) => {
+            restart.require_watchers_back(storage, plugin)?;
+            new_uids(storage, &objects)
+        }
         (None, true) => return Err(Status::new(409, format!("the writes to {} are not held", objects.resource))),
         _ => return Err(Status::bad_request("the spec needs one of copy and uids")),
     };
@@ -89,7 +123,7 @@ fn validate(plugin: &str, Objects { resource, items }: &Objects, copy: &Copy) ->
     errors.check_required("spec.objects.resource", resource, names::dns_subdomain);
     errors.check_required("spec.copy.version", &copy.version, names::dns_label);
     errors.one_of("spec.copy.scope", &copy.scope, &["Namespaced", "Cluster"]);
-    if !group.contains('.') || [api::manifest::HOST_GROUP, model::INTERNAL_GROUP].contains(&group) {
+    if !group.contains('.') || [HOST_GROUP, model::INTERNAL_GROUP].contains(&group) {
         errors.invalid("spec.objects.resource", resource.as_str(), "must be a CRD's name");
     }
     if !(0..MAX_RESOURCE_VERSION).contains(&copy.resource_version) {

@@ -27,7 +27,11 @@ pub fn kinds(checker: &Checker, authorizer: &Arc<dyn Authorizer>) -> Vec<Kind> {
         Kind::review(
             API_VERSION,
             "PluginTransfer",
-            Transfers { storage: checker.storage.clone(), authorizer: authorizer.clone() },
+            Transfers {
+                storage: checker.storage.clone(),
+                authorizer: authorizer.clone(),
+                restart: transfer::Restart::now(&checker.storage),
+            },
         ),
         Kind::review(
             API_VERSION,
@@ -112,6 +116,7 @@ impl Handler for Inventories {
 struct Transfers {
     storage: Arc<Storage>,
     authorizer: Arc<dyn Authorizer>,
+    restart: transfer::Restart,
 }
 
 #[async_trait]
@@ -124,6 +129,6 @@ impl Handler for Transfers {
         if write.dry_run {
             return Err(Status::bad_request("a transfer has no dry run: a PluginReview checks objects"));
         }
-        transfer::transfer(&self.storage, &write.context.catalog, step.name(), spec).await.map(|()| step)
+        transfer::transfer(&self.storage, &write.context.catalog, &self.restart, step.name(), spec).await.map(|()| step)
     }
 }

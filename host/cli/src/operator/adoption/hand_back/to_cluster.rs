@@ -139,6 +139,12 @@ impl HandBack<'_> {
             copies.push(self.copy_back(handed).copies().await?);
         }
         say("Copying the objects.");
+        if self.plugin.spec.hold.is_none() {
+            // If the repair would have to wait for clients, that is better done before any write is held off.
+            for resource in self.names() {
+                self.send_uids(resource, &[]).await?;
+            }
+        }
         copies = self.copy_once(&NewUids::of(copies.iter().flatten())).await?;
         say("Holding off writes.");
         self.set_hold(Some(Hold::Writes)).await?;
@@ -164,17 +170,26 @@ impl HandBack<'_> {
         Ok(copies)
     }
 
+    /// Has the server tell its watchers of new uids. After a restart, it first lets them reconnect.
+    async fn send_uids(&self, resource: &str, items: &[Value]) -> Result<()> {
+        let objects = Objects { resource: resource.into(), items: items.into() };
+        let step = json!({ "spec": Transfer { objects, copy: None, uids: true } });
+        let send = async || post(self.client, "PluginTransfer", self.plugin.name(), step.clone()).await.map(drop);
+        match send().await {
+            Err(status) if status.code == 429 => {
+                say(format!("Waiting, since {}.", status.message));
+                wait_for("clients to reconnect", async || Ok(send().await.map(|()| None)?)).await
+            }
+            outcome => Ok(outcome?),
+        }
+    }
+
     async fn repair(&self, copies: &[Vec<Value>]) -> Result<()> {
         say("Repairing owner references.");
         for (resource, copies) in self.names().into_iter().zip(copies) {
             let identity = |copy: &Value| json!({ "metadata": { "namespace": copy.namespace(), "name": copy.name(), "uid": copy.uid() } });
             for batch in batches(&copies.iter().map(identity).collect::<Vec<_>>()) {
-                let spec = Transfer {
-                    objects: Objects { resource: resource.into(), items: batch.into() },
-                    copy: None,
-                    uids: true,
-                };
-                post(self.client, "PluginTransfer", self.plugin.name(), json!({ "spec": spec })).await?;
+                self.send_uids(resource, batch).await?;
             }
         }
         let resources = self.collectable().await?;
