@@ -201,8 +201,9 @@ impl HandBack<'_> {
 
     async fn switch(&self) -> Result<()> {
         say("Switching the APIServices.");
-        // Clients that are between two watches need a moment to be told to list again.
-        tokio::time::sleep(2 * SETTLE).await;
+        // Every watch has ended, and each client must come back to be told to forget its resource version.
+        // client-go takes up to 1.6 s for that, or 3.2 s if an earlier watch has lately ended too.
+        tokio::time::sleep(4 * SETTLE).await;
         // With no APIService, the cluster serves the CRD, and makes one of its own. One that was changed in place would
         // leave this server's last answer in its discovery for ever. So would a deletion that it has not noticed before
         // the new one is there, which is why there are two.
