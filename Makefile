@@ -69,7 +69,7 @@ test-oracles: ## Compare our rules with Kubernetes' Go packages, on generated in
 test-clients: debug-plugins test-oracles ## Lint and test with Go, Python, Node.js, Helm and nginx
 	$(WITH_PROTOC) && tests/clients/run
 
-test-long: long-oracles long-adoption long-etcd long-faults long-wit long-authoring long-kubebuilder long-workloads long-install fuzz ## Run all that is too slow for CI, over an hour
+test-long: long-oracles long-adoption long-etcd long-faults long-wit long-authoring long-kubebuilder long-workloads long-install fuzz ## Run all that is too slow for CI, in about three hours on two cores
 
 long-etcd: debug-plugins ## Run the end-to-end tests again on etcd 3.6, with longer generated runs
 	@scripts/tool etcd-3.6 >/dev/null
