@@ -128,7 +128,8 @@ fn in_a_cluster_a_hidden_crd_and_a_read_that_would_fail_are_reported_and_a_backu
         cluster.plugin("list").unwrap().contains("these CRDs: hiddens.shared.example.com.")
     });
     says(cluster.kubectl("get events").unwrap(), "CRDHidden");
-    cluster.get("/apis/shared.example.com/v7/aparts").is(200);
+    // kube-apiserver may refuse a CRD's first list, while it fills its cache.
+    eventually("the other version's CRD", || cluster.get("/apis/shared.example.com/v7/aparts").code == 200);
     std::fs::write(cluster.path("next.wasm"), crate::harness::variant("wardle", 1)).unwrap();
     cluster.plugin("install next.wasm").unwrap();
 
